@@ -1,0 +1,174 @@
+//! Exact statistics of any number of values, in little memory.
+//!
+//! A few values are simply kept. Many are counted into a log-linear histogram, and a second reading of the
+//! trace then looks only at those in the median's bucket.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+const SUB_BUCKET_BITS: u32 = 5;
+const BUCKETS: usize = (65 - SUB_BUCKET_BITS as usize) << SUB_BUCKET_BITS;
+
+fn bucket_of(value: u64) -> usize {
+    let shift = (value | 1).ilog2().saturating_sub(SUB_BUCKET_BITS);
+    ((shift as usize) << SUB_BUCKET_BITS) + (value >> shift) as usize
+}
+
+fn values_in(bucket: usize) -> RangeInclusive<u64> {
+    let shift = (bucket >> SUB_BUCKET_BITS).saturating_sub(1);
+    let lowest = ((bucket - (shift << SUB_BUCKET_BITS)) as u64) << shift;
+    lowest..=lowest + ((1 << shift) - 1)
+}
+
+enum Values {
+    Few(Vec<u64>),
+    Histogram(Box<[u64]>),
+    /// How many values lie below `range`, and how often each one inside it came.
+    Middle {
+        below: u64,
+        range: RangeInclusive<u64>,
+        counts: BTreeMap<u64, u64>,
+    },
+}
+
+pub struct Distribution {
+    pub count: u64,
+    pub total: u64,
+    pub min: u64,
+    pub max: u64,
+    squares: u128,
+    values: Values,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self { count: 0, total: 0, min: u64::MAX, max: 0, squares: 0, values: Values::Few(Vec::new()) }
+    }
+}
+
+impl Distribution {
+    #[inline]
+    pub fn add(&mut self, value: u64) {
+        self.count += 1;
+        self.total = self.total.saturating_add(value);
+        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        self.squares = self.squares.saturating_add(u128::from(value).pow(2));
+        match &mut self.values {
+            Values::Histogram(buckets) => buckets[bucket_of(value)] += 1,
+            Values::Few(values) if values.len() < BUCKETS => values.push(value),
+            Values::Few(values) => {
+                let mut buckets = vec![0; BUCKETS];
+                values.iter().chain([&value]).for_each(|&value| buckets[bucket_of(value)] += 1);
+                self.values = Values::Histogram(buckets.into());
+            }
+            Values::Middle { .. } => unreachable!("the first reading has ended"),
+        }
+    }
+
+    /// Ends the first reading. Returns whether the median needs every value again, through [`Self::add_again`].
+    pub fn needs_second_reading(&mut self) -> bool {
+        let ranks = self.middle_ranks();
+        match &mut self.values {
+            Values::Few(values) => values.sort_unstable(),
+            Values::Histogram(buckets) => {
+                let [low, high] =
+                    ranks.map(|rank| at_rank(buckets.iter().copied().enumerate(), rank).unwrap_or(0));
+                let range = *values_in(low).start()..=*values_in(high).end();
+                self.values =
+                    Values::Middle { below: buckets[..low].iter().sum(), range, counts: BTreeMap::new() };
+            }
+            Values::Middle { .. } => {}
+        }
+        matches!(self.values, Values::Middle { .. })
+    }
+
+    #[inline]
+    pub fn add_again(&mut self, value: u64) {
+        if let Values::Middle { range, counts, .. } = &mut self.values
+            && range.contains(&value)
+        {
+            *counts.entry(value).or_default() += 1;
+        }
+    }
+
+    fn middle_ranks(&self) -> [u64; 2] {
+        [self.count.saturating_sub(1) / 2, self.count / 2]
+    }
+
+    /// Right once the readings that [`Self::needs_second_reading`] asked for are done.
+    pub fn median(&self) -> f64 {
+        let value_at = |rank: u64| match &self.values {
+            Values::Few(sorted) => sorted.get(rank as usize).copied(),
+            Values::Middle { below, counts, .. } => {
+                at_rank(counts.iter().map(|(&value, &count)| (value, count)), rank - below)
+            }
+            Values::Histogram(_) => unreachable!("the first reading has not ended"),
+        };
+        self.middle_ranks().map(|rank| value_at(rank).unwrap_or(0) as f64).iter().sum::<f64>() / 2.0
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.total as f64 / self.count.max(1) as f64
+    }
+
+    /// Of a sample: it divides by n - 1, and is 0 for one value.
+    pub fn standard_deviation(&self) -> f64 {
+        if self.count < 2 {
+            return 0.0;
+        }
+        let (count, total_squared) = (u128::from(self.count), u128::from(self.total).pow(2));
+        let spread = self.squares.saturating_sub(total_squared / count) as f64
+            - (total_squared % count) as f64 / count as f64;
+        (spread.max(0.0) / (count - 1) as f64).sqrt()
+    }
+}
+
+/// The item at a zero-based rank, given items in order with how often each comes.
+fn at_rank<T>(mut counted: impl Iterator<Item = (T, u64)>, rank: u64) -> Option<T> {
+    let mut seen = 0;
+    let found = counted.find(|(_, count)| {
+        seen += count;
+        seen > rank
+    });
+    found.map(|(item, _)| item)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn distribution(values: &[u64]) -> Distribution {
+        let mut distribution = Distribution::default();
+        values.iter().for_each(|&value| distribution.add(value));
+        if distribution.needs_second_reading() {
+            values.iter().for_each(|&value| distribution.add_again(value));
+        }
+        distribution
+    }
+
+    #[test]
+    fn deviation_is_that_of_a_sample_even_for_large_close_values() {
+        assert_eq!(distribution(&[7]).standard_deviation(), 0.0);
+        assert_eq!(distribution(&[1, 2]).standard_deviation(), 0.5f64.sqrt());
+        assert_eq!(distribution(&[(1 << 50) + 2, (1 << 50) + 4, (1 << 50) + 6]).standard_deviation(), 2.0);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_value_lies_in_its_bucket(value: u64, shift in 0..64u32) {
+            prop_assert!(values_in(bucket_of(value >> shift)).contains(&(value >> shift)));
+            prop_assert!(bucket_of(u64::MAX) < BUCKETS);
+        }
+
+        #[test]
+        fn median_equals_that_of_sorting(mut values in prop::collection::vec((0..1u64 << 40, 0..40u32).prop_map(|(v, s)| v >> s), 1..5000)) {
+            let median = distribution(&values).median();
+            values.sort_unstable();
+            prop_assert_eq!(median, (values[(values.len() - 1) / 2] + values[values.len() / 2]) as f64 / 2.0);
+        }
+    }
+}

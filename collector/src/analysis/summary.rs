@@ -1,0 +1,92 @@
+//! The shape that most reports share: events grouped by a key, with statistics of their durations.
+
+use std::hash::Hash;
+
+use hashbrown::HashMap;
+
+use super::distribution::Distribution;
+use super::reports::Report;
+use super::table::{Cell, Table};
+use crate::model::{Event, Trace};
+use crate::text::counted;
+
+const STATISTICS: [&str; 5] = ["Avg (ns)", "Med (ns)", "Min (ns)", "Max (ns)", "StdDev (ns)"];
+
+pub struct Summary<Key, Select> {
+    /// The title of the column of counts.
+    count_column: &'static str,
+    key_columns: &'static [&'static str],
+    select: Select,
+    describe: fn(&Trace, &Key) -> Vec<String>,
+    groups: HashMap<Key, Distribution>,
+    unfinished: u64,
+    is_second_reading: bool,
+}
+
+impl<Key: Hash + Eq + 'static, Select: Fn(&Event) -> Option<Key> + 'static> Summary<Key, Select> {
+    /// `select` gives the key of each event that counts, and `describe` a key's cells under `key_columns`.
+    pub fn boxed(
+        count_column: &'static str,
+        key_columns: &'static [&'static str],
+        select: Select,
+        describe: fn(&Trace, &Key) -> Vec<String>,
+    ) -> Box<dyn Report> {
+        let groups = HashMap::new();
+        Box::new(Self {
+            count_column,
+            key_columns,
+            select,
+            describe,
+            groups,
+            unfinished: 0,
+            is_second_reading: false,
+        })
+    }
+}
+
+impl<Key: Hash + Eq, Select: Fn(&Event) -> Option<Key>> Report for Summary<Key, Select> {
+    fn observe(&mut self, event: &Event) {
+        let Some(key) = (self.select)(event) else { return };
+        match (event.duration(), self.is_second_reading) {
+            (Some(duration), false) => self.groups.entry(key).or_default().add(duration),
+            (Some(duration), true) => {
+                self.groups.get_mut(&key).into_iter().for_each(|group| group.add_again(duration))
+            }
+            (None, false) => self.unfinished += 1,
+            (None, true) => {}
+        }
+    }
+
+    fn needs_another_reading(&mut self) -> bool {
+        let was_second = std::mem::replace(&mut self.is_second_reading, true);
+        !was_second
+            && self.groups.values_mut().fold(false, |needed, group| group.needs_second_reading() | needed)
+    }
+
+    fn table(self: Box<Self>, trace: &Trace) -> Table {
+        let all: f64 = self.groups.values().map(|group| group.total as f64).sum();
+        let mut groups: Vec<_> =
+            self.groups.into_iter().map(|(key, group)| ((self.describe)(trace, &key), group)).collect();
+        groups.sort_by(|a, b| b.1.total.cmp(&a.1.total).then_with(|| a.0.cmp(&b.0)));
+        let row = |(key, group): (Vec<String>, Distribution)| {
+            let figures = [
+                Cell::Decimal(100.0 * group.total as f64 / all.max(1.0), 1),
+                group.total.into(),
+                group.count.into(),
+                Cell::Decimal(group.mean(), 1),
+                Cell::Decimal(group.median(), 1),
+                group.min.into(),
+                group.max.into(),
+                Cell::Decimal(group.standard_deviation(), 1),
+            ];
+            figures.into_iter().chain(key.into_iter().map(Cell::Text)).collect()
+        };
+        let remark = || format!("Left out: {} that never finished.", counted(self.unfinished, "event"));
+        Table {
+            columns: [&["Time (%)", "Total Time (ns)", self.count_column], &STATISTICS[..], self.key_columns]
+                .concat(),
+            rows: groups.into_iter().map(row).collect(),
+            remarks: (self.unfinished > 0).then(remark).into_iter().collect(),
+        }
+    }
+}

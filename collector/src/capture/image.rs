@@ -1,0 +1,171 @@
+//! One traced program in one process: its arena, and the rings in it.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use cutrace_ffi::wire::arena::{Identity, MAX_RINGS};
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::ring::{Corrupt, RING_CHUNKS};
+
+use super::arena::Arena;
+use super::diagnostics;
+use super::processes::Processes;
+use super::recording::Recording;
+use super::ring::{Heard, Ring};
+use crate::store::notes::{ImageStart, Note};
+
+enum Slot {
+    /// Handed out, but not ready yet.
+    Awaited,
+    Open(Box<Ring>),
+    GivenUp(Box<Ring>),
+}
+
+pub struct Image {
+    pub pid: u32,
+    /// Its process has exec'd, so it will write no more.
+    pub is_replaced: bool,
+    id: u32,
+    /// Such as "process 12 (python3)".
+    label: String,
+    /// The pids that it announces mean nothing to us if it is in another PID namespace.
+    shares_our_pids: bool,
+    arena: Arena,
+    slots: Vec<Slot>,
+}
+
+impl Image {
+    pub fn attach(
+        pid: u32,
+        file: Option<OwnedFd>,
+        recording: &mut Recording,
+        processes: &mut Processes,
+    ) -> io::Result<Self> {
+        let arena = Arena::map(file.ok_or_else(|| io::Error::other("the collector is out of descriptors"))?)?;
+        let identity: Identity = arena.header().identity;
+        let name = strings(&identity.name).into_iter().next().unwrap_or_default();
+        let command = strings(identity.command.get(..identity.command_len as usize).unwrap_or_default());
+        let process = processes.arrive(pid, &name, &identity);
+        let id = recording.new_image();
+        let label = format!("process {pid} ({name})");
+        let start = ImageStart {
+            image: id,
+            process,
+            pid,
+            parent_pid: identity.parent_pid,
+            name,
+            command,
+            ticks: identity.start_ticks,
+        };
+        recording.writer.note(&Note::ImageStart(start));
+        Ok(Self {
+            pid,
+            is_replaced: false,
+            id,
+            label,
+            shares_our_pids: identity.pid == pid,
+            arena,
+            slots: Vec::new(),
+        })
+    }
+
+    /// Takes all that was in the rings when it began. Returns whether a ring has filled up again since.
+    pub fn drain(
+        &mut self,
+        recording: &mut Recording,
+        processes: &mut Processes,
+        heartbeat: &AtomicU32,
+    ) -> bool {
+        let ring_count = (self.arena.header().ring_count.load(Relaxed) as usize).min(MAX_RINGS);
+        self.slots.resize_with(ring_count.max(self.slots.len()), || Slot::Awaited);
+        let (mut words, mut heard, mut is_busy) =
+            (std::mem::take(&mut recording.copy_buffer), Vec::new(), false);
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            // Pairs with the Release of the thread that made the ring.
+            if let (Slot::Awaited, first_chunk @ 1..) =
+                (&slot, self.arena.header().rings[index].load(Acquire))
+            {
+                *slot = Slot::Open(Box::new(Ring::new(self.id, first_chunk)));
+            }
+            let ring = match slot {
+                Slot::Awaited => continue,
+                Slot::GivenUp(ring) => {
+                    ring.reader.discard(&mut self.arena);
+                    continue;
+                }
+                Slot::Open(ring) => ring,
+            };
+            // The bound keeps one fast thread from starving the others.
+            let mut read_all = || -> Result<bool, Corrupt> {
+                for _ in 0..RING_CHUNKS {
+                    let has_more = ring.reader.read(&mut self.arena, &mut words)?;
+                    ring.parse(&words, recording, &mut heard)?;
+                    if !has_more {
+                        return Ok(false);
+                    }
+                    heartbeat.fetch_add(1, Relaxed);
+                }
+                Ok(true)
+            };
+            match read_all() {
+                Ok(has_more) => is_busy |= has_more,
+                Err(Corrupt) => {
+                    recording.log(Some(self.id), diagnostics::corrupt_ring(&self.label, ring.tid()));
+                    ring.write_out(recording);
+                    if let Slot::Open(ring) = std::mem::replace(slot, Slot::Awaited) {
+                        *slot = Slot::GivenUp(ring);
+                    }
+                }
+            }
+        }
+        recording.copy_buffer = words;
+        heard.into_iter().for_each(|notice| self.act_on(notice, recording, processes));
+        is_busy
+    }
+
+    fn act_on(&self, notice: Heard, recording: &mut Recording, processes: &mut Processes) {
+        let pid = notice.value as u32;
+        match notice.kind {
+            NoticeKind::ExecStarting | NoticeKind::Spawned if self.shares_our_pids => {
+                processes.expect(pid, Some(notice.text), notice.ticks);
+            }
+            NoticeKind::ExecFailed if self.shares_our_pids => processes.expect_nothing(pid),
+            NoticeKind::ShellStarting => processes.expect_unknown(notice.ticks),
+            _ => recording.log_notice(self.id, &self.label, &notice),
+        }
+    }
+
+    pub fn write_out(&mut self, recording: &mut Recording) {
+        for slot in &mut self.slots {
+            if let Slot::Open(ring) = slot {
+                ring.count_losses(&mut self.arena, recording);
+                ring.write_out(recording);
+            }
+        }
+    }
+
+    pub fn close(mut self, recording: &mut Recording) {
+        for slot in &mut self.slots {
+            if let Slot::Open(ring) = slot {
+                ring.store_open_calls(&mut self.arena, recording);
+            }
+        }
+        self.write_out(recording);
+        let header = self.arena.header();
+        let (refused, errno) = (header.refused_threads.load(Relaxed), header.growth_errno.load(Relaxed));
+        if refused != 0 {
+            recording.log(Some(self.id), diagnostics::threads_refused(&self.label, refused));
+        }
+        if errno != 0 {
+            recording.log(Some(self.id), diagnostics::rings_cannot_grow(&self.label, errno as i32));
+        }
+        recording.writer.note(&Note::ImageEnd { image: self.id, ticks: recording.now() });
+    }
+}
+
+/// Strings that each end with a NUL, except perhaps the last.
+fn strings(bytes: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(bytes).split_terminator('\0').map(str::to_owned).collect()
+}

@@ -1,0 +1,54 @@
+//! Chooses the counter that hooks read, and compares it with the system's clock.
+
+use std::time::Duration;
+
+use cutrace_ffi::wire::ticks::{TickSource, system_nanos};
+
+use crate::clock::Sample;
+
+const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+/// Enough to know the counter's rate to about one part in ten thousand.
+const CALIBRATION: Duration = Duration::from_micros(500);
+const ATTEMPTS: usize = 5;
+
+pub struct Sampler {
+    pub source: TickSource,
+    pub first: Sample,
+    pub start_unix_nanos: i64,
+}
+
+impl Sampler {
+    pub fn start() -> Self {
+        // The kernel has checked that the TSC is steady and agrees between processors, or it would not use it.
+        let is_trusted =
+            cfg!(target_arch = "aarch64") || std::fs::read(CLOCK_SOURCE).is_ok_and(|name| name == b"tsc\n");
+        let source = if is_trusted { TickSource::CpuCounter } else { TickSource::SystemClock };
+        Self {
+            source,
+            first: sample(source),
+            start_unix_nanos: jiff::Timestamp::now().as_nanosecond() as i64,
+        }
+    }
+
+    /// Waits, if need be, until the sample is far enough from the first to give a rate.
+    pub fn sample(&self) -> Sample {
+        std::thread::sleep(
+            CALIBRATION.saturating_sub(Duration::from_nanos(system_nanos() - self.first.nanos)),
+        );
+        sample(self.source)
+    }
+
+    pub fn ticks_in(&self, nanos: u64) -> u64 {
+        let now = self.sample();
+        (nanos as f64 * (now.ticks - self.first.ticks) as f64 / (now.nanos - self.first.nanos) as f64) as u64
+    }
+}
+
+/// The narrowest of a few readings, since any one may be interrupted.
+fn sample(source: TickSource) -> Sample {
+    let read = |_| {
+        let (before, nanos, after) = (source.now(), system_nanos(), source.now());
+        (after.wrapping_sub(before), Sample { ticks: before.midpoint(after), nanos })
+    };
+    (0..ATTEMPTS).map(read).min_by_key(|reading| reading.0).expect("there is an attempt").1
+}

@@ -1,0 +1,182 @@
+//! `cutrace info`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use thousands::Separable;
+
+use crate::analysis::format::Format;
+use crate::analysis::overview::Overview;
+use crate::analysis::table::{Cell, Table};
+use crate::model::{Image, Source, ThreadId, Trace};
+use crate::store::notes::describe_losses;
+use crate::text::{counted, duration, printable};
+
+/// A build has thousands of processes; the busiest are listed.
+const LISTED_AT_MOST: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// List every process and thread, not only the busiest
+    #[arg(short, long)]
+    all: bool,
+
+    /// A .cutrace file
+    file: PathBuf,
+}
+
+/// A process, under the last program that it ran.
+struct Process<'a> {
+    image: &'a Image,
+    events: u64,
+    /// Each tid's name and number of events.
+    threads: BTreeMap<u32, (&'a str, u64)>,
+}
+
+fn processes<'a>(trace: &'a Trace, overview: &Overview) -> Vec<Process<'a>> {
+    let new = |image: &'a Image| (image.process, Process { image, events: 0, threads: BTreeMap::new() });
+    let mut processes: BTreeMap<u32, Process> = trace.images.iter().map(new).collect();
+    for ((id, thread), &events) in (0..).map(ThreadId).zip(&trace.threads).zip(&overview.events_by_thread) {
+        let image = trace.image(thread.image);
+        if let Some(process) = processes.get_mut(&image.process) {
+            let (name, count) = process.threads.entry(thread.tid).or_default();
+            if name.is_empty() || std::ptr::eq(image, process.image) {
+                *name = trace.names.get(overview.thread_names.get(trace, id));
+            }
+            *count += events;
+            process.events += events;
+        }
+    }
+    processes.into_values().collect()
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let trace = Trace::open(&arguments.file)?;
+    let overview = Overview::of(&trace);
+    let processes = processes(&trace, &overview);
+    let mut out = BufWriter::new(io::stdout().lock());
+
+    for (label, value) in facts(arguments, &trace, &overview, &processes) {
+        writeln!(out, "{label:<10} {}", printable(&value))?;
+    }
+    let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
+    let id = |id: u32| Cell::Text(id.to_string());
+    let process_rows = processes.iter().map(|Process { image, events, threads }| {
+        let command = Cell::Text(shell_words::join(&image.command));
+        (
+            *events,
+            vec![
+                id(image.pid),
+                id(image.parent_pid),
+                (threads.len() as u64).into(),
+                (*events).into(),
+                command,
+            ],
+        )
+    });
+    write_list(
+        &mut out,
+        "Processes",
+        &["PID", "Parent", "Threads", "Events", "Command"],
+        process_rows.collect(),
+        limit,
+    )?;
+    let thread_rows = processes.iter().flat_map(|process| {
+        let row = |(&tid, &(name, events)): (&u32, &(&str, u64))| {
+            (events, vec![id(process.image.pid), id(tid), events.into(), name.into()])
+        };
+        process.threads.iter().map(row)
+    });
+    write_list(&mut out, "Threads", &["PID", "TID", "Events", "Name"], thread_rows.collect(), limit)?;
+
+    writeln!(out, "\nDiagnostics")?;
+    for entry in &trace.diagnostics {
+        let line = format!("{} [{}]", entry.text, entry.code);
+        writeln!(out, " {:>9}  {:<7}  {}", duration(entry.time.0), entry.severity.name(), printable(&line))?;
+    }
+    Ok(out.flush()?)
+}
+
+fn facts(
+    arguments: &Arguments,
+    trace: &Trace,
+    overview: &Overview,
+    processes: &[Process],
+) -> Vec<(&'static str, String)> {
+    let session = &trace.session;
+    let mut facts = vec![(
+        "Trace",
+        format!("{}, {}", arguments.file.display(), ByteSize(trace.file_bytes()).display().si()),
+    )];
+    facts.extend(trace.flaws().into_iter().map(|flaw| ("Warning", flaw)));
+    if let Some(start) = trace.start_time() {
+        let (start, host, version) = (start.strftime("%F %T UTC"), &session.host, &session.cutrace_version);
+        facts.push((
+            "Recorded",
+            format!("{start} on {host} ({}), by cutrace {version}", session.architecture),
+        ));
+    }
+    facts.extend(trace.images.first().map(|image| ("Command", shell_words::join(&image.command))));
+    facts.extend(trace.wait_status.map(|status| ("Ended", ExitStatus::from_raw(status).to_string())));
+    facts.push(("Duration", duration(trace.duration.0)));
+    facts.push(("Processes", processes.len().separate_with_commas()));
+    facts.push((
+        "Threads",
+        processes.iter().map(|process| process.threads.len()).sum::<usize>().separate_with_commas(),
+    ));
+    for (label, source) in [("CUDA", Source::Cuda), ("NVTX", Source::Nvtx), ("OS runtime", Source::Osrt)] {
+        let count = overview.by_source.get(&source).copied().unwrap_or_default();
+        facts.push((
+            label,
+            match (count.events, count.unfinished) {
+                (0, _) if !session.sources.iter().any(|name| name == source.name()) => "switched off".into(),
+                (events, 0) => counted(events, "event"),
+                (events, unfinished) => {
+                    format!("{}, {} unfinished", counted(events, "event"), unfinished.separate_with_commas())
+                }
+            },
+        ));
+    }
+    facts.push((
+        "Lost",
+        match (trace.lost.is_empty(), trace.caveats().is_empty()) {
+            (false, _) => describe_losses(&trace.lost),
+            (true, true) => "nothing".into(),
+            (true, false) => "an unknown number of events; see the warnings and errors here".into(),
+        },
+    ));
+    if overview.ring_waits > 0 {
+        let (time, waits) = (duration(overview.ring_wait_nanos as i64), counted(overview.ring_waits, "wait"));
+        facts.push(("Held up", format!("{time} in {waits} for the collector")));
+    }
+    facts
+}
+
+/// Each row comes with its number of events.
+fn write_list(
+    out: &mut dyn Write,
+    title: &str,
+    columns: &[&'static str],
+    mut rows: Vec<(u64, Vec<Cell>)>,
+    limit: usize,
+) -> io::Result<()> {
+    match rows.len() {
+        0 => return Ok(()),
+        count if count <= limit => writeln!(out, "\n{title}")?,
+        count => {
+            writeln!(
+                out,
+                "\n{title}: the {limit} of {} with the most events (--all lists all)",
+                count.separate_with_commas()
+            )?;
+            rows.sort_by_key(|row| std::cmp::Reverse(row.0));
+        }
+    }
+    let rows = rows.into_iter().take(limit).map(|row| row.1).collect();
+    Format::Column.write(&Table { columns: columns.to_vec(), rows, remarks: Vec::new() }, out)
+}

@@ -1,0 +1,109 @@
+//! `cutrace stats`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::{say, say_caveats};
+use crate::analysis::format::Format;
+use crate::analysis::reports::{self, Definition, REPORTS};
+use crate::analysis::table::Table;
+use crate::model::Trace;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The reports to print [default: those of every source]
+    #[arg(short, long, value_name = "REPORT,...", value_delimiter = ',', value_parser = report_parser())]
+    report: Vec<&'static Definition>,
+
+    /// A list pairs with the reports, and its last item repeats
+    #[arg(short, long, value_enum, value_delimiter = ',', default_value = "column", ignore_case = true)]
+    format: Vec<Format>,
+
+    /// Print the tables alone, without titles. Warnings still go to stderr
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// A .cutrace file
+    file: PathBuf,
+}
+
+fn report_parser() -> impl TypedValueParser<Value = &'static Definition> {
+    PossibleValuesParser::new(REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title)))
+        .map(|name| REPORTS.iter().find(|report| report.name == name).expect("clap has checked the name"))
+}
+
+fn default_reports() -> Vec<&'static Definition> {
+    REPORTS.iter().filter(|report| report.is_default).collect()
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let trace = Trace::open(&arguments.file)?;
+    let is_chosen = !arguments.report.is_empty();
+    let definitions = if is_chosen { arguments.report.clone() } else { default_reports() };
+    let tables = reports::run(&trace, &definitions);
+    say_caveats(&trace);
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut is_first = true;
+    for (index, (definition, table)) in definitions.iter().zip(&tables).enumerate() {
+        let format = arguments.format[index.min(arguments.format.len() - 1)];
+        let skipped = table.rows.is_empty().then(|| why_empty(&trace, definition));
+        if !arguments.quiet {
+            match skipped {
+                Some(reason) => writeln!(out, "SKIPPED {}: {}", definition.name, printable(reason))?,
+                None => write_titled(definition, table, format, &mut out)?,
+            }
+            write_remarks(table, &mut out)?;
+            continue;
+        }
+        // A script that names its report gets something to parse, even with no rows.
+        if skipped.is_none() || is_chosen {
+            if !std::mem::take(&mut is_first) && format != Format::Json {
+                writeln!(out)?;
+            }
+            format.write(table, &mut out)?;
+        }
+        for remark in skipped.into_iter().chain(table.remarks.iter().map(String::as_str)) {
+            say(&format!("{}: {remark}", definition.name));
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn why_empty<'a>(trace: &'a Trace, definition: &Definition) -> &'a str {
+    trace.why_empty(definition.source).unwrap_or("The trace has no finished event of this kind.")
+}
+
+fn write_titled(
+    definition: &Definition,
+    table: &Table,
+    format: Format,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(out, " ** {} ({}):\n", definition.title, definition.name)?;
+    format.write(table, out)
+}
+
+fn write_remarks(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+    table.remarks.iter().try_for_each(|remark| writeln!(out, "\n {remark}"))?;
+    writeln!(out)
+}
+
+/// For `--stats=true`. The closing message has already said what is missing, and why.
+pub fn summary_at_exit(path: &Path) -> String {
+    let summarise = || -> Result<String> {
+        let (definitions, mut text) = (default_reports(), b"\n".to_vec());
+        let tables = reports::run(&Trace::open_as_it_stands(path)?, &definitions);
+        for (definition, table) in definitions.iter().zip(&tables).filter(|(_, table)| !table.rows.is_empty())
+        {
+            write_titled(definition, table, Format::Column, &mut text)?;
+            write_remarks(table, &mut text)?;
+        }
+        Ok(String::from_utf8(text)?)
+    };
+    summarise().unwrap_or_else(|error| format!("cutrace: {}\n", printable(&format!("{error:#}"))))
+}

@@ -1,0 +1,104 @@
+//! The tables of OS-runtime and CUDA calls, and of our own waits.
+
+use rusqlite::{Connection, Result, Statement};
+
+use super::ids::Ids;
+use super::{NULL, insert, insert_into};
+use crate::model::{CudaCall, Event, Label, NameId, OsCall, Request};
+
+const DRIVER_API: i64 = 1;
+const OS_RUNTIME: i64 = 27;
+const BUFFER_FLUSH_OVERHEAD: i64 = 3;
+
+pub struct Tables<'a> {
+    os: Statement<'a>,
+    cuda: Statement<'a>,
+    arguments: Statement<'a>,
+    names: Statement<'a>,
+    unfinished: Statement<'a>,
+    overhead: Statement<'a>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(database: &'a Connection) -> Result<Self> {
+        Ok(Self {
+            os: insert_into(database, "OSRT_API")?,
+            cuda: insert_into(database, "CUPTI_ACTIVITY_KIND_RUNTIME")?,
+            arguments: insert_into(database, "CUTRACE_CUDA_ARGUMENTS")?,
+            names: insert_into(database, "CUTRACE_CUDA_NAMES")?,
+            unfinished: insert_into(database, "CUTRACE_UNFINISHED_CALLS")?,
+            overhead: insert_into(database, "PROFILER_OVERHEAD")?,
+        })
+    }
+
+    /// The other tables' `end` cannot be NULL, and any time put there would be invented.
+    fn unfinished(&mut self, ids: &mut Ids, event: &Event, class: i64, name: NameId) -> Result<()> {
+        insert!(self.unfinished, event.start.0, class, ids.global_tid(event.thread), ids.name(name))
+    }
+
+    pub fn os_call(&mut self, ids: &mut Ids, event: &Event, call: &OsCall) -> Result<()> {
+        let Some(end) = event.end else { return self.unfinished(ids, event, OS_RUNTIME, call.name) };
+        insert!(
+            self.os,
+            event.start.0,
+            end.0,
+            OS_RUNTIME,
+            ids.global_tid(event.thread),
+            ids.name(call.name),
+            call.result,
+            call.nesting,
+            0
+        )
+    }
+
+    pub fn cuda_call(&mut self, ids: &mut Ids, event: &Event, call: &CudaCall) -> Result<()> {
+        let Some(end) = event.end else { return self.unfinished(ids, event, DRIVER_API, call.name) };
+        let (tid, correlation) = (ids.global_tid(event.thread), call.correlation as i64);
+        insert!(
+            self.cuda,
+            event.start.0,
+            end.0,
+            DRIVER_API,
+            tid,
+            correlation,
+            ids.name(call.name),
+            call.result,
+            NULL
+        )?;
+        if call.stream.is_none() && call.request.is_none() {
+            return Ok(());
+        }
+        let (mut size, mut copy_kind, mut launch) = (None, None, [NULL; 9]);
+        match call.request {
+            Some(Request::Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes }) => {
+                launch[..2].copy_from_slice(&[Some(ids.demangled(kernel)), Some(ids.name(kernel))]);
+                launch[2..].copy_from_slice(
+                    &[gx, gy, gz, bx, by, bz, shared_bytes].map(|number| Some(number.into())),
+                );
+            }
+            Some(Request::Copy { direction, bytes }) => {
+                (size, copy_kind) = (Some(bytes as i64), Some(direction as i64))
+            }
+            Some(Request::Memset { bytes } | Request::Allocation { bytes }) => size = Some(bytes as i64),
+            None => {}
+        }
+        let common = [Some(tid), Some(correlation), call.stream.map(|stream| stream as i64), size, copy_kind];
+        self.arguments.execute(rusqlite::params_from_iter(common.into_iter().chain(launch))).map(drop)
+    }
+
+    pub fn name(&mut self, ids: &mut Ids, event: &Event, kind: &str, label: &Label) -> Result<()> {
+        insert!(self.names, ids.global_pid_of(event.thread), kind, label.id as i64, ids.name(label.name))
+    }
+
+    pub fn ring_wait(&mut self, ids: &mut Ids, event: &Event) -> Result<()> {
+        let (end, name) = (event.end.unwrap_or(event.start), ids.text("Waiting for the cutrace collector"));
+        insert!(
+            self.overhead,
+            event.start.0,
+            end.0,
+            ids.global_tid(event.thread),
+            name,
+            BUFFER_FLUSH_OVERHEAD
+        )
+    }
+}

@@ -1,0 +1,125 @@
+//! The events of a trace. They carry ids, not strings, and cost no allocation.
+
+use super::{Direction, Labelled, NameId, Source, ThreadId};
+use crate::clock::Nanos;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    pub thread: ThreadId,
+    pub start: Nanos,
+    /// `None` for an instant, and for what was never seen to end.
+    pub end: Option<Nanos>,
+    pub detail: Detail,
+}
+
+impl Event {
+    pub fn duration(&self) -> Option<u64> {
+        Some(self.end?.since(self.start))
+    }
+
+    /// `None` for names and for our own waits.
+    pub fn source(&self) -> Option<Source> {
+        match self.detail {
+            Detail::Range(..) | Detail::Mark(_) => Some(Source::Nvtx),
+            Detail::OsCall(_) => Some(Source::Osrt),
+            Detail::CudaCall(_) => Some(Source::Cuda),
+            Detail::Label(_) | Detail::RingWait => None,
+        }
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.end.is_none() && !matches!(self.detail, Detail::Mark(_) | Detail::Label(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Detail {
+    Range(Annotation, Style),
+    Mark(Annotation),
+    OsCall(OsCall),
+    CudaCall(CudaCall),
+    Label(Label),
+    /// The thread waited for the collector to make room: our own overhead.
+    RingWait,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Style {
+    PushPop { depth: u32 },
+    StartEnd { id: u64, end_thread: Option<ThreadId> },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Annotation {
+    pub name: NameId,
+    /// The domain's name, which is empty for the default domain.
+    pub domain: NameId,
+    pub is_registered: bool,
+    pub category: u32,
+    /// ARGB.
+    pub color: Option<u32>,
+    pub payload: Option<Payload>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Payload {
+    U64(u64),
+    I64(i64),
+    F64(f64),
+    U32(u32),
+    I32(i32),
+    F32(f32),
+}
+
+/// One that never returned has only its name and nesting.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OsCall {
+    pub name: NameId,
+    pub result: i64,
+    pub errno: i32,
+    /// How many recorded calls it ran inside.
+    pub nesting: u32,
+}
+
+/// One that never returned has only its name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CudaCall {
+    pub name: NameId,
+    pub result: u32,
+    /// Unique in its image, or 0.
+    pub correlation: u64,
+    /// The stream's handle: 1 is the legacy default stream, and 2 the per-thread one.
+    pub stream: Option<u64>,
+    pub request: Option<Request>,
+}
+
+/// What a CUDA call asked of the driver.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Request {
+    /// `kernel` is the mangled name.
+    Launch {
+        kernel: NameId,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+    },
+    Copy {
+        direction: Direction,
+        bytes: u64,
+    },
+    Memset {
+        bytes: u64,
+    },
+    Allocation {
+        bytes: u64,
+    },
+}
+
+/// The program gave something a name.
+#[derive(Clone, Copy, Debug)]
+pub struct Label {
+    pub labelled: Labelled,
+    pub id: u64,
+    pub name: NameId,
+    pub domain: NameId,
+}

@@ -1,0 +1,261 @@
+//! A trace as every report and export sees it: what is known about the run, and one stream of typed events.
+
+mod event;
+mod names;
+mod ranges;
+mod replay;
+mod thread_names;
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use cutrace_ffi::wire::record::{Direction, Labelled};
+pub use cutrace_ffi::wire::session::Source;
+use hashbrown::HashMap;
+
+pub use self::event::*;
+pub use self::names::{NameId, Names, demangle};
+pub use self::thread_names::ThreadNames;
+use crate::clock::{Clock, Nanos};
+use crate::store::block::{BlockKind, EventsOf};
+pub use crate::store::notes::Severity;
+use crate::store::notes::{self, Note};
+use crate::store::reader::{TraceFile, Unpacker};
+use crate::text::counted;
+
+/// How long a reader waits for a collector that is still writing.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// An index into [`Trace::images`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ImageId(pub u32);
+
+/// An index into [`Trace::threads`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(pub u32);
+
+/// One program in one process. An exec starts a new image in the same process.
+#[derive(Debug, Default)]
+pub struct Image {
+    /// Unique in the trace, which a pid is not.
+    pub process: u32,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub name: String,
+    pub command: Vec<String>,
+    pub start: Nanos,
+    pub end: Option<Nanos>,
+}
+
+#[derive(Debug)]
+pub struct Thread {
+    pub image: ImageId,
+    pub tid: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub time: Nanos,
+    pub severity: Severity,
+    pub code: String,
+    pub text: String,
+    pub explains: Option<String>,
+    pub image: Option<ImageId>,
+}
+
+pub struct Trace {
+    pub session: notes::Session,
+    pub duration: Nanos,
+    pub images: Vec<Image>,
+    pub threads: Vec<Thread>,
+    pub names: Names,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Events that were issued and not recorded, by the name of their source.
+    pub lost: BTreeMap<String, u64>,
+    /// The program's wait status, if `cutrace profile` ran it.
+    pub wait_status: Option<i32>,
+    file: TraceFile,
+    clock: Clock,
+    image_ids: HashMap<u32, ImageId>,
+    thread_ids: HashMap<u32, ThreadId>,
+    /// Blocks of notes or names, and blocks of events, that have the right checksum and still make no sense.
+    unreadable_metadata: usize,
+    unreadable_events: Cell<usize>,
+}
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self::read(TraceFile::open(path, PATIENCE)?))
+    }
+
+    /// Without waiting for a collector that is still writing.
+    pub fn open_as_it_stands(path: &Path) -> Result<Self> {
+        Ok(Self::read(TraceFile::open(path, Duration::ZERO)?))
+    }
+
+    fn read(file: TraceFile) -> Self {
+        let (mut unpacker, mut names) = (Unpacker::default(), Names::default());
+        let (mut notes, mut owners, mut unreadable_metadata) = (Vec::new(), Vec::new(), 0);
+        for block in &file.blocks {
+            let mut section = || unpacker.sections(&file, block)?.first().cloned();
+            let understood = match block.kind {
+                BlockKind::Notes => section().map(|lines| {
+                    // A note that this release cannot parse is from a later one.
+                    notes.extend(lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Note>));
+                }),
+                BlockKind::Names { first } => section().and_then(|section| names.add_block(first, &section)),
+                BlockKind::Events(owner) => {
+                    owners.push(owner);
+                    Some(())
+                }
+                BlockKind::Trailer => Some(()),
+            };
+            unreadable_metadata += usize::from(understood.is_none());
+        }
+        let samples: Vec<_> = notes
+            .iter()
+            .filter_map(|note| if let Note::Clock(sample) = note { Some(*sample) } else { None })
+            .collect();
+        let mut trace = Self {
+            session: notes::Session::default(),
+            duration: Nanos(0),
+            images: Vec::new(),
+            threads: Vec::new(),
+            names,
+            diagnostics: Vec::new(),
+            lost: BTreeMap::new(),
+            wait_status: None,
+            file,
+            clock: Clock::new(&samples),
+            image_ids: HashMap::new(),
+            thread_ids: HashMap::new(),
+            unreadable_metadata,
+            unreadable_events: Cell::new(0),
+        };
+        notes.into_iter().for_each(|note| trace.take_note(note));
+        owners.into_iter().for_each(|owner| trace.add_thread(owner));
+        trace
+    }
+
+    fn take_note(&mut self, note: Note) {
+        match note {
+            Note::Session(session) => self.session = session,
+            Note::Clock(sample) => self.duration = self.duration.max(self.clock.nanos(sample.ticks)),
+            Note::ImageStart(notes::ImageStart { image, process, pid, parent_pid, name, command, ticks }) => {
+                let (id, start) = (self.image_id(image), self.clock.nanos(ticks));
+                self.images[id.0 as usize] =
+                    Image { process, pid, parent_pid, name, command, start, end: None };
+            }
+            Note::ImageEnd { image, ticks } => {
+                let id = self.image_id(image);
+                self.images[id.0 as usize].end = Some(self.clock.nanos(ticks));
+            }
+            Note::Loss { source, count, .. } => {
+                let lost = self.lost.entry(source).or_default();
+                *lost = lost.saturating_add(count);
+            }
+            Note::Diagnostic(notes::Diagnostic { severity, code, text, explains, image, ticks }) => {
+                let image = image.map(|image| self.image_id(image));
+                self.diagnostics.push(Diagnostic {
+                    time: self.clock.nanos(ticks),
+                    severity,
+                    code,
+                    text,
+                    explains,
+                    image,
+                });
+            }
+            Note::ProgramEnd { wait_status } => self.wait_status = Some(wait_status),
+            Note::Unknown => {}
+        }
+    }
+
+    /// An image whose note was damaged still gets its events.
+    fn image_id(&mut self, stored: u32) -> ImageId {
+        *self.image_ids.entry(stored).or_insert_with(|| {
+            self.images.push(Image { process: !stored, name: "(unknown)".into(), ..Image::default() });
+            ImageId(self.images.len() as u32 - 1)
+        })
+    }
+
+    fn add_thread(&mut self, owner: EventsOf) {
+        let image = self.image_id(owner.image);
+        self.thread_ids.entry(owner.thread).or_insert_with(|| {
+            self.threads.push(Thread { image, tid: owner.tid });
+            ThreadId(self.threads.len() as u32 - 1)
+        });
+    }
+
+    pub fn image(&self, id: ImageId) -> &Image {
+        &self.images[id.0 as usize]
+    }
+
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    pub fn start_time(&self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_nanosecond(self.session.start_unix_nanos.into())
+            .ok()
+            .filter(|time| !time.is_zero())
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.file.bytes()
+    }
+
+    /// Why the trace has no events of this source, if the collector knew.
+    pub fn why_empty(&self, source: Source) -> Option<&str> {
+        let explains = |diagnostic: &&Diagnostic| diagnostic.explains.as_deref() == Some(source.name());
+        self.diagnostics.iter().rfind(explains).map(|diagnostic| diagnostic.text.as_str())
+    }
+
+    /// What is wrong with the file itself. Ask after reading the events, which may find more.
+    pub fn flaws(&self) -> Vec<String> {
+        let mut flaws = Vec::new();
+        if !self.file.blocks.iter().any(|block| matches!(block.kind, BlockKind::Trailer)) {
+            flaws.push(if self.file.is_being_written {
+                "The trace is still being recorded; this is what it holds so far.".to_owned()
+            } else {
+                "The trace was cut short: its collector was killed, its disk filled, or it was copied in part. \
+                 What was written is shown."
+                    .to_owned()
+            });
+        }
+        let unreadable = self.unreadable_metadata + self.unreadable_events.get();
+        if self.file.damaged_bytes > 0 || unreadable > 0 {
+            let (bytes, blocks) =
+                (counted(self.file.damaged_bytes, "damaged byte"), counted(unreadable, "unreadable block"));
+            flaws.push(format!(
+                "The file is damaged: {bytes} and {blocks} were skipped. If it is a copy, copy it again."
+            ));
+        }
+        if !self.clock.is_calibrated() && !self.threads.is_empty() {
+            flaws.push(
+                "The trace's clock samples are missing, so its times are in ticks, not nanoseconds."
+                    .to_owned(),
+            );
+        }
+        flaws
+    }
+
+    /// Every reason why figures from this trace may fall short of what the program did.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = self.flaws();
+        if !self.lost.is_empty() {
+            caveats.push(format!(
+                "Lost while recording: {}. `cutrace info` says why.",
+                notes::describe_losses(&self.lost)
+            ));
+        }
+        let gaps = self
+            .diagnostics
+            .iter()
+            .filter(|diagnostic| diagnostic.severity == Severity::Error && diagnostic.explains.is_none());
+        caveats.extend(gaps.map(|diagnostic| diagnostic.text.clone()));
+        caveats
+    }
+}

@@ -1,0 +1,98 @@
+//! Every text that events refer to, each kept once.
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use crate::store::columns::take_varint;
+
+/// A damaged file can lack blocks of names, but not this many.
+const LARGEST_GAP: usize = 1 << 24;
+
+/// Two ids are equal exactly if their texts are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NameId(pub u32);
+
+impl NameId {
+    pub const EMPTY: Self = Self(0);
+    const LOST: Self = Self(1);
+}
+
+pub struct Names {
+    texts: String,
+    /// Name `n` is `texts[bounds[n]..bounds[n + 1]]`.
+    bounds: Vec<usize>,
+    by_text: HashTable<NameId>,
+    hasher: DefaultHashBuilder,
+    /// By the number that the file uses.
+    stored: Vec<NameId>,
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        let mut names = Self {
+            texts: String::new(),
+            bounds: vec![0],
+            by_text: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            stored: vec![NameId::EMPTY],
+        };
+        names.add("");
+        names.add("(name lost)");
+        names
+    }
+}
+
+impl Names {
+    pub fn get(&self, id: NameId) -> &str {
+        text_of(&self.texts, &self.bounds, id)
+    }
+
+    pub fn find(&self, text: &str) -> Option<NameId> {
+        self.by_text.find(self.hasher.hash_one(text), |&id| self.get(id) == text).copied()
+    }
+
+    /// All ids are below this.
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    pub(super) fn by_stored_number(&self, number: u64) -> NameId {
+        self.stored.get(number as usize).copied().unwrap_or(NameId::LOST)
+    }
+
+    pub(super) fn add_block(&mut self, first: u32, mut section: &[u8]) -> Option<()> {
+        (first as usize).checked_sub(self.stored.len()).filter(|&gap| gap <= LARGEST_GAP)?;
+        self.stored.resize(first as usize, NameId::LOST);
+        while !section.is_empty() {
+            let len = take_varint(&mut section)?;
+            let id = self.add(&String::from_utf8_lossy(section.split_off(..len as usize)?));
+            self.stored.push(id);
+        }
+        Some(())
+    }
+
+    fn add(&mut self, text: &str) -> NameId {
+        if let Some(known) = self.find(text) {
+            return known;
+        }
+        let hash = self.hasher.hash_one(text);
+        let id = NameId(self.count() as u32);
+        self.texts.push_str(text);
+        self.bounds.push(self.texts.len());
+        self.by_text
+            .insert_unique(hash, id, |&id| self.hasher.hash_one(text_of(&self.texts, &self.bounds, id)));
+        id
+    }
+}
+
+/// A kernel's name as it was written. One that is not mangled stays as it is.
+pub fn demangle(name: &str) -> String {
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
+}
+
+fn text_of<'a>(texts: &'a str, bounds: &[usize], id: NameId) -> &'a str {
+    &texts[bounds[id.0 as usize]..bounds[id.0 as usize + 1]]
+}

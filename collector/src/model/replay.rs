@@ -1,0 +1,197 @@
+//! Turns stored records into events.
+
+use cutrace_ffi::nvtx::PayloadType;
+use cutrace_ffi::wire::record::{self, Asked, Kind, from_fields};
+
+use super::ranges::{Stacks, StartEnds};
+use super::{
+    Annotation, CudaCall, Detail, Direction, Event, Label, Labelled, NameId, OsCall, Payload, Request,
+    Source, ThreadId, Trace,
+};
+use crate::store::block::BlockKind;
+use crate::store::columns;
+use crate::store::reader::Unpacker;
+
+#[derive(Default)]
+struct ThreadState {
+    stacks: Stacks,
+    next_block: u32,
+}
+
+impl Trace {
+    /// Visits every event once. A thread's events come in the order in which they ended; there is no
+    /// order between threads. Memory follows the ranges that are open, not the size of the trace.
+    pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
+        let mut threads: Vec<ThreadState> = self.threads.iter().map(|_| ThreadState::default()).collect();
+        let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
+        for block in &self.file.blocks {
+            let BlockKind::Events(owner) = block.kind else { continue };
+            let thread = self.thread_ids[&owner.thread];
+            let state = &mut threads[thread.0 as usize];
+            if owner.sequence != state.next_block {
+                // The missing block may have held any of their pops.
+                state.stacks.close_all(thread, &mut visit);
+            }
+            let mut replay =
+                Replay { trace: self, thread, stacks: &mut state.stacks, start_ends: &mut start_ends };
+            let decoded = unpacker.sections(&self.file, block).and_then(|sections| {
+                columns::decode(sections, |kind, ticks, fields| {
+                    replay.record(kind, ticks, fields, &mut visit)
+                })
+            });
+            match decoded {
+                Some(()) => state.next_block = owner.sequence.wrapping_add(1),
+                None => unreadable += 1,
+            }
+        }
+        for (index, state) in threads.iter_mut().enumerate() {
+            state.stacks.close_all(ThreadId(index as u32), &mut visit);
+        }
+        start_ends.close_all(&mut visit);
+        self.unreadable_events.set(unreadable);
+    }
+
+    /// [`Self::for_each_event`], which visits nothing more after an error.
+    pub fn try_for_each_event<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
+        let mut outcome = Ok(());
+        self.for_each_event(|event| {
+            if outcome.is_ok() {
+                outcome = visit(event);
+            }
+        });
+        outcome
+    }
+}
+
+struct Replay<'a> {
+    trace: &'a Trace,
+    thread: ThreadId,
+    stacks: &'a mut Stacks,
+    start_ends: &'a mut StartEnds,
+}
+
+impl Replay<'_> {
+    #[inline]
+    fn record(&mut self, kind: u8, ticks: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
+        let Some(kind) = Kind::from_number(kind.into()) else { return };
+        let (thread, clock) = (self.thread, &self.trace.clock);
+        let (image, start) = (self.trace.thread(thread).image, clock.nanos(ticks));
+        let first_field = fields.first().copied().unwrap_or(0);
+        let (duration, detail) = match kind {
+            Kind::Push => {
+                let push: record::Annotation = from_fields(fields);
+                return self.stacks.push(thread, start, push.depth as u32, self.annotation(&push), visit);
+            }
+            Kind::Pop | Kind::PopsLost => {
+                let level: record::Level = from_fields(fields);
+                let end = (kind == Kind::Pop).then_some(start);
+                return self.stacks.pop(thread, self.name(level.domain), level.depth as u32, end, visit);
+            }
+            Kind::RangeStart => {
+                let range: record::Annotation = from_fields(fields);
+                return self.start_ends.start(
+                    (image, range.range_id),
+                    (thread, start, self.annotation(&range)),
+                    visit,
+                );
+            }
+            Kind::RangeEnd => return self.start_ends.end((image, first_field), (thread, start), visit),
+            Kind::Mark => (None, Some(Detail::Mark(self.annotation(&from_fields(fields))))),
+            Kind::Label => (None, self.label(&from_fields(fields))),
+            Kind::OsCall => {
+                let record::OsCall { name, duration, result, nesting, errno } = from_fields(fields);
+                let call = OsCall {
+                    name: self.name(name),
+                    result: result as i64,
+                    errno: errno as i32,
+                    nesting: nesting as u32,
+                };
+                (Some(duration), Some(Detail::OsCall(call)))
+            }
+            Kind::CudaCall => {
+                let call: record::CudaCall = from_fields(fields);
+                (Some(call.duration), Some(Detail::CudaCall(self.cuda_call(&call))))
+            }
+            Kind::UnfinishedCall => (None, self.unfinished_call(&from_fields(fields))),
+            Kind::RingWait => (Some(first_field), Some(Detail::RingWait)),
+            Kind::Text | Kind::ThreadStart | Kind::Notice => return,
+        };
+        if let Some(detail) = detail {
+            let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
+            visit(&Event { thread, start, end, detail });
+        }
+    }
+
+    #[inline]
+    fn name(&self, number: u64) -> NameId {
+        self.trace.names.by_stored_number(number)
+    }
+
+    #[inline]
+    fn annotation(&self, record: &record::Annotation) -> Annotation {
+        let bits = record.payload;
+        Annotation {
+            name: self.name(record.name),
+            domain: self.name(record.domain),
+            is_registered: record.registered != 0,
+            category: record.category as u32,
+            color: (record.color != 0).then_some(record.color as u32),
+            payload: PayloadType::from_number(record.payload_type).map(|payload_type| match payload_type {
+                PayloadType::U64 => Payload::U64(bits),
+                PayloadType::I64 => Payload::I64(bits as i64),
+                PayloadType::F64 => Payload::F64(f64::from_bits(bits)),
+                PayloadType::U32 => Payload::U32(bits as u32),
+                PayloadType::I32 => Payload::I32(bits as i32),
+                PayloadType::F32 => Payload::F32(f32::from_bits(bits as u32)),
+            }),
+        }
+    }
+
+    fn label(&self, label: &record::Label) -> Option<Detail> {
+        let labelled = Labelled::from_number(label.labelled)?;
+        Some(Detail::Label(Label {
+            labelled,
+            id: label.id,
+            name: self.name(label.name),
+            domain: self.name(label.domain),
+        }))
+    }
+
+    fn unfinished_call(&self, call: &record::UnfinishedCall) -> Option<Detail> {
+        let name = self.name(call.name);
+        match Source::from_number(call.source)? {
+            Source::Osrt => {
+                Some(Detail::OsCall(OsCall { name, nesting: call.nesting as u32, ..OsCall::default() }))
+            }
+            Source::Cuda => Some(Detail::CudaCall(CudaCall { name, ..CudaCall::default() })),
+            _ => None,
+        }
+    }
+
+    fn cuda_call(&self, call: &record::CudaCall) -> CudaCall {
+        let bytes = call.bytes;
+        let request = Asked::from_number(call.asked).and_then(|asked| match asked {
+            Asked::StreamCall => None,
+            Asked::Launch => Some(Request::Launch {
+                kernel: self.name(call.kernel),
+                grid: call.grid.map(|side| side as u32),
+                block: call.block.map(|side| side as u32),
+                shared_bytes: bytes as u32,
+            }),
+            Asked::Copy => Some(Request::Copy {
+                direction: Direction::from_number(call.direction).unwrap_or(Direction::Unknown),
+                bytes,
+            }),
+            Asked::Memset => Some(Request::Memset { bytes }),
+            Asked::Allocation => Some(Request::Allocation { bytes }),
+        });
+        let stream = (call.stream != 0).then_some(call.stream);
+        CudaCall {
+            name: self.name(call.name),
+            result: call.result as u32,
+            correlation: call.correlation,
+            stream,
+            request,
+        }
+    }
+}

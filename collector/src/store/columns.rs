@@ -1,0 +1,77 @@
+//! One thread's records as three columns, which compress far better and faster than the records would.
+//!
+//! - tags: two bytes a record, its kind and its number of fields
+//! - ticks: the difference from the record before, as a zigzag varint
+//! - fields: varints
+//!
+//! The number of fields lets a reader step over kinds and fields that it does not know.
+
+pub const MAX_FIELDS: usize = u8::MAX as usize;
+
+#[inline]
+pub fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+#[inline]
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+#[derive(Default)]
+pub struct Columns {
+    tags: Vec<u8>,
+    ticks: Vec<u8>,
+    fields: Vec<u8>,
+    last_ticks: u64,
+}
+
+impl Columns {
+    #[inline]
+    pub fn push(&mut self, kind: u8, ticks: u64, fields: &[u64]) {
+        debug_assert!(fields.len() <= MAX_FIELDS);
+        self.tags.extend_from_slice(&[kind, fields.len() as u8]);
+        let delta = ticks.wrapping_sub(self.last_ticks) as i64;
+        self.last_ticks = ticks;
+        put_varint(&mut self.ticks, ((delta << 1) ^ (delta >> 63)) as u64);
+        fields.iter().for_each(|&field| put_varint(&mut self.fields, field));
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.tags.len() + self.ticks.len() + self.fields.len()
+    }
+
+    pub fn into_sections(self) -> Vec<Vec<u8>> {
+        vec![self.tags, self.ticks, self.fields]
+    }
+}
+
+/// Calls `visit` with each record's kind, ticks and fields. Returns `None` where the columns stop agreeing.
+#[inline]
+pub fn decode(sections: &[Vec<u8>], mut visit: impl FnMut(u8, u64, &[u64])) -> Option<()> {
+    let [tags, ticks, fields, ..] = sections else { return None };
+    let (mut ticks, mut fields) = (&ticks[..], &fields[..]);
+    let (mut now, mut record) = (0u64, [0; MAX_FIELDS]);
+    for &[kind, count] in tags.as_chunks().0 {
+        let zigzag = take_varint(&mut ticks)?;
+        now = now.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        let record = &mut record[..count.into()];
+        for field in record.iter_mut() {
+            *field = take_varint(&mut fields)?;
+        }
+        visit(kind, now, record);
+    }
+    Some(())
+}

@@ -1,0 +1,138 @@
+//! Finds the whole blocks of a trace, however it was cut or damaged.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use memmap2::Mmap;
+
+use super::block::{
+    BLOCK_MAGIC, BlockHeader, BlockKind, CHECKED_FROM, FILE_MAGIC, FORMAT_VERSION, FileHeader,
+    MAX_SECTION_BYTES,
+};
+use crate::text::cause;
+
+const MAX_SECTIONS: usize = 8;
+const RECORD_ONE: &str = "`cutrace profile PROGRAM` records one";
+
+pub struct StoredBlock {
+    pub kind: BlockKind,
+    body: Range<usize>,
+}
+
+pub struct TraceFile {
+    bytes: Mmap,
+    /// Those whose checksum is right, and whose kind we know.
+    pub blocks: Vec<StoredBlock>,
+    /// Bytes between whole blocks. A block that is cut off at the end is not counted.
+    pub damaged_bytes: usize,
+    /// A collector still holds the file.
+    pub is_being_written: bool,
+}
+
+impl TraceFile {
+    /// Waits up to `patience` for a collector to finish the file.
+    pub fn open(path: &Path, patience: Duration) -> Result<Self> {
+        let shown = path.display();
+        let unreadable =
+            |error| anyhow!("cannot read {shown}: {}; check the path and its permissions", cause(&error));
+        if !path.metadata().map_err(unreadable)?.is_file() {
+            bail!("{shown} is not a regular file; give the path of a .cutrace file");
+        }
+        let file = File::open(path).map_err(unreadable)?;
+        let deadline = Instant::now() + patience;
+        let is_locked = || matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
+        while is_locked() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let is_being_written = is_locked();
+        let _ = file.unlock();
+        // SAFETY: a trace only grows. Even --force-overwrite replaces the file instead of truncating it.
+        let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
+        check_header(&bytes).map_err(|problem| anyhow!("{shown} {problem}"))?;
+
+        let mut trace = Self { bytes, blocks: Vec::new(), damaged_bytes: 0, is_being_written };
+        trace.find_blocks();
+        Ok(trace)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn find_blocks(&mut self) {
+        let mut next = size_of::<FileHeader>();
+        let finder = memchr::memmem::Finder::new(&BLOCK_MAGIC);
+        let mut search_from = next;
+        while let Some(found) = self.bytes.get(search_from..).and_then(|rest| finder.find(rest)) {
+            let start = search_from + found;
+            search_from = start + 1;
+            if let Some((header, body)) = self.block_at(start) {
+                self.damaged_bytes += start - next;
+                (next, search_from) = (body.end, body.end);
+                self.blocks.extend(BlockKind::from_header(&header).map(|kind| StoredBlock { kind, body }));
+            }
+        }
+    }
+
+    fn block_at(&self, start: usize) -> Option<(BlockHeader, Range<usize>)> {
+        let body_start = start + size_of::<BlockHeader>();
+        let header: BlockHeader = bytemuck::pod_read_unaligned(self.bytes.get(start..body_start)?);
+        let len = Some(header.len as usize).filter(|&len| len <= MAX_SECTION_BYTES)?;
+        let checked = self.bytes.get(start + CHECKED_FROM..body_start + len)?;
+        (crc32fast::hash(checked) == header.checksum).then_some((header, body_start..body_start + len))
+    }
+}
+
+fn check_header(bytes: &[u8]) -> Result<(), String> {
+    let head = &bytes[..bytes.len().min(FILE_MAGIC.len())];
+    let has_first_block =
+        bytes.get(size_of::<FileHeader>()..).is_some_and(|rest| rest.starts_with(&BLOCK_MAGIC));
+    if bytes.is_empty() {
+        return Err(format!("is empty, so it is no trace; {RECORD_ONE}"));
+    }
+    if !FILE_MAGIC.starts_with(head) {
+        return match bytes {
+            _ if has_first_block => Ok(()),
+            _ if bytes.starts_with(b"SQLite format 3") => {
+                Err("is a SQLite database, not a trace; give the .cutrace file that it was exported from"
+                    .into())
+            }
+            _ => Err(format!("is not a cutrace trace; {RECORD_ONE}")),
+        };
+    }
+    match bytes.get(..size_of::<FileHeader>()).map(bytemuck::pod_read_unaligned::<FileHeader>) {
+        Some(header) if header.version > FORMAT_VERSION => Err(format!(
+            "has format version {}, and this cutrace reads up to {FORMAT_VERSION}; install a newer cutrace",
+            header.version
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Decompresses blocks into buffers that it reuses.
+#[derive(Default)]
+pub struct Unpacker {
+    decompressor: zstd::bulk::Decompressor<'static>,
+    sections: [Vec<u8>; MAX_SECTIONS],
+}
+
+impl Unpacker {
+    pub fn sections(&mut self, file: &TraceFile, block: &StoredBlock) -> Option<&[Vec<u8>]> {
+        let mut body = &file.bytes[block.body.clone()];
+        let mut count = 0;
+        while let Some((len, rest)) = body.split_first_chunk()
+            && let Some(section) = self.sections.get_mut(count)
+        {
+            let frame;
+            (frame, body) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+            section.clear();
+            section.reserve_exact(MAX_SECTION_BYTES);
+            self.decompressor.decompress_to_buffer(frame, section).ok()?;
+            count += 1;
+        }
+        Some(&self.sections[..count])
+    }
+}

@@ -1,0 +1,76 @@
+//! The tables of hooked functions. The library makes a hook of each row, and the collector a name.
+
+mod cuda;
+mod os;
+
+use crate::wire::record::FIRST_THREAD_NAME;
+use crate::wire::session::Source;
+
+macro_rules! list_os_calls {
+    ($($shape:ident $([$helper:ident])? $name:ident $arguments:tt -> $result:ty $(as $shown:ident)?;)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum OsCall { $($name,)* }
+
+        /// What each row is called in a trace.
+        pub const OS_NAMES: &[&str] = &[$([$(stringify!($shown),)? stringify!($name)][0],)*];
+    };
+}
+crate::os_calls!(list_os_calls);
+
+macro_rules! list_cuda_calls {
+    ($($($name:ident)|+ ($($arguments:tt)*) $(=> $action:expr)?;)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum CudaCall { $($($name,)+)* }
+
+        /// The driver's exported symbols.
+        pub const CUDA_NAMES: &[&str] = &[$($(stringify!($name),)+)*];
+    };
+}
+crate::cuda_calls!(list_cuda_calls);
+
+impl OsCall {
+    /// The call's name as it travels in a ring.
+    pub const fn wire_name(self) -> u16 {
+        1 + self as u16
+    }
+}
+
+impl CudaCall {
+    /// The call's name as it travels in a ring.
+    pub const fn wire_name(self) -> u16 {
+        1 + OS_NAMES.len() as u16 + self as u16
+    }
+
+    /// Whether stream 0 means the per-thread default stream.
+    pub const fn is_per_thread(self) -> bool {
+        matches!(CUDA_NAMES[self as usize].as_bytes(), [.., b'_', b'p', b't', _, _])
+    }
+}
+
+/// The call that has this name in a ring.
+pub fn by_wire_name(name: u64) -> Option<(Source, &'static str)> {
+    let row = usize::try_from(name.checked_sub(1)?).ok()?;
+    match OS_NAMES.get(row) {
+        Some(name) => Some((Source::Osrt, name)),
+        None => Some((Source::Cuda, CUDA_NAMES.get(row - OS_NAMES.len())?)),
+    }
+}
+
+const fn fingerprint(names: &[&str], mut hash: u32) -> u32 {
+    let mut row = 0;
+    while row < names.len() {
+        let mut at = 0;
+        while at < names[row].len() {
+            hash = hash.wrapping_mul(31).wrapping_add(names[row].as_bytes()[at] as u32);
+            at += 1;
+        }
+        row += 1;
+    }
+    hash
+}
+
+pub(crate) const FINGERPRINT: u32 = fingerprint(CUDA_NAMES, fingerprint(OS_NAMES, 0));
+
+const _: () = assert!(1 + OS_NAMES.len() + CUDA_NAMES.len() <= FIRST_THREAD_NAME as usize);

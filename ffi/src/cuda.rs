@@ -1,0 +1,192 @@
+//! The CUDA driver's types that cutrace looks inside. tests/cuda_headers.rs checks them against cuda.h.
+
+use crate::wire::record::Direction;
+use crate::{Ptr, Text};
+
+pub type CuResult = u32;
+pub type Stream = Ptr;
+pub type DevicePtr = u64;
+
+pub const SUCCESS: CuResult = 0;
+/// What NVIDIA's own stand-in for a missing driver returns.
+pub const ERROR_STUB_LIBRARY: CuResult = 34;
+
+/// Stream 0, whose meaning depends on the flavour of the function that it is passed to.
+pub const DEFAULT_STREAM: Stream = core::ptr::null_mut();
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
+
+pub const POINTER_MEMORY_TYPE: u32 = 2;
+pub const POINTER_DEVICE_ORDINAL: u32 = 9;
+
+numbered! {
+    MemoryType {
+        Host = 1,
+        Device = 2,
+        Array = 3,
+        Unified = 4,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Stream,
+}
+
+/// One device's part of a multi-device launch.
+#[repr(C)]
+pub struct LaunchParams {
+    pub function: Ptr,
+    pub config: LaunchConfig,
+}
+
+/// The source or the destination of a 2D or 3D copy.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CopyPlace {
+    pub memory_type: u32,
+    pub host: Ptr,
+    pub device: DevicePtr,
+    pub array: Ptr,
+}
+
+#[repr(C)]
+pub struct Copy2D {
+    pub source_origin: [usize; 2],
+    pub source: CopyPlace,
+    pub source_pitch: usize,
+    pub destination_origin: [usize; 2],
+    pub destination: CopyPlace,
+    pub destination_pitch: usize,
+    pub width_bytes: usize,
+    pub height: usize,
+}
+
+/// CUDA_MEMCPY3D_PEER has the same layout, with the contexts filled in.
+#[repr(C)]
+pub struct Copy3D {
+    pub source_origin: [usize; 4],
+    pub source: CopyPlace,
+    pub source_context: Ptr,
+    pub source_pitches: [usize; 2],
+    pub destination_origin: [usize; 4],
+    pub destination: CopyPlace,
+    pub destination_context: Ptr,
+    pub destination_pitches: [usize; 2],
+    pub width_bytes: usize,
+    pub height: usize,
+    pub depth: usize,
+}
+
+pub const OPERAND_IS_ARRAY: u32 = 2;
+
+#[repr(C)]
+pub struct BatchOperand {
+    pub operand_type: u32,
+    /// A pointer or an array's handle.
+    pub address: u64,
+    pub layout: [usize; 3],
+}
+
+#[repr(C)]
+pub struct BatchCopy3D {
+    pub source: BatchOperand,
+    pub destination: BatchOperand,
+    /// In the elements of the array if there is one, else in bytes.
+    pub extent: [usize; 3],
+    pub access_order: u32,
+    pub flags: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct ArrayDescriptor {
+    pub extent: [usize; 3],
+    pub format: u32,
+    pub channels: u32,
+    pub flags: u32,
+}
+
+/// What a copy moves, in each of the ways that the driver can be told.
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Directed(Direction, usize),
+    /// Destination, source and size. The direction follows from where the pointers lie.
+    Unified(DevicePtr, DevicePtr, usize),
+    Flat(*const Copy2D),
+    Deep(*const Copy3D),
+    /// Destinations, sources, sizes, and how many there are of each.
+    Batch(*const DevicePtr, *const DevicePtr, *const usize, usize),
+    DeepBatch(*const BatchCopy3D, usize),
+}
+
+/// What a call means to the tracer. Each row of [`crate::cuda_calls`] builds one from its arguments.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Plain,
+    Init,
+    OnStream(Stream),
+    Launch {
+        function: Ptr,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared: u32,
+        stream: Stream,
+    },
+    LaunchEx {
+        function: Ptr,
+        config: *const LaunchConfig,
+    },
+    LaunchOnDevices(*const LaunchParams),
+    LaunchGraph {
+        graph: Ptr,
+        stream: Stream,
+    },
+    Copy(Transfer, Stream),
+    /// `size` is the width in elements, the height, and the bytes in an element.
+    Memset {
+        size: [usize; 3],
+        value: u32,
+        stream: Stream,
+    },
+    Allocate {
+        out: *const u64,
+        bytes: usize,
+        kind: Allocation,
+    },
+    AllocatePitched {
+        out: *const u64,
+        pitch: *const usize,
+        height: usize,
+    },
+    AllocateArray {
+        out: *const u64,
+    },
+    Free(u64),
+    /// The driver stores in `out` the kernel called `name` of a module or library.
+    FindKernel {
+        out: *const Ptr,
+        owner: Ptr,
+        name: Text,
+    },
+    /// The driver stores in `out` another handle for `kernel`.
+    AliasKernel {
+        out: *const Ptr,
+        kernel: Ptr,
+    },
+    Unload(Ptr),
+    DestroyContext(Ptr),
+    ReleaseDevice(i32),
+    ProfilerStop,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Allocation {
+    Device,
+    Pinned,
+    Managed,
+}

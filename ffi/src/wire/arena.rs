@@ -1,0 +1,52 @@
+//! An image's shared memory: one sparse, sealed memfd, counted in chunks.
+//!
+//! ```text
+//! chunk 0          chunks 1...
+//! [ ArenaHeader ]  [ extents of rings, in the order in which threads asked for them ]
+//! ```
+//!
+//! Only the library writes the header.
+
+use core::sync::atomic::AtomicU32;
+
+use bytemuck::{Pod, Zeroable};
+
+/// A multiple of every page size that Linux uses on our architectures.
+pub const CHUNK_BYTES: usize = 64 << 10;
+/// 16 GiB, of which only the pages that are written exist.
+pub const MAX_ARENA_CHUNKS: u32 = 1 << 18;
+/// Rings of ended threads are reused, so this bounds the threads alive at once.
+pub const MAX_RINGS: usize = 15_000;
+pub const MAX_COMMAND_BYTES: usize = 3072;
+
+/// Filled in before the arena is sent, and never changed.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Identity {
+    pub start_ticks: u64,
+    /// As the process sees it, which differs from the collector's view inside a PID namespace.
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// Not 0: this image came from a fork, not from an exec.
+    pub forked: u32,
+    pub command_len: u32,
+    /// The kernel's short name of the process, padded with NULs.
+    pub name: [u8; 16],
+    /// The arguments, each ended by a NUL, cut at the array's size.
+    pub command: [u8; MAX_COMMAND_BYTES],
+}
+
+#[repr(C)]
+pub struct ArenaHeader {
+    pub identity: Identity,
+    /// Threads that could not be given a ring, and so recorded nothing.
+    pub refused_threads: AtomicU32,
+    /// Why more of the arena could not be mapped, or 0.
+    pub growth_errno: AtomicU32,
+    /// How many entries of `rings` have been handed out.
+    pub ring_count: AtomicU32,
+    /// The first chunk of each ring, or 0 until it is ready. Stored with Release, loaded with Acquire.
+    pub rings: [AtomicU32; MAX_RINGS],
+}
+
+const _: () = assert!(size_of::<ArenaHeader>() <= CHUNK_BYTES);

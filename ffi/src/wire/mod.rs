@@ -1,0 +1,23 @@
+//! What the library and the collector share. These modules are the specification.
+//!
+//! ```text
+//! session   one collector and one process tree: a directory with a socket and a control file
+//!  └ image  one program in one process, from fork or exec to exec or exit; it owns an arena
+//!     └ ring   one thread's records, in chunks carved from the arena
+//! ```
+//!
+//! The traced program can scribble on all shared memory, so neither side takes an address or a length
+//! from it unchecked.
+
+pub mod arena;
+pub mod notice;
+pub mod record;
+pub mod ring;
+pub mod session;
+pub mod ticks;
+
+/// Raise this with any change to a layout in this module.
+const LAYOUT: u32 = 1;
+
+/// Both sides must agree on this. It covers the call tables, whose row numbers travel in records.
+pub const VERSION: u32 = LAYOUT.wrapping_mul(0x9e37_79b1) ^ crate::calls::FINGERPRINT;

@@ -1,0 +1,269 @@
+//! What a ring holds. A record is a kind, a time in ticks, and fields that are all 64-bit numbers.
+//!
+//! ```text
+//! word 0   kind:8 | length in words:16 | a:16 | b:24
+//! word 1   ticks
+//! word 2.. fields
+//! ```
+//!
+//! A record of two words has the fields `a` and `b`, which is all that a plain push or pop needs.
+//! Missing fields read as 0, so a writer may leave out trailing zeros.
+//!
+//! The trace file stores the kinds below 128 with these same fields. Once released, their numbers never
+//! change, and their fields only grow at the end.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::session::Source;
+
+/// Longer names are cut.
+pub const MAX_NAME_BYTES: usize = 16_000;
+pub const MAX_RECORD_WORDS: usize = 2 + 3 + MAX_NAME_BYTES / 8;
+pub const MAX_SHORT_DEPTH: u32 = (1 << 24) - 1;
+
+/// In a ring, a name is 0 for none, a row of [`crate::calls`] below this, or from here on the number
+/// that the same thread last gave it in a [`Kind::Text`] record. The collector renumbers them all.
+pub const FIRST_THREAD_NAME: u16 = 1024;
+pub const NAME_LIMIT: u16 = FIRST_THREAD_NAME + 2048;
+
+numbered! {
+    Kind {
+        /// [`Annotation`]
+        Push = 1,
+        /// [`Level`] of the range that ends.
+        Pop = 2,
+        /// [`Level`]: the pops of this range and all inside it were dropped.
+        PopsLost = 3,
+        /// [`Annotation`]
+        Mark = 4,
+        /// [`Annotation`]
+        RangeStart = 5,
+        /// The range's id.
+        RangeEnd = 6,
+        /// [`Label`]
+        Label = 7,
+        /// [`OsCall`]
+        OsCall = 8,
+        /// [`CudaCall`]
+        CudaCall = 9,
+        /// [`UnfinishedCall`]
+        UnfinishedCall = 10,
+        /// For how many ticks the thread waited for room in its ring.
+        RingWait = 11,
+
+        /// A name's number, its length, and its bytes.
+        Text = 128,
+        /// The tid of the thread that writes this ring from here on.
+        ThreadStart = 129,
+        /// [`super::notice::Notice`]
+        Notice = 130,
+    }
+}
+
+impl Kind {
+    /// A bit for each field that holds a name.
+    #[inline]
+    pub fn name_fields(self) -> u32 {
+        match self {
+            Self::Push | Self::Mark | Self::RangeStart => 0b101,
+            Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall => 0b1,
+            Self::Label => 0b11,
+            Self::CudaCall => 0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8),
+            Self::RangeEnd | Self::RingWait | Self::Text | Self::ThreadStart | Self::Notice => 0,
+        }
+    }
+
+    /// The source whose count of events goes up by one. The end of a range is not counted again.
+    #[inline]
+    pub fn counts_for(self) -> Option<Source> {
+        match self {
+            Self::Push | Self::Mark | Self::RangeStart => Some(Source::Nvtx),
+            Self::OsCall => Some(Source::Osrt),
+            Self::CudaCall => Some(Source::Cuda),
+            _ => None,
+        }
+    }
+}
+
+/// A record's first word.
+#[derive(Clone, Copy)]
+pub struct Head(pub u64);
+
+impl Head {
+    #[inline(always)]
+    pub fn new(kind: Kind, words: usize) -> Self {
+        Self(kind as u64 | (words as u64) << 8)
+    }
+
+    #[inline(always)]
+    pub fn short(kind: Kind, a: u16, b: u32) -> Self {
+        Self(Self::new(kind, 2).0 | u64::from(a) << 24 | u64::from(b) << 40)
+    }
+
+    #[inline]
+    pub fn kind(self) -> Option<Kind> {
+        Kind::from_number(self.0 & 0xff)
+    }
+
+    #[inline]
+    pub fn words(self) -> usize {
+        (self.0 >> 8) as u16 as usize
+    }
+
+    #[inline]
+    pub fn short_fields(self) -> [u64; 2] {
+        [self.0 >> 24 & 0xffff, self.0 >> 40]
+    }
+}
+
+/// A record's fields as one of the structs below. Missing fields are 0, and extra ones are ignored.
+#[inline]
+pub fn from_fields<T: Pod>(fields: &[u64]) -> T {
+    let mut record = T::zeroed();
+    let slots: &mut [u64] = bytemuck::cast_slice_mut(core::slice::from_mut(&mut record));
+    slots.iter_mut().zip(fields).for_each(|(slot, field)| *slot = *field);
+    record
+}
+
+/// A struct's fields, less its trailing zeros. One is always left, to tell it from a short record.
+#[inline]
+pub fn to_fields<T: Pod>(record: &T) -> &[u64] {
+    let fields: &[u64] = bytemuck::cast_slice(core::slice::from_ref(record));
+    &fields[..=fields.iter().rposition(|&field| field != 0).unwrap_or(0)]
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Annotation {
+    pub name: u64,
+    /// Of a push: how many ranges of its domain were open on the thread.
+    pub depth: u64,
+    /// The domain's name; 0 is the default domain.
+    pub domain: u64,
+    /// 1 if the name was a registered string.
+    pub registered: u64,
+    /// ARGB, with bit 32 set if a colour was given.
+    pub color: u64,
+    pub category: u64,
+    /// A [`crate::nvtx::PayloadType`], or 0.
+    pub payload_type: u64,
+    pub payload: u64,
+    /// Of a start/end range: unique in its image.
+    pub range_id: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Level {
+    pub domain: u64,
+    pub depth: u64,
+}
+
+numbered! {
+    /// What a [`Label`] gives a name to, and so what its `id` is.
+    Labelled {
+        /// A tid, named by `pthread_setname_np` or `prctl`.
+        OsThread = 1,
+        /// A tid, named through NVTX.
+        NvtxThread = 2,
+        Category = 3,
+        /// A stream's handle.
+        Stream = 4,
+        Context = 5,
+        Device = 6,
+        CudaEvent = 7,
+        /// The domain itself, when it is created.
+        Domain = 8,
+        DestroyedDomain = 9,
+        /// A tid, with the name that the kernel had for it at its first hook.
+        InheritedThreadName = 10,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Label {
+    pub name: u64,
+    pub domain: u64,
+    /// A [`Labelled`].
+    pub labelled: u64,
+    pub id: u64,
+}
+
+/// Stamped with its start, and written when it returns.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct OsCall {
+    pub name: u64,
+    pub duration: u64,
+    /// The return value, sign-extended.
+    pub result: u64,
+    /// How many hooked calls it ran inside.
+    pub nesting: u64,
+    /// errno, if the result was -1.
+    pub errno: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct UnfinishedCall {
+    pub name: u64,
+    /// A [`Source`].
+    pub source: u64,
+    pub nesting: u64,
+}
+
+numbered! {
+    /// What a CUDA call asked for, and so which fields of [`CudaCall`] are filled.
+    Asked {
+        /// `stream`
+        StreamCall = 1,
+        /// `stream`, `kernel`, `grid`, `block`, and `bytes` of dynamic shared memory
+        Launch = 2,
+        /// `stream`, `bytes`, `direction`
+        Copy = 3,
+        /// `stream`, `bytes`
+        Memset = 4,
+        /// `bytes`
+        Allocation = 5,
+    }
+}
+
+numbered! {
+    /// The numbers are CUPTI's.
+    Direction {
+        Unknown = 0,
+        HostToDevice = 1,
+        DeviceToHost = 2,
+        HostToArray = 3,
+        ArrayToHost = 4,
+        ArrayToArray = 5,
+        ArrayToDevice = 6,
+        DeviceToArray = 7,
+        DeviceToDevice = 8,
+        HostToHost = 9,
+        PeerToPeer = 10,
+    }
+}
+
+/// Stamped with its start, and written when it returns.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct CudaCall {
+    pub name: u64,
+    pub duration: u64,
+    /// Unique in its image.
+    pub correlation: u64,
+    pub result: u64,
+    /// An [`Asked`], or 0.
+    pub asked: u64,
+    /// The stream's handle. The legacy default stream is always 1, and the per-thread one 2.
+    pub stream: u64,
+    pub bytes: u64,
+    /// A [`Direction`].
+    pub direction: u64,
+    /// The kernel's mangled name.
+    pub kernel: u64,
+    pub grid: [u64; 3],
+    pub block: [u64; 3],
+}

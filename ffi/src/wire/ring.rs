@@ -1,0 +1,246 @@
+//! One thread's ring: a single writer in the program, a single reader in the collector.
+//!
+//! A ring is up to 128 chunks. They are mapped in extents of 2, 2, 4, 8 ... 64 chunks, so a ring costs
+//! the program at most seven mappings. The chunks are not used in a circle: at a chunk's end the writer
+//! goes to the lowest one that has been drained, so the memory touched follows the backlog.
+//!
+//! ```text
+//! a chunk:  [ RingHeader in chunk 0, else unused | records ...     | link ]
+//!           0                                    FIRST_RECORD      LINK
+//! ```
+//!
+//! A *position* is `lap * CHUNK_BYTES + offset`, where the lap counts the chunks filled so far. A full
+//! chunk's *link* holds the offset at which its records end, and the chunk that follows.
+
+use core::cell::Cell;
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
+
+use super::arena::CHUNK_BYTES;
+use super::session::SOURCE_COUNT;
+
+pub const RING_CHUNKS: usize = 128;
+pub const MAX_OPEN_CALLS: usize = 12;
+/// A ring starts with two chunks, so that it can go on even if it can never grow.
+pub const FIRST_EXTENT_CHUNKS: usize = 2;
+const EXTENTS: usize = 7;
+const FIRST_RECORD: usize = 512;
+const LINK: usize = CHUNK_BYTES - 8;
+const LAP: u64 = CHUNK_BYTES as u64;
+
+/// A call that has not returned, so that one that hangs or is killed still reaches the trace.
+#[repr(C)]
+pub struct OpenCall {
+    pub start_ticks: AtomicU64,
+    /// The call's fixed name, or 0 if this entry is free.
+    pub name: AtomicU64,
+}
+
+#[repr(C)]
+pub struct RingHeader {
+    /// Writer: the position after the last whole record. Its Release pairs with the reader's Acquire.
+    head: AtomicU64,
+    /// Writer: the calls in progress, outermost first.
+    pub open_calls: [OpenCall; MAX_OPEN_CALLS],
+    /// Writer: events that were not recorded, by source.
+    pub dropped: [AtomicU64; SOURCE_COUNT],
+    /// Writer: the arena chunk at which each extent starts. Published by the next store of `head`.
+    extents: [AtomicU32; EXTENTS],
+    tail: Tail,
+}
+
+/// Reader: the position up to which it has copied. Its Release pairs with the writer's Acquire.
+#[repr(C, align(128))]
+struct Tail(AtomicU64);
+
+const _: () = assert!(size_of::<RingHeader>() <= FIRST_RECORD);
+const _: () = assert!(1 << EXTENTS == RING_CHUNKS);
+const _: () = assert!(2 * super::record::MAX_RECORD_WORDS * 8 < LINK - FIRST_RECORD);
+
+/// The extent that holds a ring's chunk, and the chunk's place in it.
+fn locate(chunk: usize) -> (usize, usize) {
+    match chunk.checked_ilog2() {
+        None | Some(0) => (0, chunk),
+        Some(log) => (log as usize, chunk - (1 << log)),
+    }
+}
+
+/// Zeroed chunks of the arena, mapped side by side.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub first_chunk: u32,
+    pub address: *mut u8,
+}
+
+/// The writer's private state.
+///
+/// Every change takes effect with one store to `head`, so a `siglongjmp` out of any method leaves it
+/// usable.
+#[repr(C)]
+pub struct RingWriter {
+    head: Cell<u64>,
+    /// The chunks of the even and the odd lap.
+    bases: [Cell<*mut u8>; 2],
+    header: *const RingHeader,
+    extents: [Cell<*mut u8>; EXTENTS],
+    /// For each chunk, the number of laps that must be drained before it is written again.
+    busy_until: [Cell<u64>; RING_CHUNKS],
+}
+
+impl RingWriter {
+    /// # Safety
+    /// `first` is [`FIRST_EXTENT_CHUNKS`] chunks that nobody else writes. It, and every later extent, outlives the writer.
+    pub unsafe fn new(first: Extent) -> Self {
+        let writer = Self {
+            head: Cell::new(FIRST_RECORD as u64),
+            bases: [Cell::new(first.address), Cell::new(first.address)],
+            header: first.address.cast(),
+            extents: [const { Cell::new(ptr::null_mut()) }; EXTENTS],
+            busy_until: [const { Cell::new(0) }; RING_CHUNKS],
+        };
+        writer.extents[0].set(first.address);
+        writer.busy_until[0].set(1);
+        writer.header().extents[0].store(first.first_chunk, Relaxed);
+        writer.header().head.store(FIRST_RECORD as u64, Release);
+        writer
+    }
+
+    #[inline(always)]
+    pub fn header(&self) -> &RingHeader {
+        // SAFETY: the first chunk starts with the header, and outlives the writer.
+        unsafe { &*self.header }
+    }
+
+    /// Room for `words` words in the current chunk, to be filled and then committed.
+    #[inline(always)]
+    pub fn reserve(&self, words: usize) -> Option<*mut u64> {
+        let head = self.head.get();
+        let offset = (head % LAP) as usize;
+        let base = self.bases[(head / LAP % 2) as usize].get();
+        (offset + words * 8 <= LINK).then(|| base.wrapping_add(offset).cast())
+    }
+
+    #[inline(always)]
+    pub fn commit(&self, words: usize) {
+        self.publish(self.head.get() + words as u64 * 8);
+    }
+
+    #[inline(always)]
+    fn publish(&self, head: u64) {
+        compiler_fence(SeqCst);
+        self.head.set(head);
+        self.header().head.store(head, Release);
+    }
+
+    /// How far the reader has come.
+    pub fn tail(&self) -> u64 {
+        self.header().tail.0.load(Acquire)
+    }
+
+    pub fn backlog_bytes(&self) -> u64 {
+        self.head.get().saturating_sub(self.tail())
+    }
+
+    /// Closes this chunk and moves to the lowest drained one, mapping more with `map_chunks` if need be.
+    /// Returns false if the ring is full.
+    pub fn next_chunk(&self, map_chunks: impl FnOnce(usize) -> Option<Extent>) -> bool {
+        let head = self.head.get();
+        let lap = head / LAP;
+        let drained = (self.tail() / LAP).min(lap);
+        let Some(chunk) = self.busy_until.iter().position(|until| until.get() <= drained) else {
+            return false;
+        };
+        let (extent, place) = locate(chunk);
+        if self.extents[extent].get().is_null() {
+            let Some(mapped) = map_chunks(1 << extent) else { return false };
+            self.header().extents[extent].store(mapped.first_chunk, Relaxed);
+            compiler_fence(SeqCst);
+            self.extents[extent].set(mapped.address);
+        }
+        let link = self.bases[(lap % 2) as usize].get().wrapping_add(LINK).cast::<u64>();
+        // SAFETY: the link lies inside the current chunk, and is not read before `head` leaves it.
+        unsafe { link.write((head % LAP) | ((chunk as u64) << 32)) };
+        self.busy_until[chunk].set(lap + 2);
+        self.bases[((lap + 1) % 2) as usize]
+            .set(self.extents[extent].get().wrapping_add(place * CHUNK_BYTES));
+        self.publish((lap + 1) * LAP + FIRST_RECORD as u64);
+        true
+    }
+}
+
+/// The ring's own bookkeeping makes no sense: something other than its writer changed it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Corrupt;
+
+/// The reader's view of an arena.
+pub trait ArenaChunks {
+    /// The chunk's address, valid until the next call, or `None` if the arena has no such chunk.
+    fn chunk(&mut self, index: u32) -> Option<*mut u8>;
+}
+
+/// The reader's private state. It believes nothing in the ring that it has not checked.
+pub struct RingReader {
+    first_chunk: u32,
+    position: u64,
+    chunk: usize,
+}
+
+impl RingReader {
+    pub fn new(first_chunk: u32) -> Self {
+        Self { first_chunk, position: FIRST_RECORD as u64, chunk: 0 }
+    }
+
+    pub fn header<'a>(&self, arena: &'a mut impl ArenaChunks) -> Result<&'a RingHeader, Corrupt> {
+        let address = arena.chunk(self.first_chunk).ok_or(Corrupt)?;
+        // SAFETY: a chunk is aligned and larger than the header, whose fields hold any bits.
+        Ok(unsafe { &*address.cast() })
+    }
+
+    /// Replaces `words` with a copy of the next records, at most one chunk's, and frees their room.
+    /// Returns whether more are waiting.
+    pub fn read(&mut self, arena: &mut impl ArenaChunks, words: &mut Vec<u64>) -> Result<bool, Corrupt> {
+        words.clear();
+        let header = self.header(arena)?;
+        let head = header.head.load(Acquire);
+        let backlog = head.checked_sub(self.position).ok_or(Corrupt)?;
+        if backlog == 0 {
+            return Ok(false);
+        }
+        if backlog > RING_CHUNKS as u64 * LAP {
+            return Err(Corrupt);
+        }
+        let (extent, place) = locate(self.chunk);
+        let index = header.extents[extent].load(Relaxed).checked_add(place as u32).ok_or(Corrupt)?;
+        let base = arena.chunk(index).ok_or(Corrupt)?;
+
+        let (lap, start) = (self.position / LAP, (self.position % LAP) as usize);
+        let (end, next_chunk, next_position) = if head / LAP == lap {
+            ((head % LAP) as usize, self.chunk, head)
+        } else {
+            // SAFETY: the link lies inside the chunk.
+            let link = unsafe { base.add(LINK).cast::<u64>().read_volatile() };
+            (link as u32 as usize, (link >> 32) as usize, (lap + 1) * LAP + FIRST_RECORD as u64)
+        };
+        if end < start || end > LINK || end % 8 != 0 || next_chunk >= RING_CHUNKS {
+            return Err(Corrupt);
+        }
+        let count = (end - start) / 8;
+        words.reserve(count);
+        // SAFETY: start..end was checked to lie inside the chunk, and `words` has the room.
+        unsafe {
+            ptr::copy_nonoverlapping(base.add(start).cast(), words.as_mut_ptr(), count);
+            words.set_len(count);
+        }
+        (self.chunk, self.position) = (next_chunk, next_position);
+        self.header(arena)?.tail.0.store(next_position, Release);
+        Ok(next_position < head)
+    }
+
+    /// Frees the whole ring unread, so that the writer of a ring that was given up never waits.
+    pub fn discard(&self, arena: &mut impl ArenaChunks) {
+        if let Ok(header) = self.header(arena) {
+            header.tail.0.store(u64::MAX, Release);
+        }
+    }
+}

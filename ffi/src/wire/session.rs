@@ -1,0 +1,114 @@
+//! How a process finds its collector, and the one page that the whole session shares.
+//!
+//! A session is a private directory. Every traced process holds a shared `flock` on the control file
+//! through its mapping, which a fork inherits: while that lock is held, somebody may still record.
+
+use core::sync::atomic::AtomicU32;
+
+use bytemuck::{Pod, Zeroable};
+
+/// Names the session's directory, or holds [`SESSION_OFF`].
+pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
+/// Stops a process and its descendants from starting a collector.
+pub const SESSION_OFF: &str = "off";
+pub const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
+pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
+pub const CONTROL_FILE: &str = "control";
+pub const SOCKET_FILE: &str = "socket";
+
+/// `cutrace collect` answers on its stdout with the session's directory (empty if it could not
+/// start), this byte, and text for the user.
+pub const HANDSHAKE_SEPARATOR: u8 = 0;
+
+numbered! {
+    /// Where an event comes from.
+    Source {
+        Cuda = 0,
+        Nvtx = 1,
+        Osrt = 2,
+        /// Whatever is no event by itself: names, notices, the ends of ranges.
+        Tracer = 3,
+    }
+}
+
+pub const SOURCE_COUNT: usize = Source::ALL.len();
+
+impl Source {
+    pub const fn bit(self) -> u32 {
+        1 << self as u32
+    }
+
+    /// As users type it after `--trace`, and as a trace stores it.
+    pub const fn name(self) -> &'static str {
+        ["cuda", "nvtx", "osrt", "tracer"][self as usize]
+    }
+}
+
+/// Written by the collector before anyone can join. Each process keeps a private copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    /// [`super::VERSION`]. It stays the first field in every version.
+    pub version: u32,
+    /// The [`Source::bit`] of each source that is on.
+    pub sources: u32,
+    pub osrt_threshold_ticks: u64,
+    /// A [`super::ticks::TickSource`].
+    pub tick_source: u32,
+    /// Not 0: a thread whose ring is full drops events without waiting.
+    pub never_wait: u32,
+    /// Under a bare preload, the process that prints the closing message. Otherwise 0.
+    pub first_pid: u32,
+    /// How long that process waits for the message.
+    pub goodbye_seconds: u32,
+}
+
+#[repr(C)]
+pub struct Control {
+    pub settings: Settings,
+    /// A futex. Anyone adds one and wakes it to have the collector look at once.
+    pub doorbell: AtomicU32,
+    /// The collector adds one whenever it gets something done.
+    pub heartbeat: AtomicU32,
+    /// A process adds one to take a ticket for a flush...
+    pub flushes_asked: AtomicU32,
+    /// ...and this futex reaches the ticket when all that was recorded before is in the file.
+    pub flushes_done: AtomicU32,
+}
+
+numbered! {
+    RequestKind {
+        /// A new image. Its arena's descriptor comes with the message.
+        Attach = 1,
+        /// The first process is exiting. The collector flushes, and answers with text for the user.
+        Goodbye = 2,
+        /// End the trace now, whoever is still running. Answered like `Goodbye`.
+        Finish = 3,
+        /// The program of `cutrace profile` has ended with the wait status `value`. Answered when the
+        /// trace is finished.
+        ProgramEnded = 4,
+        /// The program could not be run: leave no file behind.
+        Abandon = 5,
+        /// Answered with the processes that keep the session open.
+        WhoRemains = 6,
+        /// `cutrace profile` has started its program as process `value`.
+        ProgramStarted = 7,
+    }
+}
+
+/// The one message that a connection to the session's socket carries.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Request {
+    pub version: u32,
+    pub kind: u32,
+    pub value: i32,
+}
+
+impl Request {
+    pub fn new(kind: RequestKind, value: i32) -> Self {
+        Self { version: super::VERSION, kind: kind as u32, value }
+    }
+}
+
+const _: () = assert!(size_of::<Control>() == 48 && core::mem::offset_of!(Control, doorbell) == 32);

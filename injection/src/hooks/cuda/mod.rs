@@ -1,0 +1,54 @@
+//! CUDA driver hooks, one for each row of [`cutrace_ffi::cuda_calls`].
+//!
+//! Runs in CUDA calls only, so it may use the heap and locks, but holds neither across the real call.
+
+mod call;
+mod copies;
+pub mod driver;
+mod kernel_names;
+pub mod lookup;
+
+use cutrace_ffi::calls::CudaCall;
+use cutrace_ffi::cuda::Action::*;
+use cutrace_ffi::cuda::Allocation::*;
+use cutrace_ffi::cuda::Transfer::*;
+use cutrace_ffi::cuda::{CuResult, DEFAULT_STREAM, ERROR_STUB_LIBRARY};
+use cutrace_ffi::wire::record::Direction::*;
+use cutrace_ffi::{Ptr, Text};
+
+use crate::sys::symbols::c_name;
+
+macro_rules! hook {
+    ($name:ident($($argument:ident: $type:ty),*) $($action:expr)?) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> CuResult {
+            let Some(real) = lookup::real(CudaCall::$name) else { return ERROR_STUB_LIBRARY };
+            let action = [$($action,)? Plain][0];
+            // SAFETY: the row states the driver's signature, and these are the program's own arguments.
+            unsafe {
+                let real = core::mem::transmute::<Ptr, unsafe extern "C" fn($($type),*) -> CuResult>(real);
+                let begun = call::begin(CudaCall::$name);
+                let result = real($($argument),*);
+                if let Some(begun) = begun {
+                    call::end(CudaCall::$name, &action, begun, result);
+                }
+                result
+            }
+        }
+    };
+}
+
+macro_rules! row {
+    ([$($name:ident)+] $arguments:tt $action:tt) => { $(row!(@one $name $arguments $action);)+ };
+    (@one $name:ident $arguments:tt [$($action:expr)?]) => { hook!($name $arguments $($action)?); };
+}
+
+macro_rules! hooks {
+    ($($($name:ident)|+ ($($arguments:tt)*) $(=> $action:expr)?;)*) => {
+        $(row!([$($name)+] ($($arguments)*) [$($action)?]);)*
+
+        /// Each row's symbol, in the order of [`CudaCall`].
+        const SYMBOLS: &[(CudaCall, &core::ffi::CStr)] = &[$($((CudaCall::$name, c_name!($name)),)+)*];
+    };
+}
+cutrace_ffi::cuda_calls!(hooks);

@@ -1,0 +1,72 @@
+//! `dlsym`, through which most programs reach the CUDA driver.
+//!
+//! The real one finds out who is asking from its return address. So whatever we do not answer ourselves
+//! reaches it by a jump, or `RTLD_NEXT` and `RTLD_DEFAULT` would mean something else.
+//!
+//! Runs wherever dlsym does, which includes the start of a sanitizer.
+
+use core::arch::naked_asm;
+
+use cutrace_ffi::{Ptr, Text};
+
+use super::cuda;
+use crate::sys::symbols;
+
+type Dlsym = unsafe extern "C" fn(Ptr, Text) -> Ptr;
+
+/// Exports of ours that stand in front of nothing.
+const OWN_INTERFACE: [&[u8]; 2] = [b"InitializeInjection", b"__asan_"];
+
+/// Returned in two registers.
+#[repr(C)]
+struct Decision {
+    answer: Ptr,
+    /// If set, jump there and ignore `answer`.
+    pass_to: Option<Dlsym>,
+}
+
+unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
+    let answer = |answer| Decision { answer, pass_to: None };
+    let Some(real) = symbols::next!(dlsym: Dlsym) else { return answer(core::ptr::null_mut()) };
+    let pass = Decision { answer: core::ptr::null_mut(), pass_to: Some(real) };
+    if name.is_null() {
+        return pass;
+    }
+    // SAFETY: the program's own arguments.
+    unsafe {
+        let symbol = symbols::c_str(name);
+        let is_hook = symbols::ourselves().and_then(|ourselves| ourselves.function(symbol)).is_some()
+            && !OWN_INTERFACE.iter().any(|prefix| symbols::starts_with(symbol.to_bytes(), prefix));
+        if !is_hook {
+            return pass;
+        }
+        if symbols::find_next(symbol).is_none()
+            && symbols::search_loaded(|all| all.next()?.function(symbol)).is_none()
+        {
+            // A program that probes for CUDA, or for a newer libc, must not find our hook instead.
+            return answer(real(libc::RTLD_NEXT, name));
+        }
+        if handle == libc::RTLD_DEFAULT
+            || handle == libc::RTLD_NEXT
+            || !symbols::starts_with(symbol.to_bytes(), b"cu")
+        {
+            return pass;
+        }
+        answer(cuda::lookup::hook_for_export(symbol, real(handle, name)))
+    }
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym() {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!(
+        "push rdi", "push rsi", "push rax", "call {}", "pop rcx", "pop rsi", "pop rdi",
+        "test rdx, rdx", "jz 2f", "jmp rdx", "2:", "ret", sym decide
+    );
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!(
+        "stp x0, x1, [sp, #-32]!", "str x30, [sp, #16]", "bl {}", "mov x16, x1", "ldp x2, x1, [sp]",
+        "ldr x30, [sp, #16]", "add sp, sp, #32", "cbz x16, 2f", "mov x0, x2", "br x16", "2:", "ret", sym decide
+    );
+}

@@ -1,0 +1,113 @@
+//! The forms in which NVTX passes a name, and how each becomes fields of a record.
+//!
+//! Runs in NVTX calls.
+
+use core::ffi::CStr;
+
+use cutrace_ffi::nvtx::{COLOR_ARGB, EventAttributes, MessageType, PAYLOAD_STRUCTURED, PayloadType};
+use cutrace_ffi::wire::record::Annotation;
+use cutrace_ffi::{Ptr, Text};
+
+use crate::runtime::interned::Interned;
+use crate::runtime::names::wide_characters;
+use crate::runtime::writer::Writer;
+
+pub type Wide = *const u32;
+
+/// Whatever describes a mark or a range.
+pub trait Described: Copy {
+    /// # Safety
+    /// `self` is as the program passed it.
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation>;
+}
+
+/// A string of either width.
+pub trait PlainText: Described {
+    /// # Safety
+    /// `self` is as the program passed it.
+    unsafe fn to_utf8(self) -> Vec<u8>;
+}
+
+fn named(name: u16) -> Annotation {
+    Annotation { name: name.into(), ..Annotation::default() }
+}
+
+impl Described for Text {
+    #[inline]
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
+        // SAFETY: the caller's promise.
+        unsafe { writer.name_of(self) }.map(named)
+    }
+}
+
+impl PlainText for Text {
+    unsafe fn to_utf8(self) -> Vec<u8> {
+        // SAFETY: the caller's promise.
+        if self.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(self) }.to_bytes().to_vec() }
+    }
+}
+
+impl Described for Wide {
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
+        // SAFETY: the caller's promise.
+        unsafe { writer.name_of_wide(self) }.map(named)
+    }
+}
+
+impl PlainText for Wide {
+    unsafe fn to_utf8(self) -> Vec<u8> {
+        // SAFETY: the caller's promise.
+        if self.is_null() {
+            Vec::new()
+        } else {
+            unsafe { wide_characters(self) }.collect::<String>().into_bytes()
+        }
+    }
+}
+
+/// NVTX's tagged union of a string of either width and a registered one.
+#[derive(Clone, Copy)]
+pub struct Message(pub u32, pub Ptr);
+
+impl Described for Message {
+    #[inline]
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
+        let Self(message_type, message) = self;
+        // SAFETY: the tag says what the pointer is, and a registered string's handle is our own.
+        unsafe {
+            match MessageType::from_number(message_type.into()).filter(|_| !message.is_null()) {
+                Some(MessageType::Ascii) => (message as Text).annotation(writer),
+                Some(MessageType::Wide) => (message as Wide).annotation(writer),
+                Some(MessageType::Registered) => {
+                    let name = writer.name_of_constant(&(*message.cast::<Interned<()>>()).text)?;
+                    Some(Annotation { registered: 1, ..named(name) })
+                }
+                None => Some(Annotation::default()),
+            }
+        }
+    }
+}
+
+impl Described for *const EventAttributes {
+    #[inline]
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
+        // SAFETY: the caller's promise. Every version of the struct has these fields.
+        let Some(attributes) = (unsafe { self.as_ref() }) else { return Some(Annotation::default()) };
+        // SAFETY: as above.
+        let mut annotation =
+            unsafe { Message(attributes.message_type, attributes.message).annotation(writer) }?;
+        annotation.category = attributes.category.into();
+        if attributes.color_type == COLOR_ARGB {
+            annotation.color = 1 << 32 | u64::from(attributes.color);
+        }
+        if let Some(payload_type) = PayloadType::from_number(attributes.payload_type.into()) {
+            let is_narrow = matches!(payload_type, PayloadType::U32 | PayloadType::I32 | PayloadType::F32);
+            annotation.payload_type = payload_type as u64;
+            annotation.payload =
+                if is_narrow { attributes.payload & 0xffff_ffff } else { attributes.payload };
+        } else if attributes.payload_type == PAYLOAD_STRUCTURED {
+            super::structured::report_once(writer)?;
+        }
+        Some(annotation)
+    }
+}

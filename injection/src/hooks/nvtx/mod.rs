@@ -1,0 +1,123 @@
+//! NVTX. Each copy of it in the program loads the library that NVTX_INJECTION64_PATH names, and lets that
+//! fill in its tables of functions.
+//!
+//! Runs in NVTX calls and getenv. Marks and ranges use no heap; making a handle does.
+
+mod events;
+mod handles;
+mod labels;
+mod message;
+mod structured;
+
+use core::ffi::c_int;
+
+use cutrace_ffi::nvtx::{CALLBACKS_TABLE, Callbacks, GetExportTable, INJECTION_VARIABLE, Module};
+use cutrace_ffi::wire::record::Labelled;
+use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::{Ptr, Text};
+
+use self::message::Wide;
+use crate::runtime::{notify_once, process};
+use crate::sys::environ::{self, Environment};
+use crate::sys::{path, symbols};
+
+fn is_recorded() -> bool {
+    process::session().is_some_and(|session| session.records(Source::Nvtx))
+}
+
+/// Sets the variable, for libraries whose `getenv` is not ours. Runs in our constructor.
+pub fn advertise() {
+    let Some(library) = process::library().filter(|_| is_recorded()) else { return };
+    match Environment::current().get(INJECTION_VARIABLE.to_bytes()) {
+        None | Some([]) => environ::set(INJECTION_VARIABLE.to_bytes(), library.bytes()),
+        Some(other) if path::split(other).1 != path::split(library.bytes()).1 => {
+            notify_once!(NvtxTaken, 0, other)
+        }
+        Some(_) => {}
+    }
+}
+
+macro_rules! getenv_hooks {
+    ($($name:ident),*) => {$(
+        /// Answers for a library that uses NVTX before our constructor, or after `clearenv`.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(name: Text) -> Text {
+            let real = symbols::next!($name: unsafe extern "C" fn(Text) -> Text);
+            // SAFETY: the program's own argument.
+            unsafe {
+                let value = real.map_or(core::ptr::null(), |real| real(name));
+                let is_asked = || *name == b'N' as libc::c_char && symbols::c_str(name) == INJECTION_VARIABLE;
+                if value.is_null() && is_asked() && is_recorded() {
+                    return process::library().map_or(value, |library| library.as_c_str().as_ptr());
+                }
+                value
+            }
+        }
+    )*};
+}
+getenv_hooks!(getenv, secure_getenv);
+
+macro_rules! table {
+    ($($function:expr),* $(,)?) => { &[$($function as Ptr),*] };
+}
+
+/// # Safety
+/// `callbacks` comes from NVTX.
+unsafe fn install(callbacks: &Callbacks, module: Module, functions: &[Ptr]) {
+    let (mut slots, mut len) = (core::ptr::null(), 0);
+    // SAFETY: the table has `len` slots, of which the first is unused. Older versions have fewer than we do.
+    unsafe {
+        if (callbacks.get_module_table)(module as u32, &mut slots, &mut len) == 0 || slots.is_null() {
+            return;
+        }
+        for (slot, &function) in
+            core::slice::from_raw_parts(slots, len as usize).iter().skip(1).zip(functions)
+        {
+            if !slot.is_null() {
+                slot.write(function);
+            }
+        }
+    }
+}
+
+/// Always returns 1, because 0 would make NVTX unload us.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: GetExportTable) -> c_int {
+    const CONTEXT: u64 = Labelled::Context as u64;
+    const STREAM: u64 = Labelled::Stream as u64;
+    const EVENT: u64 = Labelled::CudaEvent as u64;
+    use cutrace_ffi::nvtx::EventAttributes as Ex;
+    use {events::*, handles::*, labels::*};
+
+    // SAFETY: each table lists functions with the signatures, and in the order, of nvtxTypes.h.
+    unsafe {
+        let Some(callbacks) = get_export_table(CALLBACKS_TABLE).as_ref().filter(|_| is_recorded()) else {
+            return 1;
+        };
+        #[rustfmt::skip]
+        install(callbacks, Module::Core, table![
+            mark::<*const Ex>, mark::<Text>, mark::<Wide>,
+            start::<*const Ex>, start::<Text>, start::<Wide>, end,
+            push::<*const Ex>, push_text, push::<Wide>, pop,
+            name_category::<Text>, name_category::<Wide>, name_thread::<Text>, name_thread::<Wide>,
+        ]);
+        #[rustfmt::skip]
+        install(callbacks, Module::Domains, table![
+            mark_in::<*const Ex>, start_in::<*const Ex>, end_in, push_in::<*const Ex>, pop_in,
+            name_resource, destroy_resource, name_category_in::<Text>, name_category_in::<Wide>,
+            register_string::<Text>, register_string::<Wide>,
+            create_domain::<Text>, create_domain::<Wide>, destroy_domain,
+        ]);
+        #[rustfmt::skip]
+        install(callbacks, Module::Cuda, table![
+            name_device::<Text>, name_device::<Wide>, name_handle::<CONTEXT, Text>, name_handle::<CONTEXT, Wide>,
+            name_handle::<STREAM, Text>, name_handle::<STREAM, Wide>, name_handle::<EVENT, Text>, name_handle::<EVENT, Wide>,
+        ]);
+        #[rustfmt::skip]
+        install(callbacks, Module::CudaRuntime, table![
+            name_device::<Text>, name_device::<Wide>,
+            name_handle::<STREAM, Text>, name_handle::<STREAM, Wide>, name_handle::<EVENT, Text>, name_handle::<EVENT, Wide>,
+        ]);
+    }
+    1
+}

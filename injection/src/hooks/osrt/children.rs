@@ -1,0 +1,169 @@
+//! The ways to run another program. Each keeps the child traced, and announces it: between an exec and the
+//! new program's first hook, only the announcement keeps the collector from ending.
+//!
+//! Runs in any hook, and in a vfork child.
+
+use core::arch::naked_asm;
+use core::ffi::CStr;
+
+use cutrace_ffi::calls::OsCall;
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::{Ptr, Text};
+
+use super::{missing, timed};
+use crate::runtime::child_environment::{self, Scratch};
+use crate::runtime::{self, current};
+use crate::sys::environ::Environment;
+use crate::sys::{kernel, symbols::next};
+
+type Arguments = *const Text;
+
+/// # Safety
+/// `text` is NULL or a C string.
+unsafe fn bytes<'a>(text: Text) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+fn exec(program: &[u8], environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
+    let Some(thread) = current::thread_or_vfork_parent() else {
+        return real(Scratch::new().complete(environment)).unwrap_or_else(missing);
+    };
+    let pid = kernel::pid().into();
+    thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
+    let result = real(thread.scratch.complete(environment)).unwrap_or_else(missing);
+    thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now());
+    result
+}
+
+macro_rules! exec_hooks {
+    ($($name:ident($($before:ident: $type:ty),* ; $($after:ident: $after_type:ty)?) runs $program:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($before: $type,)* environment: Environment $(, $after: $after_type)?) -> i32 {
+            let real = next!($name: unsafe extern "C" fn($($type,)* Environment $(, $after_type)?) -> i32);
+            // SAFETY: the program's own arguments, and an environment of the same form.
+            unsafe { exec(bytes($program), environment, |environment| Some(real?($($before,)* environment $(, $after)?))) }
+        }
+    )*};
+}
+exec_hooks! {
+    execve(path: Text, arguments: Arguments;) runs path;
+    execvpe(file: Text, arguments: Arguments;) runs file;
+    execveat(dir: i32, path: Text, arguments: Arguments; flags: i32) runs path;
+    fexecve(fd: i32, arguments: Arguments;) runs arguments.as_ref().map_or(core::ptr::null(), |first| *first);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execv(path: Text, arguments: Arguments) -> i32 {
+    // SAFETY: the program's own arguments.
+    unsafe { execve(path, arguments, Environment::current()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvp(file: Text, arguments: Arguments) -> i32 {
+    // SAFETY: the program's own arguments.
+    unsafe { execvpe(file, arguments, Environment::current()) }
+}
+
+unsafe extern "C" fn execv_then_environment(path: Text, arguments: Arguments) -> i32 {
+    // SAFETY: execle's list ends with NULL, and then the environment.
+    unsafe {
+        let count = (0..).take_while(|&at| !(*arguments.add(at)).is_null()).count();
+        execve(path, arguments, *arguments.add(count + 1).cast())
+    }
+}
+
+/// Rust cannot define a variadic function. These store the arguments that came in registers just below
+/// those that came on the stack, which makes one array of them all.
+macro_rules! list_hooks {
+    ($($name:ident => $target:ident;)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            naked_asm!(
+                "pop rax", "push r9", "push r8", "push rcx", "push rdx", "push rsi", "mov rsi, rsp", "push rax",
+                "call {}@PLT", "pop rcx", "add rsp, 40", "push rcx", "ret", sym $target
+            );
+            #[cfg(target_arch = "aarch64")]
+            naked_asm!(
+                "sub sp, sp, #64", "stp x30, x1, [sp]", "stp x2, x3, [sp, #16]", "stp x4, x5, [sp, #32]",
+                "stp x6, x7, [sp, #48]", "add x1, sp, #8", "bl {}", "ldr x30, [sp]", "add sp, sp, #64", "ret",
+                sym $target
+            );
+        }
+    )*};
+}
+list_hooks! {
+    execl => execv;
+    execlp => execvp;
+    execle => execv_then_environment;
+}
+
+extern "C" fn before_vfork() -> Option<unsafe extern "C" fn() -> i32> {
+    current::begin_vfork();
+    next!(vfork: unsafe extern "C" fn() -> i32)
+}
+
+/// The child returns on the parent's stack, so no frame of ours may be on it: this ends in a jump.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn vfork() {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("push rax", "call {}", "pop rcx", "jmp rax", sym before_vfork);
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("str x30, [sp, #-16]!", "bl {}", "ldr x30, [sp], #16", "mov x16, x0", "br x16", sym before_vfork);
+}
+
+type Spawn = unsafe extern "C" fn(*mut i32, Text, Ptr, Ptr, Arguments, Environment) -> i32;
+
+macro_rules! spawn_hooks {
+    ($($name:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            out: *mut i32, program: Text, actions: Ptr, attributes: Ptr, arguments: Arguments, environment: Environment,
+        ) -> i32 {
+            let Some(real) = next!($name: Spawn) else { return libc::ENOSYS };
+            // SAFETY: the program's own arguments, and an environment of the same form.
+            unsafe {
+                let Some(thread) = current::thread() else {
+                    return real(out, program, actions, attributes, arguments, environment);
+                };
+                let mut own_out = 0;
+                let out = if out.is_null() { &raw mut own_out } else { out };
+                let (start, environment) = (thread.now(), thread.scratch.complete(environment));
+                let result = timed(OsCall::$name, || real(out, program, actions, attributes, arguments, environment));
+                if result == 0 {
+                    thread.notify(NoticeKind::Spawned, *out as u64, bytes(program), start);
+                }
+                result
+            }
+        }
+    )*};
+}
+spawn_hooks!(posix_spawn, posix_spawnp);
+
+/// These two take no environment, so there is none to complete.
+fn announce_shell(function: &str) {
+    if child_environment::is_complete(Environment::current()) {
+        runtime::notify(NoticeKind::ShellStarting, 0, b"");
+    } else {
+        runtime::notify(NoticeKind::ShellUntraced, 0, function.as_bytes());
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn system(command: Text) -> i32 {
+    let Some(real) = next!(system: unsafe extern "C" fn(Text) -> i32) else { return missing() };
+    announce_shell("system");
+    // SAFETY: the program's own argument.
+    timed(OsCall::system, || unsafe { real(command) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn popen(command: Text, mode: Text) -> Ptr {
+    let Some(real) = next!(popen: unsafe extern "C" fn(Text, Text) -> Ptr) else { return missing() };
+    announce_shell("popen");
+    // SAFETY: the program's own arguments.
+    timed(OsCall::popen, || unsafe { real(command, mode) })
+}

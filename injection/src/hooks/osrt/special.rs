@@ -1,0 +1,87 @@
+//! Hooks that need more than a row: futexes, the names of threads, and the exits that skip destructors.
+//!
+//! Runs in any hook.
+
+use core::ffi::{CStr, c_long};
+
+use cutrace_ffi::Text;
+use cutrace_ffi::calls::OsCall;
+use cutrace_ffi::wire::record::Labelled;
+
+use super::{missing, timed};
+use crate::runtime::{current, process};
+use crate::sys::{kernel, symbols::next};
+
+/// libstdc++, Rust and OpenMP wait on futexes through this. Other numbers pass unrecorded.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> isize {
+    let Some(real) = next!(syscall: unsafe extern "C" fn(c_long, ...) -> isize) else { return missing() };
+    // SAFETY: the program's own arguments.
+    let call = || unsafe { real(number, a, b, c, d, e, f) };
+    if number == libc::SYS_futex { timed(OsCall::syscall, call) } else { call() }
+}
+
+/// The kernel's id of a thread of this process.
+pub fn tid_of(thread: libc::pthread_t) -> Option<u64> {
+    let mut clock = 0;
+    // SAFETY: the program has just used this handle. A thread's clock id is its inverted tid above three flags.
+    (unsafe { libc::pthread_getcpuclockid(thread, &mut clock) } == 0).then_some(!(clock >> 3) as u64)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_setname_np(named: libc::pthread_t, name: Text) -> i32 {
+    let Some(real) = next!(pthread_setname_np: unsafe extern "C" fn(libc::pthread_t, Text) -> i32) else {
+        return libc::ENOSYS;
+    };
+    // The thread may end, and its handle with it, as soon as it has its name.
+    let tid = tid_of(named);
+    // SAFETY: the program's own arguments.
+    let result = unsafe { real(named, name) };
+    if let (0, Some(tid), Some(thread)) = (result, tid, current::thread()) {
+        // SAFETY: libc has accepted it as a string.
+        thread.label_thread(Labelled::OsThread, tid, unsafe { CStr::from_ptr(name) }.to_bytes());
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) -> i32 {
+    let Some(real) = next!(prctl: unsafe extern "C" fn(i32, ...) -> i32) else { return missing() };
+    // SAFETY: the program's own arguments.
+    let result = unsafe { real(option, a, b, c, d) };
+    if option == libc::PR_SET_NAME
+        && let Some(thread) = current::thread()
+    {
+        thread.label_thread(Labelled::OsThread, thread.tid().into(), &kernel::thread_name());
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _exit(status: i32) -> ! {
+    process::say_goodbye();
+    let real = next!(_exit: unsafe extern "C" fn(i32) -> !);
+    // SAFETY: it ends the process.
+    unsafe {
+        if let Some(real) = real {
+            real(status)
+        }
+        loop {
+            kernel::syscall(libc::SYS_exit_group, [status as usize, 0, 0, 0]);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _Exit(status: i32) -> ! {
+    // SAFETY: it ends the process.
+    unsafe { _exit(status) }
+}

@@ -1,0 +1,38 @@
+//! libtrace.so: preloaded into a program, it records the program's calls into shared memory.
+//!
+//! `hooks` call `runtime`, which calls `sys`. Each module opens by saying where it may run. *Any hook*
+//! means inside a signal handler, an allocator or a fork child, and before our constructor: no heap,
+//! no lock, no libc I/O, and errno left alone.
+
+mod hooks;
+mod runtime;
+mod sys;
+
+// Linking the unwinder statically halves the cost of loading us: libgcc_s is not needed.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = on_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = on_exit;
+
+extern "C" fn on_load() {
+    runtime::process::on_load();
+    hooks::nvtx::advertise();
+    hooks::cuda::driver::report_if_loaded();
+}
+
+extern "C" fn on_exit() {
+    hooks::cuda::driver::report_if_loaded();
+    runtime::process::say_goodbye();
+}
+
+/// AddressSanitizer refuses to start when another library is loaded ahead of it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> cutrace_ffi::Text {
+    c"verify_asan_link_order=0".as_ptr()
+}

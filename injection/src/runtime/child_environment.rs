@@ -1,0 +1,115 @@
+//! Keeps the two variables that tracing needs in the environment of every child.
+//!
+//! Runs in any hook, and in a vfork child, except for `publish`.
+
+use core::cell::Cell;
+use core::ptr;
+
+use cutrace_ffi::Text;
+use cutrace_ffi::wire::session::{SESSION_OFF, SESSION_VARIABLE};
+
+use super::process;
+use super::session::Session;
+use crate::sys::environ::{self, Environment, value_of};
+use crate::sys::{kernel, path};
+
+pub const PRELOAD: &[u8] = b"LD_PRELOAD";
+const SESSION: &[u8] = SESSION_VARIABLE.as_bytes();
+
+fn preloads(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|byte| b": ".contains(byte)).filter(|entry| !entry.is_empty())
+}
+
+/// Our path, if the loader can take it: LD_PRELOAD has no quoting.
+fn preloadable_library() -> Option<&'static [u8]> {
+    process::library().map(|library| library.bytes()).filter(|library| preloads(library).count() == 1)
+}
+
+fn is_us(entry: &[u8]) -> bool {
+    process::library().is_some_and(|library| path::split(entry).1 == path::split(library.bytes()).1)
+}
+
+/// Puts the session in our own environment, and makes our preload survive a change of directory.
+pub(super) fn publish(session: &Session) {
+    let environment = Environment::current();
+    if environment.get(SESSION) != Some(session.directory.bytes()) {
+        environ::set(SESSION, session.directory.bytes());
+    }
+    let list = environment.get(PRELOAD).unwrap_or_default();
+    if let Some(library) = preloadable_library()
+        && preloads(list).any(|entry| is_us(entry) && !entry.starts_with(b"/"))
+    {
+        let entries: Vec<&[u8]> =
+            preloads(list).map(|entry| if is_us(entry) { library } else { entry }).collect();
+        environ::set(PRELOAD, &entries.join(&b':'));
+    }
+}
+
+/// Whether a child with this environment is traced, or was meant not to be.
+pub fn is_complete(environment: Environment) -> bool {
+    match environment.get(SESSION) {
+        Some(off) if off == SESSION_OFF.as_bytes() => true,
+        Some([_, ..]) => preloads(environment.get(PRELOAD).unwrap_or_default()).any(is_us),
+        _ => false,
+    }
+}
+
+/// Memory that a thread keeps for building environments. A vfork child could not give its own back.
+pub struct Scratch {
+    start: Cell<*mut u8>,
+    len: Cell<usize>,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self { start: Cell::new(ptr::null_mut()), len: Cell::new(0) }
+    }
+
+    fn at_least(&self, len: usize) -> Option<*mut u8> {
+        if len > self.len.get() {
+            let len = len.next_power_of_two().max(4096);
+            self.start.set(kernel::map_zeroed(len).ok()?);
+            self.len.set(len);
+        }
+        Some(self.start.get())
+    }
+
+    /// `environment` with whatever it lacks of ours, valid until the next call.
+    pub fn complete(&self, environment: Environment) -> Environment {
+        if is_complete(environment) { environment } else { self.rebuild(environment).unwrap_or(environment) }
+    }
+
+    fn rebuild(&self, old: Environment) -> Option<Environment> {
+        let session = old
+            .get(SESSION)
+            .filter(|given| !given.is_empty())
+            .unwrap_or(process::inherited_session()?.directory.bytes());
+        let theirs = old.get(PRELOAD).unwrap_or_default();
+        let ours = if preloads(theirs).any(is_us) { &[] } else { preloadable_library()? };
+        let separator: &[u8] = if theirs.is_empty() || ours.is_empty() { b"" } else { b":" };
+        let added: [&[&[u8]]; 2] =
+            [&[SESSION, b"=", session, b"\0"], &[PRELOAD, b"=", theirs, separator, ours, b"\0"]];
+        let kept =
+            || old.entries().filter(|entry| value_of(entry, SESSION).or(value_of(entry, PRELOAD)).is_none());
+
+        let count = kept().count();
+        let table_bytes = (count + added.len() + 1) * size_of::<Text>();
+        let text_bytes: usize = added.iter().flat_map(|parts| parts.iter()).map(|part| part.len()).sum();
+        let start = self.at_least(table_bytes + text_bytes)?;
+        // SAFETY: the memory has room for the table, its NULL, and the new entries after it.
+        unsafe {
+            let mut text = start.add(table_bytes);
+            let written = added.map(|parts| {
+                let entry = text.cast_const().cast();
+                for part in parts {
+                    text.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                    text = text.add(part.len());
+                }
+                entry
+            });
+            let entries = kept().take(count).map(|entry| entry.as_ptr()).chain(written).chain([ptr::null()]);
+            entries.enumerate().for_each(|(index, entry)| start.cast::<Text>().add(index).write(entry));
+            Some(Environment::from_raw(start.cast()))
+        }
+    }
+}

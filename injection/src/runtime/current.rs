@@ -1,0 +1,117 @@
+//! The calling thread's way to its ring, and the times when it must not use it.
+//!
+//! Runs in any hook.
+
+use core::cell::Cell;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+use super::process;
+use super::thread::Thread;
+use crate::sys::{self, kernel, tls};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Mode {
+    Recording = 0,
+    /// Our own code is calling libc or the driver.
+    Hidden,
+    /// vfork was called. Until the pid is ours again, this is the child, borrowing our memory.
+    Vforked,
+    /// Other libraries' fork handlers are running, in the parent or in the child.
+    Forking,
+    /// No ring could be had.
+    Refused,
+}
+
+#[repr(C)]
+struct Local {
+    /// All that the fast path reads. It is `own` while the mode is Recording, else `None`.
+    active: Cell<Option<&'static Thread>>,
+    own: Cell<Option<&'static Thread>>,
+    mode: Cell<Mode>,
+}
+
+const _: () = assert!(size_of::<Local>() == tls::WORDS * 8);
+
+#[inline(always)]
+fn local() -> &'static Local {
+    // SAFETY: the words belong to this thread, zeros are a valid `Local`, and the reference stays here.
+    unsafe { &*tls::words().cast() }
+}
+
+fn set_mode(mode: Mode) -> Mode {
+    let local = local();
+    let old = local.mode.replace(mode);
+    compiler_fence(SeqCst);
+    local.active.set(local.own.get().filter(|_| mode == Mode::Recording));
+    old
+}
+
+/// The calling thread's state, or `None` if its calls are not to be recorded.
+#[inline(always)]
+pub fn thread() -> Option<&'static Thread> {
+    match local().active.get() {
+        Some(thread) if thread.is_in_this_process() => Some(thread),
+        _ => find_thread(),
+    }
+}
+
+#[cold]
+fn find_thread() -> Option<&'static Thread> {
+    if process::is_off() {
+        return None;
+    }
+    let local = local();
+    let in_parent = || local.own.get().filter(|thread| thread.pid == kernel::pid());
+    match local.mode.get() {
+        Mode::Hidden | Mode::Refused => None,
+        Mode::Forking => in_parent(),
+        Mode::Vforked => in_parent().inspect(|_| _ = set_mode(Mode::Recording)),
+        Mode::Recording => {
+            let image = process::image()?;
+            kernel::without_signals(|| {
+                // A signal handler may have come here first.
+                if !local.own.get().is_some_and(Thread::is_in_this_process) {
+                    let thread = image.claim_thread(kernel::tid());
+                    thread.inspect(|thread| thread.begin(local.own.get()));
+                    local.own.set(thread);
+                }
+                set_mode(if local.own.get().is_some() { Mode::Recording } else { Mode::Refused });
+                local.own.get()
+            })
+        }
+    }
+}
+
+/// Like [`thread`], but a vfork child gets the state of the thread that is suspended for it.
+pub fn thread_or_vfork_parent() -> Option<&'static Thread> {
+    thread().or_else(|| local().own.get().filter(|_| local().mode.get() == Mode::Vforked))
+}
+
+pub fn begin_vfork() {
+    if thread().is_some() && local().mode.get() == Mode::Recording {
+        set_mode(Mode::Vforked);
+    }
+}
+
+pub(super) fn begin_fork() {
+    if thread().is_some() {
+        set_mode(Mode::Forking);
+    }
+}
+
+pub(super) fn end_fork() {
+    if local().mode.get() == Mode::Forking {
+        set_mode(Mode::Recording);
+    }
+}
+
+/// Runs our own work without recording the calls that it makes, and keeps errno.
+pub fn hidden<T>(work: impl FnOnce() -> T) -> T {
+    let errno = sys::errno();
+    let mode = set_mode(Mode::Hidden);
+    let result = work();
+    set_mode(mode);
+    sys::set_errno(errno);
+    result
+}

@@ -1,0 +1,161 @@
+//! This process's arena, and the threads that write to it.
+//!
+//! Runs in any hook.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES, Identity, MAX_ARENA_CHUNKS, MAX_RINGS};
+use cutrace_ffi::wire::ring::{Extent, FIRST_EXTENT_CHUNKS};
+use cutrace_ffi::wire::session::RequestKind;
+use rustix::fd::AsFd;
+use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MremapFlags};
+use rustix::process::{Resource, getrlimit};
+
+use super::session::Session;
+use super::thread::Thread;
+use crate::sys::kernel;
+
+/// How many rings a new thread checks for an owner that has ended, before it makes its own.
+const REUSE_PROBES: u32 = 8;
+const CHUNK_BITS: u32 = 20;
+
+/// Lives in memory that a fork zeroes, so that even a raw `clone` cannot write to its parent's rings.
+pub struct Image {
+    live: AtomicBool,
+    pub pid: u32,
+    pub session: &'static Session,
+    header: &'static ArenaHeader,
+    capacity: u32,
+    next_chunk: AtomicU32,
+    /// The last chunk that is mapped: its index above its address in pages, so that later is greater.
+    frontier: AtomicU64,
+    next_probe: AtomicU32,
+    threads: [AtomicPtr<Thread>; MAX_RINGS],
+}
+
+fn frontier(chunk: u32, address: *mut u8) -> u64 {
+    u64::from(chunk) << (64 - CHUNK_BITS) | address as u64 >> 12
+}
+
+impl Image {
+    /// Makes an arena and hands it to the collector, without waiting for an answer.
+    pub fn attach(session: &'static Session, forked: bool) -> Result<&'static Self, Errno> {
+        let start_ticks = session.tick_source().now();
+        // A size past the limit on files would raise SIGXFSZ.
+        let file_limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX) / CHUNK_BYTES as u64;
+        let capacity = file_limit.min(MAX_ARENA_CHUNKS.into()) as u32;
+        if capacity as usize <= FIRST_EXTENT_CHUNKS {
+            return Err(Errno::FBIG);
+        }
+        let arena = rustix::fs::memfd_create(c"cutrace", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        rustix::fs::ftruncate(&arena, u64::from(capacity) * CHUNK_BYTES as u64)?;
+        rustix::fs::fcntl_add_seals(&arena, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let header = kernel::map_shared(&arena, CHUNK_BYTES)?.cast::<ArenaHeader>();
+        let image = kernel::map_zeroed(size_of::<Self>())?.cast::<Self>();
+        // SAFETY: both mappings are new, ours alone so far, and never removed. Zeros suit the other fields.
+        unsafe {
+            describe(&mut (*header).identity, start_ticks, forked);
+            // Before Linux 4.14 this fails, and the fork handler's `disown` stands in.
+            let _ = mm::madvise(image.cast(), size_of::<Self>(), Advice::LinuxWipeOnFork);
+            (&raw mut (*image).pid).write((*header).identity.pid);
+            (&raw mut (*image).session).write(session);
+            (&raw mut (*image).header).write(&*header);
+            (&raw mut (*image).capacity).write(capacity);
+        }
+        // SAFETY: it is whole now.
+        let image = unsafe { &*image };
+        image.next_chunk.store(1, Relaxed);
+        image.frontier.store(frontier(0, header.cast()), Relaxed);
+        session.send(RequestKind::Attach, Some(arena.as_fd()))?;
+        image.live.store(true, Relaxed);
+        Ok(image)
+    }
+
+    /// False in the child of a fork, where no other field may be read.
+    #[inline(always)]
+    pub fn is_live(&self) -> bool {
+        self.live.load(Relaxed)
+    }
+
+    pub fn disown(&self) {
+        self.live.store(false, Relaxed);
+    }
+
+    /// Maps more of the arena. Its descriptor is long closed, so this stretches a copy of the last mapping.
+    pub fn map_chunks(&self, count: usize) -> Option<Extent> {
+        // Read first, so that it lies before the chunks that we take. Pairs with the Release below.
+        let known = self.frontier.load(Acquire);
+        let (known_chunk, known_address) =
+            ((known >> (64 - CHUNK_BITS)) as u32, (known << CHUNK_BITS >> (CHUNK_BITS - 12)) as *mut _);
+        let take = |next: u32| Some(next + count as u32).filter(|&end| end <= self.capacity);
+        let mapped = self.next_chunk.fetch_update(Relaxed, Relaxed, take).map_err(|_| Errno::FBIG).and_then(
+            |first_chunk| {
+                let skipped = (first_chunk - known_chunk) as usize * CHUNK_BYTES;
+                // SAFETY: an old size of 0 makes a new mapping and leaves the old one. We unmap only part of the new.
+                unsafe {
+                    // The copy would inherit the program's mlockall, and be filled at once.
+                    let _ = mm::munlock(known_address, CHUNK_BYTES);
+                    let copy =
+                        mm::mremap(known_address, 0, skipped + count * CHUNK_BYTES, MremapFlags::MAYMOVE)?;
+                    let _ = mm::munmap(copy, skipped);
+                    Ok(Extent { first_chunk, address: copy.cast::<u8>().add(skipped) })
+                }
+            },
+        );
+        let extent = mapped
+            .inspect_err(|error| self.header.growth_errno.store(error.raw_os_error() as u32, Relaxed))
+            .ok()?;
+        let last = count - 1;
+        self.frontier.fetch_max(
+            frontier(extent.first_chunk + last as u32, extent.address.wrapping_add(last * CHUNK_BYTES)),
+            Release,
+        );
+        Some(extent)
+    }
+
+    /// A ring for the calling thread.
+    ///
+    /// Hooks run to the very end of a thread, after every destructor. So a ring is not handed back; the
+    /// next thread asks the kernel whether its owner is gone.
+    pub fn claim_thread(&'static self, tid: u32) -> Option<&'static Thread> {
+        let count = self.header.ring_count.load(Relaxed).min(MAX_RINGS as u32);
+        let probes = if count as usize == MAX_RINGS { count } else { count.min(REUSE_PROBES) };
+        let thread = (0..probes)
+            .map(|_| self.next_probe.fetch_add(1, Relaxed) % count)
+            // SAFETY: a thread's state is never unmapped. Pairs with the Release in `new_thread`.
+            .filter_map(|index| unsafe { self.threads[index as usize].load(Acquire).as_ref() })
+            .find(|thread| thread.take_over(tid))
+            .or_else(|| self.new_thread(tid));
+        if thread.is_none() {
+            self.header.refused_threads.fetch_add(1, Relaxed);
+        }
+        thread
+    }
+
+    fn new_thread(&'static self, tid: u32) -> Option<&'static Thread> {
+        let take = |count: u32| ((count as usize) < MAX_RINGS).then(|| count + 1);
+        let index = self.header.ring_count.fetch_update(Relaxed, Relaxed, take).ok()? as usize;
+        let extent = self.map_chunks(FIRST_EXTENT_CHUNKS)?;
+        let thread = Thread::create(self, extent, tid)?;
+        self.threads[index].store(ptr::from_ref(thread).cast_mut(), Release);
+        self.header.rings[index].store(extent.first_chunk, Release);
+        Some(thread)
+    }
+}
+
+/// The process describes itself, because a short one is gone before the collector could look.
+fn describe(identity: &mut Identity, start_ticks: u64, forked: bool) {
+    identity.start_ticks = start_ticks;
+    identity.pid = kernel::pid();
+    identity.parent_pid = rustix::process::Pid::as_raw(rustix::process::getppid()) as u32;
+    identity.forked = forked.into();
+    identity.name = kernel::thread_name();
+    if let Ok(file) = rustix::fs::open(c"/proc/self/cmdline", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+    {
+        identity.command_len = rustix::io::read(file, &mut identity.command).unwrap_or(0) as u32;
+    }
+}

@@ -1,0 +1,34 @@
+//! Everything between a hook and the collector: the session, the arena, and each thread's ring.
+
+pub mod child_environment;
+mod collector;
+pub mod current;
+mod image;
+pub mod interned;
+pub mod names;
+pub mod open_calls;
+pub mod process;
+pub mod session;
+pub mod thread;
+pub mod writer;
+
+use cutrace_ffi::wire::notice::NoticeKind;
+
+/// Tells the collector something, from the calling thread. Runs in any hook.
+pub fn notify(kind: NoticeKind, value: u64, text: &[u8]) {
+    if let Some(thread) = current::thread() {
+        thread.notify(kind, value, text, thread.now());
+    }
+}
+
+/// [`notify`], at most once in a process for each place that says it.
+macro_rules! notify_once {
+    ($kind:ident, $value:expr, $text:expr) => {{
+        use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+        static SAID: AtomicBool = AtomicBool::new(false);
+        if !SAID.load(Relaxed) && !SAID.swap(true, Relaxed) {
+            $crate::runtime::notify(cutrace_ffi::wire::notice::NoticeKind::$kind, $value, $text);
+        }
+    }};
+}
+pub(crate) use notify_once;

@@ -1,0 +1,100 @@
+//! The calls in progress on a thread, mirrored in its ring's header so that one that never returns is seen.
+//!
+//! Cancellation, exceptions and `siglongjmp` can all leave a hook without passing its end. So nothing
+//! here has a destructor, and an abandoned call is recognised later by its stack pointer.
+//!
+//! Runs in any hook.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
+
+use cutrace_ffi::calls;
+use cutrace_ffi::wire::record::{Kind, UnfinishedCall};
+use cutrace_ffi::wire::ring::MAX_OPEN_CALLS;
+use cutrace_ffi::wire::session::Source;
+
+use super::current;
+use super::thread::Thread;
+use crate::sys::{self, kernel};
+
+#[repr(C)]
+pub(super) struct OpenCalls {
+    depth: Cell<usize>,
+    frames: [Cell<usize>; MAX_OPEN_CALLS],
+}
+
+/// A call that has been entered.
+#[derive(Clone, Copy)]
+pub struct Entered {
+    pub thread: &'static Thread,
+    pub start: u64,
+    pub nesting: usize,
+}
+
+/// `None` if the call is not to be recorded.
+#[inline(always)]
+pub fn enter(source: Source, name: u16) -> Option<Entered> {
+    let thread = current::thread().filter(|thread| thread.records(source))?;
+    let frame = sys::stack_pointer();
+    let calls = &thread.open_calls;
+    if calls.depth.get() != 0 {
+        thread.abandon_calls_below(frame);
+    }
+    let (nesting, start) = (calls.depth.get(), thread.now());
+    if let Some(shared) = thread.ring.header().open_calls.get(nesting) {
+        calls.frames[nesting].set(frame);
+        calls.depth.set(nesting + 1);
+        shared.start_ticks.store(start, Relaxed);
+        shared.name.store(name.into(), Relaxed);
+    }
+    Some(Entered { thread, start, nesting })
+}
+
+impl Entered {
+    /// Returns the call's length in ticks, or `None` if it has returned in the child of a fork.
+    #[inline(always)]
+    pub fn leave(self) -> Option<u64> {
+        let thread = self.thread;
+        let end = thread.now();
+        if !thread.is_in_this_process() {
+            return None;
+        }
+        if thread.open_calls.depth.get() > self.nesting + 1 {
+            thread.abandon_calls_to(self.nesting + 1);
+        }
+        if let Some(shared) = thread.ring.header().open_calls.get(self.nesting) {
+            shared.name.store(0, Relaxed);
+            thread.open_calls.depth.set(self.nesting);
+        }
+        Some(end.saturating_sub(self.start))
+    }
+}
+
+impl Thread {
+    /// A call that is really in progress has its frame above ours, or on another stack.
+    #[inline(never)]
+    fn abandon_calls_below(&self, frame: usize) {
+        let open = self.open_calls.frames.iter().take(self.open_calls.depth.get()).map(Cell::get);
+        self.abandon_calls_to(
+            open.take_while(|&open| open > frame || kernel::is_beyond_signal_stack(open)).count(),
+        );
+    }
+
+    pub(super) fn abandon_all_calls(&self) {
+        self.abandon_calls_to(0);
+    }
+
+    #[inline(never)]
+    fn abandon_calls_to(&self, depth: usize) {
+        let open = self.ring.header().open_calls.iter().enumerate();
+        for (nesting, shared) in open.take(self.open_calls.depth.replace(depth)).skip(depth) {
+            let name = shared.name.swap(0, Relaxed);
+            if let Some((source, _)) = calls::by_wire_name(name) {
+                let call = UnfinishedCall { name, source: source as u64, nesting: nesting as u64 };
+                self.write(source, |writer| {
+                    writer.record(Kind::UnfinishedCall, shared.start_ticks.load(Relaxed), &call)
+                });
+            }
+        }
+    }
+}

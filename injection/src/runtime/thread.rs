@@ -1,0 +1,145 @@
+//! What one thread keeps for itself: its ring, its names, and its open calls and ranges.
+//!
+//! Runs in any hook. Only the owner and its signal handlers touch it, so its fields are plain cells.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::record::{Kind, Label, Labelled};
+use cutrace_ffi::wire::ring::{Extent, RingWriter};
+use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::ticks::TickSource;
+
+use super::child_environment::Scratch;
+use super::image::Image;
+use super::names::NameCache;
+use super::open_calls::OpenCalls;
+use crate::sys::kernel;
+
+pub const MAX_DOMAINS: usize = 4096;
+
+/// How many NVTX domains exist, the default one included.
+pub static DOMAIN_COUNT: AtomicU32 = AtomicU32::new(1);
+
+/// A thread's push/pop ranges in one domain.
+pub struct RangeStack {
+    pub depth: Cell<u32>,
+    /// One more than the lowest depth whose pop was dropped and is not yet reported, or 0.
+    pub pops_lost_from: Cell<u32>,
+}
+
+/// Hands out ids from a counter of the whole process, touching it only once in a while.
+pub struct IdBlock(Cell<u64>);
+
+impl IdBlock {
+    const SIZE: u64 = 256;
+
+    /// Never 0.
+    #[inline]
+    pub fn next(&self, blocks: &AtomicU64) -> u64 {
+        let last = self.0.get();
+        let id =
+            if last.is_multiple_of(Self::SIZE) { blocks.fetch_add(Self::SIZE, Relaxed) } else { last } + 1;
+        self.0.set(id);
+        id
+    }
+}
+
+/// Zeros are a valid start for every field that `create` does not write. The hot ones come first.
+#[repr(C)]
+pub struct Thread {
+    pub(super) image: &'static Image,
+    /// The stack pointer of the hook that is writing, or 0.
+    pub(super) writing: Cell<usize>,
+    tick_source: TickSource,
+    sources: u32,
+    pub osrt_threshold: u64,
+    pub(super) ring: RingWriter,
+    pub(super) open_calls: OpenCalls,
+    /// The ring's tail when we last gave up waiting for room, or 0.
+    pub(super) gave_up_at: Cell<u64>,
+    pub pid: u32,
+    owner: AtomicU32,
+    pub range_ids: IdBlock,
+    pub correlation_ids: IdBlock,
+    pub scratch: Scratch,
+    pub ranges: [RangeStack; MAX_DOMAINS],
+    pub(super) names: NameCache,
+}
+
+impl Thread {
+    pub(super) fn create(image: &'static Image, first: Extent, tid: u32) -> Option<&'static Self> {
+        let thread = kernel::map_zeroed(size_of::<Self>()).ok()?.cast::<Self>();
+        let session = image.session;
+        // SAFETY: the mapping is new and never removed, and the extent is this ring's alone.
+        unsafe {
+            (&raw mut (*thread).image).write(image);
+            (&raw mut (*thread).tick_source).write(session.tick_source());
+            (&raw mut (*thread).sources).write(session.settings.sources);
+            (&raw mut (*thread).osrt_threshold).write(session.settings.osrt_threshold_ticks);
+            (&raw mut (*thread).ring).write(RingWriter::new(first));
+            (&raw mut (*thread).pid).write(image.pid);
+            (&raw mut (*thread).owner).write(AtomicU32::new(tid));
+            Some(&*thread)
+        }
+    }
+
+    /// Makes `tid` the owner, if the old one has ended.
+    pub(super) fn take_over(&self, tid: u32) -> bool {
+        let owner = self.owner.load(Relaxed);
+        // The kernel's answer orders the old owner's last writes before ours.
+        (owner == tid || kernel::thread_has_ended(self.pid, owner))
+            && self.owner.compare_exchange(owner, tid, AcqRel, Relaxed).is_ok()
+    }
+
+    /// Starts the new owner's records. After a fork, `before_fork` is the state that it had in the parent.
+    pub(super) fn begin(&self, before_fork: Option<&Thread>) {
+        self.writing.set(0);
+        self.abandon_all_calls();
+        for (domain, stack) in self.ranges.iter().enumerate().take(DOMAIN_COUNT.load(Relaxed) as usize) {
+            stack.depth.set(before_fork.map_or(0, |old| old.ranges[domain].depth.get()));
+            stack.pops_lost_from.set(0);
+        }
+        let tid = u64::from(self.tid());
+        self.write(Source::Tracer, |writer| writer.fields(Kind::ThreadStart, self.now(), &[tid]));
+        self.label_thread(Labelled::InheritedThreadName, tid, &kernel::thread_name());
+    }
+
+    pub fn tid(&self) -> u32 {
+        self.owner.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn is_in_this_process(&self) -> bool {
+        self.image.is_live()
+    }
+
+    #[inline(always)]
+    pub fn records(&self, source: Source) -> bool {
+        self.sources & source.bit() != 0
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> u64 {
+        self.tick_source.now()
+    }
+
+    pub fn notify(&self, kind: NoticeKind, value: u64, text: &[u8], ticks: u64) {
+        self.write(Source::Tracer, |writer| writer.notice(kind, value, text, ticks));
+    }
+
+    /// `name` may be padded with NULs.
+    pub fn label_thread(&self, labelled: Labelled, tid: u64, name: &[u8]) {
+        let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+        self.write(Source::Tracer, |writer| {
+            let name = writer.name_of_bytes(name)?.into();
+            writer.record(
+                Kind::Label,
+                self.now(),
+                &Label { name, domain: 0, labelled: labelled as u64, id: tid },
+            )
+        });
+    }
+}

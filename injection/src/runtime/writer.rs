@@ -1,0 +1,159 @@
+//! Writing records: the re-entry guard, and what happens when the ring is full.
+//!
+//! Runs in any hook.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+use core::time::Duration;
+
+use bytemuck::Pod;
+use cutrace_ffi::wire::notice::{Notice, NoticeKind};
+use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES};
+use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::ticks::system_nanos;
+
+use super::session::STALL;
+use super::thread::Thread;
+use crate::sys::{self, kernel};
+
+const WAKE_BACKLOG_BYTES: u64 = 512 << 10;
+const WAIT_STEP: Duration = Duration::from_micros(100);
+/// Ends a wait on a collector that is alive but never drains this ring.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// The kernel's signal frame is larger than this on both architectures.
+const SIGNAL_FRAME_BYTES: usize = 768;
+
+/// Proof that the re-entry guard is held. Its methods return `None` when the ring has no room.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    pub(super) thread: &'a Thread,
+}
+
+impl Thread {
+    /// Runs `records` under the guard. If they cannot all be written, counts one loss for `source`.
+    #[inline(always)]
+    pub fn write(&self, source: Source, records: impl FnOnce(Writer) -> Option<()>) -> bool {
+        let frame = sys::stack_pointer();
+        if self.writing.get() != 0 && self.interrupts_a_write(frame) {
+            self.count_loss(source);
+            return false;
+        }
+        self.writing.set(frame);
+        compiler_fence(SeqCst);
+        let written = records(Writer { thread: self }).is_some();
+        compiler_fence(SeqCst);
+        self.writing.set(0);
+        if !written {
+            self.count_loss(source);
+        }
+        written
+    }
+
+    /// Tells a signal handler inside a write from a write that `siglongjmp` left behind.
+    #[cold]
+    fn interrupts_a_write(&self, frame: usize) -> bool {
+        let holder = self.writing.get();
+        frame + SIGNAL_FRAME_BYTES < holder || kernel::is_beyond_signal_stack(holder)
+    }
+
+    #[cold]
+    fn count_loss(&self, source: Source) {
+        self.ring.header().dropped[source as usize].fetch_add(1, Relaxed);
+    }
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    pub fn now(self) -> u64 {
+        self.thread.now()
+    }
+
+    /// A record of 16 bytes. `ticks` is read once there is room, so that a wait is not part of a range.
+    #[inline(always)]
+    pub fn short(self, kind: Kind, a: u16, b: u32, ticks: impl FnOnce() -> u64) -> Option<()> {
+        let room = self.reserve(2)?;
+        // SAFETY: two words were reserved.
+        unsafe { room.cast::<[u64; 2]>().write([Head::short(kind, a, b).0, ticks()]) };
+        self.thread.ring.commit(2);
+        Some(())
+    }
+
+    #[inline]
+    pub fn record(self, kind: Kind, ticks: u64, record: &impl Pod) -> Option<()> {
+        self.fields(kind, ticks, record::to_fields(record))
+    }
+
+    #[inline]
+    pub fn fields(self, kind: Kind, ticks: u64, fields: &[u64]) -> Option<()> {
+        self.fields_and_text(kind, ticks, fields, &[])
+    }
+
+    pub fn notice(self, kind: NoticeKind, value: u64, text: &[u8], ticks: u64) -> Option<()> {
+        let text = &text[..text.len().min(MAX_NAME_BYTES)];
+        let notice = Notice { kind: kind as u64, value, text_len: text.len() as u64 };
+        self.fields_and_text(Kind::Notice, ticks, bytemuck::cast_slice(&[notice]), text)
+    }
+
+    #[inline]
+    pub(super) fn fields_and_text(self, kind: Kind, ticks: u64, fields: &[u64], text: &[u8]) -> Option<()> {
+        let words = 2 + fields.len() + text.len().div_ceil(8);
+        let room = self.reserve(words)?;
+        // SAFETY: that many words were reserved.
+        unsafe {
+            room.cast::<[u64; 2]>().write([Head::new(kind, words).0, ticks]);
+            room.add(2).copy_from_nonoverlapping(fields.as_ptr(), fields.len());
+            room.add(2 + fields.len()).cast::<u8>().copy_from_nonoverlapping(text.as_ptr(), text.len());
+        }
+        self.thread.ring.commit(words);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn reserve(self, words: usize) -> Option<*mut u64> {
+        self.thread.ring.reserve(words).or_else(|| self.reserve_in_next_chunk(words))
+    }
+
+    #[cold]
+    fn reserve_in_next_chunk(self, words: usize) -> Option<*mut u64> {
+        let thread = self.thread;
+        let tail = thread.ring.tail().max(1);
+        if tail == thread.gave_up_at.get() || !thread.is_in_this_process() {
+            return None;
+        }
+        if self.next_chunk() {
+            if thread.ring.backlog_bytes() > WAKE_BACKLOG_BYTES {
+                thread.image.session.wake_collector();
+            }
+        } else if self.wait_for_room().is_none() {
+            thread.gave_up_at.set(tail);
+            thread.image.session.wake_collector();
+            return None;
+        }
+        thread.ring.reserve(words)
+    }
+
+    fn next_chunk(self) -> bool {
+        self.thread.ring.next_chunk(|count| self.thread.image.map_chunks(count))
+    }
+
+    fn wait_for_room(self) -> Option<()> {
+        let session = self.thread.image.session;
+        if session.settings.never_wait != 0 || kernel::thread_is_real_time() {
+            return None;
+        }
+        let (start, deadline) = (self.thread.now(), system_nanos() + LONGEST_WAIT.as_nanos() as u64);
+        let found = session.wait_on_collector(STALL, || {
+            kernel::sleep(WAIT_STEP);
+            // A signal handler may have forked while we slept.
+            if !self.thread.is_in_this_process() {
+                Some(false)
+            } else if self.next_chunk() {
+                Some(true)
+            } else {
+                (system_nanos() > deadline).then_some(false)
+            }
+        });
+        found.then_some(())?;
+        self.fields(Kind::RingWait, start, &[self.thread.now().wrapping_sub(start)])
+    }
+}

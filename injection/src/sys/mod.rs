@@ -1,0 +1,34 @@
+//! The kernel, the processor and the dynamic loader, reached without going through anything that we hook.
+//!
+//! Runs in any hook.
+
+pub mod environ;
+pub mod kernel;
+pub mod path;
+pub mod stderr;
+pub mod symbols;
+pub mod tls;
+
+/// The stack pointer. A hook that was left by `siglongjmp` is recognised by it.
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only reads a register.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+pub fn errno() -> i32 {
+    // SAFETY: libc gives each thread a valid errno.
+    unsafe { *libc::__errno_location() }
+}
+
+pub fn set_errno(value: i32) {
+    // SAFETY: libc gives each thread a valid errno.
+    unsafe { *libc::__errno_location() = value };
+}

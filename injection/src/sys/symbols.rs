@@ -1,0 +1,251 @@
+//! Finds the function that a hook stands in front of, by reading the loader's own tables.
+//!
+//! `dlsym(RTLD_NEXT)` will not do. It can allocate, which recurses when the hook was called by the
+//! allocator. It takes a lock, resets `dlerror`, and cannot see a library that was loaded locally. Before
+//! glibc 2.36 it also returns the obsolete `pthread_cond_wait`, which hangs.
+//!
+//! Runs in any hook, and before a sanitizer has started, so it calls none of libc's string functions.
+
+use core::ffi::{CStr, c_int};
+use core::ptr;
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use cutrace_ffi::{Ptr, Text};
+use libc::Elf64_Sym;
+
+/// The public part of the loader's `struct link_map`.
+#[repr(C)]
+pub struct Object {
+    base: usize,
+    path: Text,
+    dynamic: *const [usize; 2],
+    next: *const Object,
+}
+
+#[repr(C)]
+struct LoaderDebug {
+    version: c_int,
+    first: *const Object,
+}
+
+unsafe extern "C" {
+    static _r_debug: LoaderDebug;
+    static _DYNAMIC: [usize; 2];
+}
+
+const DT_HASH: usize = 4;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+const DT_GNU_HASH: usize = 0x6fff_fef5;
+const DT_VERSYM: usize = 0x6fff_fff0;
+const OLD_VERSION: u16 = 0x8000;
+const STT_FUNC: u8 = 2;
+const STT_GNU_IFUNC: u8 = 10;
+
+/// # Safety
+/// `text` is a C string that outlives the iterator.
+unsafe fn bytes_of(text: Text) -> impl Iterator<Item = u8> {
+    // SAFETY: iteration stops at the NUL. Volatile keeps the loop from becoming a call of strlen.
+    (0..).map(move |at| unsafe { text.cast::<u8>().add(at).read_volatile() }).take_while(|&byte| byte != 0)
+}
+
+/// `CStr::from_ptr` without strlen.
+///
+/// # Safety
+/// `text` is a C string that lives for `'a`.
+pub unsafe fn c_str<'a>(text: Text) -> &'a CStr {
+    // SAFETY: the caller's promise; the slice ends with the first NUL.
+    unsafe {
+        CStr::from_bytes_with_nul_unchecked(core::slice::from_raw_parts(
+            text.cast(),
+            bytes_of(text).count() + 1,
+        ))
+    }
+}
+
+pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
+    text.len() >= prefix.len() && text.iter().zip(prefix).all(|(a, b)| a == b)
+}
+
+impl Object {
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the loader keeps the name as long as the object.
+        if self.path.is_null() { c"" } else { unsafe { c_str(self.path) } }
+    }
+
+    pub fn is_named(&self, prefix: &str) -> bool {
+        starts_with(super::path::split(self.path().to_bytes()).1, prefix.as_bytes())
+    }
+
+    fn and_later(&'static self) -> impl Iterator<Item = &'static Object> {
+        // SAFETY: callers walk only objects that cannot be unloaded meanwhile.
+        core::iter::successors(Some(self), |object| unsafe { object.next.as_ref() })
+    }
+
+    fn table<T>(&self, tag: usize) -> Option<*const T> {
+        if self.dynamic.is_null() {
+            return None;
+        }
+        // SAFETY: the dynamic section ends with tag 0.
+        let mut entries = (0..).map(|at| unsafe { *self.dynamic.add(at) }).take_while(|entry| entry[0] != 0);
+        let address = entries.find(|entry| entry[0] == tag)?[1];
+        // The loader cannot relocate a read-only dynamic section, such as the vDSO's.
+        Some(if address < self.base { address + self.base } else { address } as *const T)
+    }
+
+    /// The rows of the symbol table among which `name` must be.
+    fn candidates(&self, name: &CStr) -> Option<core::ops::Range<usize>> {
+        // SAFETY: both hash tables are read as the ELF specification lays them out.
+        unsafe {
+            let Some(table) = self.table::<u32>(DT_GNU_HASH) else {
+                return Some(0..*self.table::<u32>(DT_HASH)?.add(1) as usize);
+            };
+            let hash = name
+                .to_bytes()
+                .iter()
+                .fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+            let [bucket_count, first_hashed, bloom_words] = *table.cast::<[u32; 3]>();
+            let buckets = table.add(4 + 2 * bloom_words as usize);
+            let first = *buckets.add(hash.checked_rem(bucket_count)? as usize) as usize;
+            let chain = buckets.add(bucket_count as usize + first.checked_sub(first_hashed as usize)?);
+            let len = (0..).take_while(|&at| *chain.add(at) & 1 == 0).count() + 1;
+            Some(first..first + len)
+        }
+    }
+
+    /// The object's function of this name, in its current version if it has one.
+    pub fn function(&self, name: &CStr) -> Option<Ptr> {
+        let (symbols, strings) =
+            (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<libc::c_char>(DT_STRTAB)?);
+        let versions = self.table::<u16>(DT_VERSYM);
+        // SAFETY: the rows come from the object's own hash table.
+        unsafe {
+            let row = self
+                .candidates(name)?
+                .filter(|&row| {
+                    let symbol = &*symbols.add(row);
+                    symbol.st_shndx != 0
+                        && matches!(symbol.st_info & 0xf, STT_FUNC | STT_GNU_IFUNC)
+                        && bytes_of(strings.add(symbol.st_name as usize)).eq(name.to_bytes().iter().copied())
+                })
+                .min_by_key(|&row| versions.is_some_and(|versions| *versions.add(row) & OLD_VERSION != 0))?;
+            let symbol = &*symbols.add(row);
+            let address = (self.base + symbol.st_value as usize) as Ptr;
+            if symbol.st_info & 0xf == STT_GNU_IFUNC {
+                let choose = core::mem::transmute::<Ptr, extern "C" fn(u64) -> Ptr>(address);
+                return Some(choose(libc::getauxval(libc::AT_HWCAP)));
+            }
+            Some(address)
+        }
+    }
+}
+
+/// In load order. Only those up to ourselves and libc may be walked without the loader's lock.
+fn objects() -> impl Iterator<Item = &'static Object> {
+    // SAFETY: the loader sets this before any of our code runs.
+    unsafe { _r_debug.first.as_ref() }.into_iter().flat_map(Object::and_later)
+}
+
+pub fn ourselves() -> Option<&'static Object> {
+    static FOUND: AtomicPtr<Object> = AtomicPtr::new(ptr::null_mut());
+    // SAFETY: our own entry lives as long as our code.
+    unsafe { FOUND.load(Relaxed).as_ref() }.or_else(|| {
+        let found = objects().find(|object| object.dynamic == &raw const _DYNAMIC)?;
+        FOUND.store(ptr::from_ref(found).cast_mut(), Relaxed);
+        Some(found)
+    })
+}
+
+/// Runs `search` over all objects but ours, while none can be unloaded.
+pub fn search_loaded<T>(
+    mut search: impl FnMut(&mut dyn Iterator<Item = &'static Object>) -> Option<T>,
+) -> Option<T> {
+    type Callback = unsafe extern "C" fn(Ptr, usize, Ptr) -> c_int;
+    unsafe extern "C" fn run_once(_: Ptr, _: usize, work: Ptr) -> c_int {
+        // SAFETY: this is the closure passed below.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        1
+    }
+    let iterate = objects().find(|object| object.is_named("libc.so"))?.function(c"dl_iterate_phdr")?;
+    let mut found = None;
+    let mut work: &mut dyn FnMut() =
+        &mut || found = search(&mut objects().filter(|object| object.dynamic != &raw const _DYNAMIC));
+    // SAFETY: that is its signature. It holds the lock on the list while it calls back.
+    unsafe {
+        core::mem::transmute::<Ptr, unsafe extern "C" fn(Callback, Ptr) -> c_int>(iterate)(
+            run_once,
+            (&raw mut work).cast(),
+        )
+    };
+    found
+}
+
+/// The definition that would have been used without us, and the object that holds it.
+pub fn find_next(name: &CStr) -> Option<(&'static Object, Ptr)> {
+    let define = |object: &'static Object| Some((object, object.function(name)?));
+    for object in ourselves()?.and_later().skip(1) {
+        if let Some(found) = define(object) {
+            return Some(found);
+        }
+        if object.is_named("libc.so") {
+            break;
+        }
+    }
+    // Libraries that were loaded locally may hold stubs with the driver's names, so the driver goes first.
+    search_loaded(|objects| {
+        objects.skip(1).filter_map(define).min_by_key(|found| !found.0.is_named("libcuda.so"))
+    })
+}
+
+/// A function that is looked up when it is first needed.
+pub struct Next(AtomicPtr<core::ffi::c_void>);
+
+impl Next {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    #[inline(always)]
+    pub fn get_or(&self, find: impl FnOnce() -> Option<Ptr>) -> Option<Ptr> {
+        let address = self.0.load(Relaxed);
+        if address.is_null() { self.fill(find) } else { Some(address) }
+    }
+
+    #[cold]
+    fn fill(&self, find: impl FnOnce() -> Option<Ptr>) -> Option<Ptr> {
+        find().inspect(|&address| self.0.store(address, Relaxed))
+    }
+}
+
+/// An identifier as a C string.
+macro_rules! c_name {
+    ($name:ident) => {
+        const {
+            match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => unreachable!(),
+            }
+        }
+    };
+}
+
+/// The function that `$find` locates, cached, as an `Option<$signature>`.
+macro_rules! cached {
+    ($signature:ty, $find:expr) => {{
+        static NEXT: $crate::sys::symbols::Next = $crate::sys::symbols::Next::new();
+        // SAFETY: the caller states the function's signature, and calling it is unsafe.
+        NEXT.get_or($find)
+            .map(|address| unsafe { core::mem::transmute::<cutrace_ffi::Ptr, $signature>(address) })
+    }};
+}
+
+/// The next definition of a function, as an `Option<$signature>`.
+macro_rules! next {
+    ($name:ident: $signature:ty) => {
+        $crate::sys::symbols::cached!($signature, || {
+            Some($crate::sys::symbols::find_next($crate::sys::symbols::c_name!($name))?.1)
+        })
+    };
+}
+
+pub(crate) use {c_name, cached, next};
