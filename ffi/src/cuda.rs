@@ -1,4 +1,4 @@
-//! The CUDA driver's types that cutrace looks inside. tests/cuda_headers.rs checks them against cuda.h.
+//! The CUDA driver's types that cutrace looks inside. tests/signatures.rs checks them against cuda.h.
 
 use crate::wire::record::Direction;
 use crate::{Ptr, Text};

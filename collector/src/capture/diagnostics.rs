@@ -179,8 +179,10 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
 pub fn untraced(pid: u32, program: Option<&str>) -> Finding {
     let who = program
         .map_or(format!("The program (process {pid})"), |program| format!("{program} (process {pid})"));
+    // Python runs the static ldconfig whenever it looks for a library, and nobody misses that.
+    let severity = if program.is_some_and(|program| program.ends_with("ldconfig")) { Info } else { Warning };
     finding!(
-        Warning,
+        severity,
         "untraced-process",
         "{who} was not traced: libtrace.so never started in it. That happens with a static, setuid or foreign program, \
          one run as another user or in a chroot, and one killed as it starts. Use a dynamically linked build, run as \

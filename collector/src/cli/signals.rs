@@ -94,8 +94,8 @@ impl Blocked {
             match unsafe { libc::sigwaitinfo(&self.set, info.as_mut_ptr()) } {
                 -1 => {}
                 libc::SIGCHLD => return Signal::ChildChanged,
-                // SAFETY: see above.
                 libc::SIGINT | libc::SIGQUIT
+                    // SAFETY: see above.
                     if unsafe { info.assume_init_ref() }.si_code == libc::SI_KERNEL =>
                 {
                     return Signal::Typed;

@@ -65,8 +65,8 @@ impl NameCache {
     }
 
     fn holds(&self, place: u16, text: &[u8]) -> bool {
-        // SAFETY: an entry is followed by `len` bytes.
         self.entry(place).is_some_and(|entry| {
+            // SAFETY: an entry is followed by `len` bytes.
             text == unsafe { core::slice::from_raw_parts(self.text_at(place), entry.len.into()) }
         })
     }

@@ -125,7 +125,9 @@ pub fn say_goodbye() {
         return;
     }
     // The end of PID 1 kills the collector too.
-    if session.say_goodbye(if pid == 1 { RequestKind::Finish } else { RequestKind::Goodbye }).is_err() {
+    let request = if pid == 1 { RequestKind::Finish } else { RequestKind::Goodbye };
+    // Closing the socket goes through libc, and so through our own hook.
+    if current::hidden(|| session.say_goodbye(request)).is_err() {
         stderr::write(&[
             b"cutrace: the collector does not answer; `cutrace info` shows what reached the trace\n",
         ]);

@@ -233,9 +233,10 @@ macro_rules! c_name {
 macro_rules! cached {
     ($signature:ty, $find:expr) => {{
         static NEXT: $crate::sys::symbols::Next = $crate::sys::symbols::Next::new();
-        // SAFETY: the caller states the function's signature, and calling it is unsafe.
-        NEXT.get_or($find)
-            .map(|address| unsafe { core::mem::transmute::<cutrace_ffi::Ptr, $signature>(address) })
+        NEXT.get_or($find).map(|address| {
+            // SAFETY: the caller states the function's signature, and calling it is unsafe.
+            unsafe { core::mem::transmute::<cutrace_ffi::Ptr, $signature>(address) }
+        })
     }};
 }
 

@@ -56,10 +56,10 @@ impl Described for Wide {
 
 impl PlainText for Wide {
     unsafe fn to_utf8(self) -> Vec<u8> {
-        // SAFETY: the caller's promise.
         if self.is_null() {
             Vec::new()
         } else {
+            // SAFETY: the caller's promise.
             unsafe { wide_characters(self) }.collect::<String>().into_bytes()
         }
     }
