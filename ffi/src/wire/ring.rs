@@ -244,3 +244,6 @@ impl RingReader {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,66 @@
+# NVIDIA's headers and libraries come from its wheels. Only examples and tests need them, never cutrace itself.
+DEPS := target/deps
+CUTRACE := target/release/cutrace
+PIP := $(DEPS)/python/bin/pip install --quiet --disable-pip-version-check
+NVTX := $(DEPS)/nvtx/nvidia/cu13/include
+
+WHEELS_nvtx := nvidia-nvtx==13.0.85
+WHEELS_cuda-13.0 := nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85 nvidia-cuda-crt==13.0.88
+WHEELS_cuda-12.9 := nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86
+WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86
+TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
+PYTHON_SOURCES := examples tests
+C_SOURCES := $(shell find benches examples tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
+
+.PHONY: build demo test test-gpu bench lint format
+
+build:
+	cargo build --release --locked
+
+demo: build target/examples/pipeline
+	$(CUTRACE) profile -o target/demo -f true --stats=true target/examples/pipeline
+	$(CUTRACE) info target/demo.cutrace
+
+test: $(TEST_DEPS)
+	cargo test --locked
+	python3 tests/gpu/run.py --cutrace target/debug/cutrace
+
+test-gpu: build
+	python3 tests/gpu/run.py --cutrace $(CUTRACE)
+
+bench: $(DEPS)/nvtx/fetched
+	cargo bench --locked --bench overhead
+
+lint: $(DEPS)/python/linters
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(DEPS)/python/bin/clang-format --dry-run --Werror $(C_SOURCES)
+	$(DEPS)/python/bin/ruff check $(PYTHON_SOURCES)
+	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)
+	$(DEPS)/python/bin/mypy examples
+	$(DEPS)/python/bin/shellcheck .ci/run
+
+format: $(DEPS)/python/linters
+	cargo fmt --all
+	$(DEPS)/python/bin/clang-format -i $(C_SOURCES)
+	$(DEPS)/python/bin/ruff format $(PYTHON_SOURCES)
+
+target/examples/%: examples/%.c $(DEPS)/nvtx/fetched
+	mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -isystem $(NVTX) -o $@ $< -pthread -ldl
+
+$(DEPS)/python/bin/pip:
+	python3 -m venv $(DEPS)/python
+
+$(DEPS)/%/fetched: Makefile | $(DEPS)/python/bin/pip
+	rm -rf $(@D)
+	$(PIP) --no-deps --target $(@D) $(WHEELS_$*)
+	touch $@
+
+$(DEPS)/python/clients: tests/requirements.txt | $(DEPS)/python/bin/pip
+	$(PIP) --requirement $<
+	touch $@
+
+$(DEPS)/python/linters: .ci/requirements.txt | $(DEPS)/python/bin/pip
+	$(PIP) --requirement $<
+	touch $@

@@ -1,0 +1,70 @@
+//! The cost of an NVTX push/pop pair beside the floor, measured in turns within one traced process.
+
+use std::path::Path;
+use std::process::Command;
+
+use cutrace_collector::model::{Detail, Trace};
+
+const BATCHES: u64 = 400;
+const PAIRS: u64 = 50_000;
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().expect("the command should start");
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn main() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let scratch = tempfile::tempdir().expect("a temporary directory");
+    let [floor, pairs, trace] =
+        ["libfloor.so", "pairs", "pairs.cutrace"].map(|name| scratch.path().join(name));
+    let compile = |source: &str, output: &Path| {
+        let mut compiler = Command::new("cc");
+        compiler
+            .args(["-O2", "-Wall", "-Wextra", "-Werror", "-o"])
+            .arg(output)
+            .arg(root.join("benches").join(source));
+        compiler
+    };
+    run(compile("floor.c", &floor).args(["-shared", "-fPIC"]));
+    run(compile("pairs.c", &pairs)
+        .arg(&floor)
+        .arg("-ldl")
+        .arg("-isystem")
+        .arg(root.join("target/deps/nvtx/nvidia/cu13/include")));
+
+    let mut profile = Command::new(env!("CARGO_BIN_EXE_cutrace"));
+    profile.args(["profile", "-o"]).args([&trace, &pairs]).args([BATCHES.to_string(), PAIRS.to_string()]);
+    let output = run(profile.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")));
+    let numbers: Vec<f64> = output
+        .split_whitespace()
+        .map(|nanos| nanos.parse::<f64>().expect("a number") / PAIRS as f64)
+        .collect();
+    let [floor, ours] = [0, 1].map(|column| {
+        let mut batches: Vec<f64> = numbers.iter().copied().skip(column).step_by(2).collect();
+        batches.sort_by(f64::total_cmp);
+        [batches[0], batches[batches.len() / 2], batches.iter().sum::<f64>() / batches.len() as f64]
+    });
+
+    let trace = Trace::open(&trace).expect("the trace should open");
+    let mut ranges = 0;
+    trace.for_each_event(|event| {
+        ranges += u64::from(matches!(event.detail, Detail::Range(..)) && event.end.is_some())
+    });
+    assert_eq!(
+        (ranges, trace.caveats()),
+        (BATCHES * PAIRS, vec![]),
+        "the figures count only if nothing was dropped"
+    );
+
+    println!("An NVTX push/pop pair, in {BATCHES} batches of {PAIRS}, with the collector running\n");
+    println!("{:<14}{:>10}{:>13}{:>8}", "", "floor (ns)", "cutrace (ns)", "ratio");
+    for (index, title) in ["best batch", "median batch", "whole run"].into_iter().enumerate() {
+        println!("{title:<14}{:>10.1}{:>13.1}{:>8.2}", floor[index], ours[index], ours[index] / floor[index]);
+    }
+    println!(
+        "\nAll {ranges} ranges are in the trace, at {:.2} bytes each. None was dropped.",
+        trace.file_bytes() as f64 / ranges as f64
+    );
+}

@@ -1,0 +1,113 @@
+use proptest::prelude::*;
+
+use super::*;
+
+#[derive(Clone)]
+#[repr(align(4096))]
+struct Chunk {
+    _bytes: [u8; CHUNK_BYTES],
+}
+
+/// A writer and a reader over ordinary memory. Every word written is the next number.
+struct Pair {
+    arena: Arena,
+    writer: RingWriter,
+    reader: RingReader,
+    written: u64,
+    read: u64,
+}
+
+struct Arena {
+    start: *mut u8,
+    used: u32,
+    _memory: Vec<Chunk>,
+}
+
+impl Arena {
+    fn take(&mut self, count: usize) -> Extent {
+        let first_chunk = self.used;
+        self.used += count as u32;
+        Extent { first_chunk, address: self.chunk(first_chunk).unwrap() }
+    }
+}
+
+impl ArenaChunks for Arena {
+    fn chunk(&mut self, index: u32) -> Option<*mut u8> {
+        (index < self.used).then(|| self.start.wrapping_add(index as usize * CHUNK_BYTES))
+    }
+}
+
+impl Pair {
+    fn new() -> Self {
+        let mut memory = vec![Chunk { _bytes: [0; CHUNK_BYTES] }; RING_CHUNKS];
+        let mut arena = Arena { start: memory.as_mut_ptr().cast(), used: 0, _memory: memory };
+        // SAFETY: the arena lives as long as the writer.
+        let writer = unsafe { RingWriter::new(arena.take(FIRST_EXTENT_CHUNKS)) };
+        Self { arena, writer, reader: RingReader::new(0), written: 0, read: 0 }
+    }
+
+    fn write(&mut self, words: usize) -> bool {
+        if self.writer.reserve(words).is_none()
+            && !self.writer.next_chunk(|count| Some(self.arena.take(count)))
+        {
+            return false;
+        }
+        let room = self.writer.reserve(words).unwrap();
+        // SAFETY: the words were reserved.
+        (0..words).for_each(|at| unsafe { room.add(at).write(self.written + at as u64) });
+        self.writer.commit(words);
+        self.written += words as u64;
+        true
+    }
+
+    fn read(&mut self) -> Result<bool, Corrupt> {
+        let mut words = Vec::new();
+        let has_more = self.reader.read(&mut self.arena, &mut words)?;
+        assert!(words.iter().copied().eq(self.read..self.read + words.len() as u64));
+        self.read += words.len() as u64;
+        Ok(has_more)
+    }
+}
+
+#[test]
+fn a_ring_that_is_kept_drained_stays_in_its_first_chunks() {
+    let mut pair = Pair::new();
+    for _ in 0..5000 {
+        assert!(pair.write(1000));
+        while pair.read().unwrap() {}
+    }
+    assert_eq!(pair.arena.used as usize, FIRST_EXTENT_CHUNKS);
+}
+
+#[test]
+fn a_full_ring_refuses_until_a_chunk_is_drained() {
+    let mut pair = Pair::new();
+    while pair.write(2) {}
+    assert!(pair.written * 8 > 8_000_000 && !pair.write(2));
+    pair.read().unwrap();
+    assert!(pair.write(2));
+}
+
+#[test]
+fn a_head_that_was_scribbled_on_is_refused() {
+    for head in [0, 3, FIRST_RECORD as u64 + 3, LAP - 1, LAP + 600, u64::MAX] {
+        let mut pair = Pair::new();
+        pair.writer.header().head.store(head, Relaxed);
+        assert_eq!(pair.read(), Err(Corrupt), "{head}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn words_arrive_once_and_in_order(steps in prop::collection::vec((2..2000usize, 0..600usize, 0..40usize), 1..30)) {
+        let mut pair = Pair::new();
+        for (words, writes, reads) in steps {
+            (0..writes).for_each(|_| _ = pair.write(words));
+            (0..reads).for_each(|_| _ = pair.read().unwrap());
+        }
+        while pair.read().unwrap() {}
+        prop_assert_eq!(pair.read, pair.written);
+    }
+}

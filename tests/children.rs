@@ -1,0 +1,108 @@
+//! The whole process tree goes into one file.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::support::*;
+
+const WAYS_TO_START: &str = "parent fork execve execvpe fexecve execle execv execvp execlp execl vfork posix_spawn posix_spawnp system popen";
+
+fn assert_every_child_is_traced(run: &Recorded) {
+    let names: Vec<String> = WAYS_TO_START.split(' ').map(|name| format!(":{name}")).collect();
+    run.assert_counts("nvtx_sum", &names.iter().map(|name| (name.as_str(), 1)).collect::<Vec<_>>());
+    assert_eq!(run.query("SELECT count(DISTINCT globalTid >> 24) FROM NVTX_EVENTS"), ["15"]);
+    assert_eq!(run.info("Processes"), "15");
+    assert_eq!(
+        run.query("SELECT 1 FROM StringIds WHERE value = 'usleep'"),
+        [""; 0],
+        "the vfork child's call is not its parent's"
+    );
+    assert_eq!(run.warnings(), [""; 0]);
+}
+
+#[test]
+fn every_way_to_start_a_child_is_followed() {
+    for way in BOTH_WAYS {
+        assert_every_child_is_traced(&Sandbox::new().record(
+            way,
+            "-t nvtx,osrt",
+            &[guest("every_child.c"), guest("ranges.c")],
+        ));
+    }
+}
+
+#[test]
+fn children_are_followed_without_the_system_calls_of_new_kernels() {
+    let (old_kernel, every_child, ranges) =
+        (guest("old_kernel.c"), guest("every_child.c"), guest("ranges.c"));
+    let sandbox = Sandbox::new();
+    let ran =
+        run(sandbox.command(&[&old_kernel, CUTRACE, "profile", "-t", "nvtx,osrt", &every_child, &ranges]));
+    assert_every_child_is_traced(&Recorded::new(sandbox, ran.succeeded()));
+}
+
+#[test]
+fn a_raw_clone_gets_rings_of_its_own() {
+    let run = Sandbox::new().record(Way::Profile, "", &[guest("raw_fork.c")]);
+    run.assert_counts("nvtx_sum", &[(":before", 1), (":parent", 100_000), (":child", 100_000)]);
+    assert_eq!(run.info("Processes"), "2");
+}
+
+#[test]
+fn a_child_that_outlives_its_parent_is_never_missed() {
+    for (how, way) in
+        ["spawn", "popen", "daemon", "fork"].into_iter().flat_map(|how| BOTH_WAYS.map(|way| (how, way)))
+    {
+        for _ in 0..10 {
+            let run = Sandbox::new().record(way, "", &[&guest("orphan.c"), how, &guest("ranges.c")]);
+            wait_until("the trace is finished", || run.trace().flaws().is_empty());
+            assert_eq!(run.counts("nvtx_sum").get(":orphan"), Some(&3), "{how} {way:?}");
+        }
+    }
+}
+
+#[test]
+fn a_childs_own_preload_is_kept() {
+    let theirs = Guest::new("early_constructor.c").library("libearly.so").build();
+    let program = ["env", "-i", &format!("LD_PRELOAD={theirs}"), &guest("ranges.c"), "main", "1"];
+    Sandbox::new()
+        .record(Way::Profile, "", &program)
+        .assert_counts("nvtx_sum", &[(":early", 1), (":main", 1)]);
+}
+
+#[test]
+fn a_relative_preload_survives_a_change_of_directory() {
+    let sandbox = Sandbox::new().with("CUTRACE_COLLECTOR", CUTRACE).with("LD_PRELOAD", "./libtrace.so");
+    std::fs::copy(&*LIBRARY, sandbox.path("libtrace.so")).unwrap();
+    let ran = run(sandbox.command(&["bash", "-c", "cd / && $0 moved 2; true", &guest("ranges.c")]));
+    Recorded::new(sandbox, ran.succeeded()).assert_counts("nvtx_sum", &[(":moved", 2)]);
+}
+
+#[test]
+fn a_program_that_cannot_be_traced_runs_and_is_named() {
+    let linked_statically = Guest::new("static.c").flags(&["-static"]).build();
+    let child =
+        Sandbox::new().record_unchanged(Way::Profile, "", &["sh", "-c", "$0; true", &linked_statically]);
+    assert_contains(&child.diagnostic("untraced-process"), &format!("{linked_statically} (process "));
+
+    let program = Sandbox::new().record_unchanged(Way::Profile, "", &[&linked_statically]);
+    assert_contains(&program.ran.stderr, "was not traced: libtrace.so never started in it");
+    assert_contains(&program.read("stats").stdout, "no process loaded libtrace.so");
+}
+
+#[test]
+fn profile_names_the_descendants_that_it_waits_for_and_stops_when_interrupted() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.traced(Way::Profile, "", &["sh", "-c", "exec 3<&0; cat <&3 & exit 5"]);
+    let mut profile = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _keeps_cat_running = profile.stdin.take();
+    let mut messages = BufReader::new(profile.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert_contains(&messages.next().unwrap(), "waiting for cat (");
+    send_signal(&profile, libc::SIGINT);
+    let ran =
+        Ran { status: profile.wait().unwrap(), stdout: String::new(), stderr: messages.next().unwrap() };
+    assert_eq!(ran.status.code(), Some(5));
+    let run = Recorded::new(sandbox, ran);
+    assert_contains(&run.diagnostic("ended-early"), "cat (");
+    run.assert_whole();
+}

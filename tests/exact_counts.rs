@@ -1,0 +1,84 @@
+//! Every event that a guest issues comes back, or is counted as lost.
+
+use std::os::unix::process::ExitStatusExt;
+
+use crate::support::*;
+
+#[test]
+fn half_a_million_ranges_and_over_a_million_os_calls_come_back_exactly() {
+    for way in BOTH_WAYS {
+        let run = Sandbox::new().record(way, "--osrt-threshold=0", &[guest("many_events.c")]);
+        run.assert_counts("nvtx_sum", &[(":outer", 100_000), (":inner", 400_000)]);
+        let threads = [("pthread_create", 8), ("pthread_join", 8), ("fork", 1), ("waitpid", 1)];
+        run.assert_counts("osrt_sum", &[&[("poll", 800_000), ("fsync", 800_000)], &threads[..]].concat());
+        assert_eq!(
+            [run.info("Processes"), run.info("Threads"), run.info("NVTX")],
+            ["2", "10", "500,000 events"]
+        );
+        run.assert_whole();
+    }
+}
+
+#[test]
+fn a_thread_that_writes_many_times_its_ring_loses_nothing() {
+    let run = Sandbox::new().record(Way::Profile, "", &[&guest("ranges.c"), "fast", "3000000"]);
+    run.assert_counts("nvtx_sum", &[(":fast", 3_000_000)]);
+    run.assert_whole();
+}
+
+#[test]
+fn every_ending_keeps_the_events_and_the_status() {
+    for way in BOTH_WAYS {
+        for (ending, status) in
+            [("exit", 7), ("_exit", 7), ("abort", 128 + libc::SIGABRT), ("kill", 128 + libc::SIGKILL)]
+        {
+            let run = Sandbox::new().try_record(way, "", &[&guest("ranges.c"), "done", "1000", ending]);
+            let signal = run.ran.status.signal().filter(|_| way == Way::Preload);
+            assert_eq!(
+                run.ran.status.code().or(signal.map(|signal| 128 + signal)),
+                Some(status),
+                "{way:?} {ending}"
+            );
+            run.assert_counts("nvtx_sum", &[(":done", 1000)]);
+            assert_eq!(run.query("SELECT text FROM NVTX_EVENTS WHERE end IS NULL"), ["left open"]);
+            run.assert_whole();
+        }
+    }
+}
+
+#[test]
+fn rings_of_ended_threads_are_reused() {
+    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &[guest("short_threads.c")]);
+    run.assert_counts("nvtx_sum", &[(":body", 5000), (":destructor", 5000)]);
+    assert_eq!(run.trace().threads.len(), 5001);
+    let mappings: u32 = run.ran.stdout.parse().unwrap();
+    assert!((1..200).contains(&mappings), "{mappings} mappings for 5,000 threads");
+}
+
+#[test]
+fn recorded_plus_dropped_equals_issued_when_the_collector_stalls() {
+    for options in ["-t nvtx", "-t nvtx --overflow=drop"] {
+        let run = Sandbox::new().record(Way::Profile, options, &[guest("stalled_collector.c")]);
+        let recorded: u64 = run.query("SELECT count(*) FROM NVTX_EVENTS")[0].parse().unwrap();
+        assert_eq!(recorded + run.trace().lost["nvtx"], 1_000_012);
+        assert_eq!(run.counts("nvtx_sum")[":after"], 10);
+        assert_eq!(run.query("SELECT text, end FROM NVTX_EVENTS WHERE text LIKE '% lost'"), ["pop is lost|"]);
+        assert_eq!(run.warnings(), ["events-lost"]);
+        for said in [
+            run.ran.stderr.clone(),
+            run.read("stats -q -f csv").stderr,
+            run.query("SELECT text FROM DIAGNOSTIC_EVENT").concat(),
+        ] {
+            assert_contains(&said, "Lost while recording");
+        }
+    }
+}
+
+#[test]
+fn a_range_lasts_as_long_as_the_program_measured() {
+    let run = Sandbox::new().record(Way::Profile, "", &[guest("timed_sleep.c")]);
+    let bounds: Vec<i64> = run.ran.stdout.split(' ').map(|number| number.parse().unwrap()).collect();
+    let traced: i64 =
+        run.query("SELECT end - start FROM NVTX_EVENTS WHERE text = 'sleep'")[0].parse().unwrap();
+    assert!((bounds[0] - 2000..bounds[1] + 2000).contains(&traced), "{traced} is outside {bounds:?}");
+}

@@ -1,0 +1,113 @@
+"""Runs programs under cutrace on a real GPU, and reads their traces through the SQLite export."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS = Path(__file__).parent / "programs"
+TIME_LIMIT_SECONDS = 200
+
+
+class Failed(Exception):
+    pass
+
+
+class Skipped(Exception):
+    pass
+
+
+def expect(condition, message):
+    if not condition:
+        raise Failed(message)
+
+
+def expect_equal(found, wanted, what):
+    expect(found == wanted, f"{what}: found {found!r}, wanted {wanted!r}")
+
+
+@dataclass
+class Traced:
+    process: subprocess.CompletedProcess
+    path: Path
+    database: sqlite3.Connection
+
+    def rows(self, query, *parameters):
+        return self.database.execute(query, parameters).fetchall()
+
+    def value(self, query, *parameters):
+        return self.rows(query, *parameters)[0][0]
+
+    def driver_calls(self):
+        query = "SELECT value FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId WHERE eventClass = 1"
+        return Counter(name for (name,) in self.rows(query))
+
+    def launches(self):
+        """The demangled kernel of each launch call."""
+        query = "SELECT value FROM CUTRACE_CUDA_ARGUMENTS JOIN StringIds ON id = demangledName"
+        return Counter(name for (name,) in self.rows(query))
+
+    def log(self, least_severity=1):
+        return [text for (text,) in self.rows("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity >= ?", least_severity)]
+
+    def expect_no_warnings(self):
+        expect_equal(self.log(least_severity=2), [], "warnings in the trace")
+
+
+@dataclass
+class Bench:
+    """What one case works with. `directory` is its own."""
+
+    cutrace: Path
+    directory: Path
+    count: int = 0
+
+    def run(self, command, environment=None, status=0):
+        process = subprocess.run(
+            [str(word) for word in command],
+            cwd=self.directory,
+            env={**os.environ, **(environment or {})},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIME_LIMIT_SECONDS,
+            check=False,
+        )
+        expect(process.returncode == status, f"{command} ended with {process.returncode}: {process.stderr[-1500:]}")
+        return process
+
+    def compile(self, source, *flags):
+        self.count += 1
+        program = self.directory / f"{Path(source).stem}{self.count}"
+        try:
+            self.run(["nvcc", "-arch=native", "-o", program, PROGRAMS / source, *flags])
+        except FileNotFoundError:
+            raise Skipped("nvcc is not on PATH") from None
+        return [program]
+
+    def python(self, script, needs):
+        probe = f"import importlib.util as u; print(u.find_spec({needs!r}) is not None)"
+        if self.run([sys.executable, "-c", probe]).stdout.strip() != "True":
+            raise Skipped(f"{needs} is not installed")
+        return [sys.executable, PROGRAMS / script]
+
+    def library(self):
+        return self.run([self.cutrace, "lib-path"]).stdout.strip()
+
+    def trace(self, command, options=(), environment=None, status=0, bare=False):
+        self.count += 1
+        path = self.directory / f"trace{self.count}.cutrace"
+        options = ["-o", path.name, *options]
+        if bare:
+            preload = {"LD_PRELOAD": self.library(), "CUTRACE_OPTIONS": " ".join(options)}
+            process = self.run(command, {**preload, **(environment or {})}, status)
+        else:
+            process = self.run([self.cutrace, "profile", *options, *command], environment, status)
+        return self.read(path, process)
+
+    def read(self, path, process):
+        self.run([self.cutrace, "export", "-t", "sqlite", path])
+        return Traced(process, path, sqlite3.connect(path.with_suffix(".sqlite")))

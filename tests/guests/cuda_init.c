@@ -1,0 +1,3 @@
+#include "cuda_guest.h"
+
+int main(void) { printf("%d", cuInit(0)); }

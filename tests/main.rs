@@ -1,0 +1,16 @@
+//! Tests of the library and the command as they are shipped. `make test` fetches what they need.
+
+mod support;
+
+mod bad_input;
+mod children;
+mod command_line;
+mod cuda_calls;
+mod damaged_files;
+mod exact_counts;
+mod nvtx;
+mod os_calls;
+mod real_programs;
+mod reports;
+mod signatures;
+mod stored_traces;

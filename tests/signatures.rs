@@ -1,0 +1,185 @@
+//! Our tables and structs agree with NVIDIA's headers and with glibc's, as the C++ compiler reads them.
+
+use std::collections::BTreeSet;
+use std::mem::offset_of;
+
+use cutrace_ffi::{Ptr, Text, cuda, nvtx};
+
+use crate::support::build::{CUDA_13_HEADERS, dependency};
+use crate::support::*;
+
+pub struct Type {
+    pub size: usize,
+    is_pointer: bool,
+}
+
+macro_rules! type_of {
+    ($type:ty) => {
+        Type {
+            size: size_of::<$type>(),
+            is_pointer: matches!(stringify!($type).as_bytes(), b"Ptr" | b"Text"),
+        }
+    };
+}
+
+macro_rules! cuda_rows {
+    ($($($name:ident)|+ ($($argument:ident: $type:ty),*) $(=> $action:expr)?;)*) => {
+        const CUDA_GROUPS: &[(&[&str], &[Type])] = &[$((&[$(stringify!($name)),+], &[$(type_of!($type)),*])),*];
+    };
+}
+cutrace_ffi::cuda_calls!(cuda_rows);
+
+/// Each symbol, with the types of its parameters.
+pub static CUDA_ROWS: std::sync::LazyLock<Vec<(&str, &[Type])>> = std::sync::LazyLock::new(|| {
+    CUDA_GROUPS.iter().flat_map(|&(names, types)| names.iter().map(move |&name| (name, types))).collect()
+});
+
+macro_rules! os_rows {
+    ($($shape:ident $([$helper:ident])? $name:ident $arguments:tt -> $result:ident $(as $shown:ident)?;)*) => {
+        const OS_ROWS: &[(&str, &[Type])] = &[$((stringify!($name), os_types!($result $arguments))),*];
+    };
+}
+macro_rules! os_types {
+    ($result:ident (..)) => { &[] };
+    ($result:ident ($($argument:ident: $type:ty),*)) => { &[type_of!($result), $(type_of!($type)),*] };
+}
+cutrace_ffi::os_calls!(os_rows);
+
+fn signature_check(function: &str, result: &str, types: &[Type]) -> String {
+    let letters: String =
+        types.iter().map(|kind| if kind.is_pointer { "p".into() } else { kind.size.to_string() }).collect();
+    format!("static_assert(has_signature({function}, \"{result}{letters}\"));\n")
+}
+
+struct Headers {
+    prelude: String,
+    includes: Vec<String>,
+}
+
+impl Headers {
+    fn new(headers: &str, includes: &[&str]) -> Self {
+        let prelude = headers.split_whitespace().map(|header| format!("#include <{header}>\n")).collect();
+        Self {
+            prelude,
+            includes: includes.iter().map(|path| format!("-isystem{}", dependency(path))).collect(),
+        }
+    }
+
+    fn compile(&self, stage: &str, code: &str) -> Ran {
+        let mut compiler = std::process::Command::new("c++");
+        compiler.args([
+            "-std=c++17",
+            "-w",
+            "-O1",
+            "-D_FORTIFY_SOURCE=2",
+            "-D__CUDA_API_VERSION_INTERNAL",
+            "-xc++",
+            stage,
+            "-",
+        ]);
+        compiler.args(&self.includes).arg("-include").arg(repository("tests/guests/signature.h"));
+        run_with_input(compiler, &format!("{}{code}", self.prelude))
+    }
+
+    #[track_caller]
+    fn check(&self, code: &str) {
+        let compiled = self.compile("-fsyntax-only", code);
+        assert!(compiled.status.success(), "{}", compiled.stderr);
+    }
+
+    fn identifiers(&self) -> BTreeSet<String> {
+        self.compile("-E", "")
+            .succeeded()
+            .stdout
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .map(String::from)
+            .collect()
+    }
+}
+
+#[test]
+fn every_cuda_row_has_the_signature_of_nvidias_headers() {
+    let mut unchecked: BTreeSet<&str> = CUDA_ROWS.iter().map(|row| row.0).collect();
+    for include in
+        ["cuda-11.8/nvidia/cuda_runtime/include", "cuda-12.9/nvidia/cuda_runtime/include", CUDA_13_HEADERS]
+    {
+        let headers = Headers::new("cuda.h", &[include]);
+        let declared = headers.identifiers();
+        let rows = CUDA_ROWS
+            .iter()
+            .filter(|row| declared.contains(row.0))
+            .inspect(|row| _ = unchecked.remove(row.0));
+        headers.check(
+            &rows
+                .map(|(name, types)| format!("#undef {name}\n{}", signature_check(name, "4", types)))
+                .collect::<String>(),
+        );
+    }
+    // The wheels lack cudaProfiler.h, and have only the types of its functions.
+    let typedefs =
+        std::fs::read_to_string(dependency(&format!("{CUDA_13_HEADERS}/cudaProfilerTypedefs.h"))).unwrap();
+    for (name, types) in CUDA_ROWS.iter().filter(|row| unchecked.contains(row.0)) {
+        assert_contains(&typedefs, &format!("typedef CUresult (CUDAAPI *PFN_{name}_v4000)(void);"));
+        assert!(types.is_empty());
+    }
+}
+
+#[test]
+fn a_wrong_signature_does_not_pass_the_check() {
+    let headers = Headers::new("cuda.h", &[CUDA_13_HEADERS]);
+    headers.check(&signature_check("cuMemAlloc_v2", "4", &[type_of!(Ptr), type_of!(usize)]));
+    for wrong in [&[type_of!(Ptr), type_of!(u32)][..], &[type_of!(u64), type_of!(usize)], &[type_of!(Ptr)]] {
+        assert_contains(
+            &headers.compile("-fsyntax-only", &signature_check("cuMemAlloc_v2", "4", wrong)).stderr,
+            "static assertion failed",
+        );
+    }
+}
+
+#[test]
+fn every_os_row_has_the_signature_of_glibcs_headers() {
+    let headers = Headers::new(
+        "dirent.h fcntl.h netdb.h poll.h pthread.h semaphore.h signal.h stdio.h sys/epoll.h sys/file.h sys/ioctl.h \
+         sys/mman.h sys/sem.h sys/sendfile.h sys/socket.h sys/stat.h sys/uio.h sys/wait.h unistd.h",
+        &[],
+    );
+    let declared = headers.identifiers();
+    let (checked, undeclared): (Vec<_>, Vec<_>) =
+        OS_ROWS.iter().filter(|row| !row.1.is_empty()).partition(|row| declared.contains(row.0));
+    headers.check(&checked.iter().map(|(name, types)| signature_check(name, "", types)).collect::<String>());
+    // glibc 2.33 dropped the versioned stat functions from its headers, and epoll_pwait2 came in 2.35.
+    assert!(
+        undeclared.iter().all(|row| row.0.contains("xstat") || row.0 == "epoll_pwait2"),
+        "{:?}",
+        undeclared.iter().map(|row| row.0).collect::<Vec<_>>()
+    );
+}
+
+macro_rules! layouts {
+    ($($ours:ty = $theirs:ident { $($($field:ident).+ = $member:literal),* })*) => {
+        [$($(format!("static_assert(offsetof({}, {}) == {});\n", stringify!($theirs), $member, offset_of!($ours, $($field).+)),)*)*].concat()
+    };
+}
+
+#[test]
+fn the_structs_that_hooks_read_have_nvidias_layout() {
+    let offsets = layouts! {
+        cuda::LaunchConfig = CUlaunchConfig { grid = "gridDimX", block = "blockDimX", shared_bytes = "sharedMemBytes", stream = "hStream" }
+        cuda::LaunchParams = CUDA_LAUNCH_PARAMS { function = "function", config.grid = "gridDimX", config.stream = "hStream" }
+        cuda::Copy2D = CUDA_MEMCPY2D {
+            source.memory_type = "srcMemoryType", source.device = "srcDevice", destination.memory_type = "dstMemoryType",
+            destination.device = "dstDevice", width_bytes = "WidthInBytes", height = "Height"
+        }
+        cuda::Copy3D = CUDA_MEMCPY3D { source.device = "srcDevice", destination.device = "dstDevice", width_bytes = "WidthInBytes", depth = "Depth" }
+        cuda::Copy3D = CUDA_MEMCPY3D_PEER { source.device = "srcDevice", destination.device = "dstDevice", width_bytes = "WidthInBytes", depth = "Depth" }
+        cuda::BatchCopy3D = CUDA_MEMCPY3D_BATCH_OP { source.address = "src.op.ptr.ptr", destination.operand_type = "dst.type", extent = "extent", flags = "flags" }
+        cuda::ArrayDescriptor = CUDA_ARRAY3D_DESCRIPTOR { format = "Format", channels = "NumChannels", flags = "Flags" }
+        nvtx::EventAttributes = nvtxEventAttributes_t { category = "category", color = "color", payload = "payload", message = "message" }
+        nvtx::ResourceAttributes = nvtxResourceAttributes_t { identifier_type = "identifierType", identifier = "identifier", message = "message" }
+        nvtx::SchemaAttributes = nvtxPayloadSchemaAttr_t { entries = "entries", pack_align = "packAlign", id = "schemaId" }
+        nvtx::SchemaEntry = nvtxPayloadSchemaEntry_t { array_length = "arrayOrUnionDetail", offset = "offset", reserved = "reserved" }
+        nvtx::ExtensionInfo = nvtxExtModuleInfo_t { module = "moduleId", segments = "segments", types = "extInfo" }
+    };
+    Headers::new("cuda.h nvtx3/nvToolsExtPayload.h", &[CUDA_13_HEADERS, "nvtx/nvidia/cu13/include"])
+        .check(&offsets);
+}

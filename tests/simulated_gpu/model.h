@@ -1,0 +1,150 @@
+// A model of CUDA devices, behind a stand-in for libcuda.so.1. It is for tests only, and runs no kernel.
+//
+// Work is scheduled when it is submitted, on the real clock: it starts once its stream is free, and a kernel
+// lasts one microsecond for each block along x. What truly happened goes to the file that SIM_LOG names.
+//
+//   SIM_DEVICES          how many there are (1); CUDA_VISIBLE_DEVICES selects among them
+//   SIM_INIT_ERROR       what cuInit returns (0)
+//   SIM_DRIVER_VERSION   such as 11080 (13000); newer entry points are not found
+//   SIM_SEED             for the jitter in launch latency (1)
+#pragma once
+
+// This makes cuda.h declare every version and flavour of each function, so that ours are checked against it.
+#define __CUDA_API_VERSION_INTERNAL
+#include <cuda.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sim {
+
+enum class Kind { Kernel, Copy, Memset };
+
+struct Work {
+    Kind kind = Kind::Kernel;
+    std::string name;
+    uint64_t nanos = 0;
+    unsigned grid[3] = {}, block[3] = {}, shared_bytes = 0;
+    uint64_t bytes = 0;
+    const void *source = nullptr, *destination = nullptr;
+    unsigned value = 0;
+};
+
+// A device, or the host if `device` is -1.
+struct Memory {
+    size_t bytes;
+    int device;
+};
+
+} // namespace sim
+
+struct CUgraph_st {
+    std::vector<sim::Work> nodes;
+};
+
+struct CUgraphExec_st : CUgraph_st {
+    unsigned id;
+};
+
+struct CUstream_st {
+    CUcontext context;
+    unsigned id;
+    bool is_blocking;
+    uint64_t busy_until = 0;
+    CUgraph capture = nullptr;
+    CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    bool capture_is_broken = false;
+};
+
+struct CUctx_st {
+    int device;
+    unsigned id;
+    bool is_alive = true;
+    int references = 0;
+    std::vector<CUstream> streams; // The legacy default stream comes first.
+};
+
+struct CUevent_st {
+    CUcontext context;
+    uint64_t reached_at = 0;
+};
+
+struct CUfunc_st {
+    std::string name;
+    bool is_kernel; // A CUkernel, rather than a CUfunction.
+};
+
+namespace sim {
+
+// CLOCK_MONOTONIC_RAW, which is also the clock of the log.
+uint64_t now();
+long setting(const char *name, long otherwise);
+void log(const char *format, ...) __attribute__((format(printf, 1, 2)));
+unsigned next_id();
+
+extern std::mutex state_lock;
+extern bool is_initialised;
+extern std::vector<int> visible_devices;
+extern std::map<const char *, Memory> allocations;
+extern std::vector<CUcontext> contexts;
+extern thread_local std::vector<CUcontext> context_stack;
+extern thread_local CUstreamCaptureMode thread_capture_mode;
+
+// Null if there is none, or if it has been destroyed.
+CUcontext current_context();
+CUstream create_stream(CUcontext context, bool is_blocking);
+// Null if the stream, or the current context for a default stream, is not usable.
+CUstream resolve(CUstream stream);
+const Memory *find_memory(const void *address);
+
+// When something that is put into the stream now would be reached.
+uint64_t next_free(CUstream stream);
+void run(const Work &work, CUstream stream, unsigned graph = 0, unsigned node = 0);
+// Runs the work, or adds it to the stream's capture.
+CUresult submit(const Work &work, CUstream stream);
+// Lets other threads into the driver meanwhile.
+void wait_until(uint64_t time);
+// A call that could wait is forbidden, and breaks the capture, while any thread captures in global mode.
+CUresult forbid_during_capture();
+
+// Holds the lock for one call of the driver, and logs it.
+struct Call {
+    Call(const char *name, bool is_per_thread);
+    ~Call();
+    const char *name;
+};
+
+bool add_entry_point(const char *name, void *address);
+
+} // namespace sim
+
+#define EXPORT(symbol, body, is_per_thread, parameters, arguments)                                                     \
+    extern "C" CUresult symbol parameters {                                                                            \
+        sim::Call call(#symbol, is_per_thread);                                                                        \
+        return body arguments;                                                                                         \
+    }                                                                                                                  \
+    static bool symbol##_is_added = sim::add_entry_point(#symbol, (void *)&symbol);
+
+// Defines an entry point. The function's body follows.
+#define API(symbol, parameters, arguments)                                                                             \
+    static CUresult symbol##_body parameters;                                                                          \
+    EXPORT(symbol, symbol##_body, false, parameters, arguments)                                                        \
+    static CUresult symbol##_body parameters
+
+// The same, in both stream flavours.
+#define STREAM_API(symbol, suffix, parameters, arguments)                                                              \
+    static CUresult symbol##_body parameters;                                                                          \
+    EXPORT(symbol##suffix, symbol##_body, true, parameters, arguments)                                                 \
+    EXPORT(symbol, symbol##_body, false, parameters, arguments)                                                        \
+    static CUresult symbol##_body parameters
+
+// Stores a call's answer, and succeeds.
+template <class Place, class Value> CUresult answer(Place *place, Value value) {
+    if (!place) return CUDA_ERROR_INVALID_VALUE;
+    *place = (Place)value;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,92 @@
+// Streams, events, graph capture and graphs.
+#include "model.h"
+
+using namespace sim;
+
+#define RESOLVE(stream)                                                                                                \
+    if (!(stream = resolve(stream))) return CUDA_ERROR_INVALID_CONTEXT
+
+API(cuStreamCreate, (CUstream * out, unsigned flags), (out, flags)) {
+    if (!current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+    return answer(out, create_stream(current_context(), !(flags & CU_STREAM_NON_BLOCKING)));
+}
+
+API(cuStreamCreateWithPriority, (CUstream * out, unsigned flags, int priority), (out, flags, priority)) {
+    return cuStreamCreate_body(out, flags);
+}
+
+API(cuStreamDestroy_v2, (CUstream stream), (stream)) {
+    return resolve(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+STREAM_API(cuStreamGetCtx, _ptsz, (CUstream stream, CUcontext *out), (stream, out)) {
+    RESOLVE(stream);
+    return answer(out, stream->context);
+}
+
+STREAM_API(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
+    RESOLVE(stream);
+    if (stream->capture) return stream->capture_is_broken = true, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    if (CUresult error = forbid_during_capture()) return error;
+    wait_until(stream->busy_until);
+    return CUDA_SUCCESS;
+}
+
+API(cuEventCreate, (CUevent * out, unsigned flags), (out, flags)) {
+    return current_context() ? answer(out, new CUevent_st{current_context()}) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+API(cuEventDestroy_v2, (CUevent event), (event)) { return CUDA_SUCCESS; }
+
+STREAM_API(cuEventRecord, _ptsz, (CUevent event, CUstream stream), (event, stream)) {
+    RESOLVE(stream);
+    if (event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
+    if (!stream->capture) event->reached_at = stream->busy_until = next_free(stream);
+    return CUDA_SUCCESS;
+}
+
+API(cuEventQuery, (CUevent event), (event)) {
+    if (CUresult error = forbid_during_capture()) return error;
+    return event->reached_at <= now() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+API(cuEventSynchronize, (CUevent event), (event)) {
+    if (CUresult error = forbid_during_capture()) return error;
+    wait_until(event->reached_at);
+    return CUDA_SUCCESS;
+}
+
+STREAM_API(cuStreamBeginCapture_v2, _ptsz, (CUstream stream, CUstreamCaptureMode mode), (stream, mode)) {
+    RESOLVE(stream);
+    if (stream->capture || stream == stream->context->streams[0]) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    stream->capture = new CUgraph_st;
+    stream->capture_mode = mode;
+    return CUDA_SUCCESS;
+}
+
+STREAM_API(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *out), (stream, out)) {
+    RESOLVE(stream);
+    *out = std::exchange(stream->capture, nullptr);
+    return std::exchange(stream->capture_is_broken, false) ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+API(cuGraphInstantiateWithFlags, (CUgraphExec * out, CUgraph graph, unsigned long long flags), (out, graph, flags)) {
+    return answer(out, new CUgraphExec_st{*graph, next_id()});
+}
+
+STREAM_API(cuGraphLaunch, _ptsz, (CUgraphExec graph, CUstream stream), (graph, stream)) {
+    RESOLVE(stream);
+    for (size_t node = 0; node < graph->nodes.size(); node++) run(graph->nodes[node], stream, graph->id, node);
+    return CUDA_SUCCESS;
+}
+
+STREAM_API(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus *out), (stream, out)) {
+    RESOLVE(stream);
+    if (stream->capture_is_broken) return answer(out, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+    return answer(out, stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+API(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode * mode), (mode)) {
+    std::swap(*mode, thread_capture_mode);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,169 @@
+//! Runs a program in a directory of its own, traced or not, and reads what came of it.
+
+pub mod build;
+mod recorded;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use build::{Guest, guest, python};
+pub use recorded::Recorded;
+use tempfile::TempDir;
+
+pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
+/// Only a hang takes this long.
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+pub static LIBRARY: LazyLock<PathBuf> =
+    LazyLock::new(|| Sandbox::new().cutrace(&["lib-path"]).succeeded().stdout.trim().into());
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Profile,
+    Preload,
+}
+
+pub const BOTH_WAYS: [Way; 2] = [Way::Profile, Way::Preload];
+
+#[derive(Debug, Default)]
+pub struct Ran {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert!(self.status.success(), "{self:#?}");
+        self
+    }
+}
+
+pub fn run(command: Command) -> Ran {
+    run_with_input(command, "")
+}
+
+pub fn run_with_input(command: Command, input: &str) -> Ran {
+    let output =
+        assert_cmd::Command::from_std(command).timeout(TIME_LIMIT).write_stdin(input).output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < TIME_LIMIT, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub struct Sandbox {
+    directory: TempDir,
+    environment: Vec<(String, String)>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self { directory: TempDir::new().unwrap(), environment: Vec::new() };
+        sandbox.with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+    }
+
+    pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment.push((name.into(), value.as_ref().to_str().unwrap().into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.directory.path()).unwrap();
+        let mut names: Vec<String> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn command(&self, words: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.directory.path());
+        for name in [
+            "LD_PRELOAD",
+            "CUTRACE_SESSION",
+            "CUTRACE_OPTIONS",
+            "CUDA_VISIBLE_DEVICES",
+            "MAKEFLAGS",
+            "MAKELEVEL",
+        ] {
+            command.env_remove(name);
+        }
+        command.envs(self.environment.iter().cloned());
+        command
+    }
+
+    pub fn cutrace(&self, arguments: &[&str]) -> Ran {
+        run(self.command(&[&[CUTRACE], arguments].concat()))
+    }
+
+    /// `options` are split at spaces.
+    pub fn traced(&self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Command {
+        let mut command;
+        if way == Way::Profile {
+            command = self.command(&[CUTRACE, "profile"]);
+            command.args(options.split_whitespace()).args(program);
+        } else {
+            command = self.command(program);
+            command.env("LD_PRELOAD", &*LIBRARY);
+            if !options.is_empty() {
+                command.env("CUTRACE_OPTIONS", options);
+            }
+        }
+        command
+    }
+
+    /// Whatever the program's exit status.
+    pub fn try_record(self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Recorded {
+        let ran = run(self.traced(way, options, program));
+        Recorded::new(self, ran)
+    }
+
+    #[track_caller]
+    pub fn record(self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Recorded {
+        let ran = run(self.traced(way, options, program)).succeeded();
+        Recorded::new(self, ran)
+    }
+
+    /// Also runs the program untraced, and checks that its output is the same.
+    #[track_caller]
+    pub fn record_unchanged(self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Recorded {
+        let untraced = run(self.command(program)).succeeded();
+        let _ = std::fs::remove_file(self.path(build::SIMULATION_LOG));
+        let recorded = self.record(way, options, program);
+        assert_eq!(recorded.ran.stdout, untraced.stdout);
+        recorded
+    }
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn send_signal(child: &std::process::Child, signal: i32) {
+    // SAFETY: the child has not been reaped, so the pid is still its own.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+}
+
+/// Options under which the tracer makes no hooked driver call of its own.
+pub const HOOKS_ONLY: &str = "-t cuda,nvtx,osrt";

@@ -1,0 +1,133 @@
+//! A finished run, read the ways that users read it.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use cutrace_collector::model::{Severity, Trace};
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::build::SIMULATION_LOG;
+use super::{Ran, Sandbox, repository};
+
+pub const FILE: &str = "report1.cutrace";
+
+pub struct Recorded {
+    pub sandbox: Sandbox,
+    pub ran: Ran,
+    database: OnceCell<Connection>,
+}
+
+impl Recorded {
+    pub fn new(sandbox: Sandbox, ran: Ran) -> Self {
+        Self { sandbox, ran, database: OnceCell::new() }
+    }
+
+    pub fn fixture(name: &str) -> Self {
+        let sandbox = Sandbox::new();
+        std::fs::copy(repository(&format!("tests/fixtures/{name}.cutrace")), sandbox.path(FILE)).unwrap();
+        Self::new(sandbox, Ran::default())
+    }
+
+    /// Runs a command of cutrace on the trace. `arguments` are split at spaces.
+    #[track_caller]
+    pub fn read(&self, arguments: &str) -> Ran {
+        self.sandbox.cutrace(&arguments.split(' ').chain([FILE]).collect::<Vec<_>>()).succeeded()
+    }
+
+    pub fn trace(&self) -> Trace {
+        Trace::open(&self.sandbox.path(FILE)).unwrap()
+    }
+
+    /// The rest of the line of `cutrace info` that starts with `label`.
+    pub fn info(&self, label: &str) -> String {
+        let info = self.read("info").stdout;
+        info.lines()
+            .find_map(|line| line.strip_prefix(label))
+            .unwrap_or_else(|| panic!("no {label} in {info}"))
+            .trim()
+            .into()
+    }
+
+    /// The rows of a report, each by its columns' titles.
+    pub fn report(&self, name: &str) -> Vec<BTreeMap<String, String>> {
+        let csv = self.read(&format!("stats -q -f csv -r {name}")).stdout;
+        csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect()
+    }
+
+    /// The number of instances or calls for each name in a summary report.
+    pub fn counts(&self, report: &str) -> BTreeMap<String, u64> {
+        let column = |row: &BTreeMap<String, String>, titles: &[&str]| {
+            titles.iter().find_map(|&title| row.get(title)).unwrap().clone()
+        };
+        let count = |row| {
+            (
+                column(row, &["Range", "Name", "Operation"]),
+                column(row, &["Instances", "Num Calls", "Count"]).parse().unwrap(),
+            )
+        };
+        self.report(report).iter().map(count).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_counts(&self, report: &str, wanted: &[(&str, u64)]) {
+        assert_eq!(
+            self.counts(report),
+            wanted.iter().map(|&(name, count)| (name.to_owned(), count)).collect()
+        );
+    }
+
+    /// Queries the SQLite export. Each row comes back with its values joined by `|`.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> Vec<String> {
+        let database = self.database.get_or_init(|| {
+            self.read("export -t sqlite");
+            Connection::open(self.sandbox.path("report1.sqlite")).unwrap()
+        });
+        let text = |value: ValueRef| match value {
+            ValueRef::Null => String::new(),
+            ValueRef::Integer(number) => number.to_string(),
+            ValueRef::Real(number) => number.to_string(),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8(bytes.to_vec()).unwrap(),
+        };
+        let mut statement = database.prepare(sql).unwrap();
+        let columns = 0..statement.column_count();
+        let rows = statement.query_map([], |row| {
+            Ok(columns.clone().map(|at| text(row.get_ref_unwrap(at))).collect::<Vec<_>>().join("|"))
+        });
+        rows.unwrap().map(Result::unwrap).collect()
+    }
+
+    /// The text of the diagnostic with this code.
+    #[track_caller]
+    pub fn diagnostic(&self, code: &str) -> String {
+        let log = self.trace().diagnostics;
+        log.iter()
+            .find(|entry| entry.code == code)
+            .unwrap_or_else(|| panic!("no {code} in {log:#?}"))
+            .text
+            .clone()
+    }
+
+    /// The codes of all warnings and errors.
+    pub fn warnings(&self) -> Vec<String> {
+        self.trace()
+            .diagnostics
+            .into_iter()
+            .filter(|entry| entry.severity > Severity::Info)
+            .map(|entry| entry.code)
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn assert_whole(&self) {
+        assert_eq!(self.info("Lost"), "nothing", "{}", self.read("info").stdout);
+    }
+
+    /// The simulated GPU's own lines of one kind, split into words.
+    pub fn simulation_log(&self, kind: &str) -> Vec<Vec<String>> {
+        let log = std::fs::read_to_string(self.sandbox.path(SIMULATION_LOG)).unwrap();
+        let lines = log.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix(' '));
+        lines.map(|line| line.split(' ').map(str::to_owned).collect()).collect()
+    }
+}
