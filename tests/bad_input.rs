@@ -138,3 +138,19 @@ fn an_export_replaces_nothing_unless_forced_and_never_its_own_input() {
     assert!(fs::read(run.sandbox.path("out")).unwrap().starts_with(b"SQLite format 3"));
     assert_eq!(run.sandbox.files(), ["out", "report1.cutrace"]);
 }
+
+#[test]
+fn slips_of_typing_get_one_line_with_the_remedy() {
+    let sandbox = Sandbox::new();
+    sandbox.cutrace(&["profile", "-o", "run", "true"]).succeeded();
+    let slips: [(&[&str], &str); 3] = [
+        (&["stats", "run"], "type run.cutrace"),
+        (&["profile", "--stats", "./app", "argument"], "put true or false after the option"),
+        (&["profile", "-o", "/dev/null", "true"], "a trace needs a regular file"),
+    ];
+    for (arguments, remedy) in slips {
+        let ran = sandbox.cutrace(arguments);
+        assert_contains(&ran.stderr, remedy);
+        assert!(!ran.status.success() && ran.stderr.lines().count() == 1, "{ran:?}");
+    }
+}

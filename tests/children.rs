@@ -106,3 +106,14 @@ fn profile_names_the_descendants_that_it_waits_for_and_stops_when_interrupted() 
     assert_contains(&run.diagnostic("ended-early"), "cat (");
     run.assert_whole();
 }
+
+#[test]
+fn a_child_that_opts_out_is_not_missed() {
+    let run = Sandbox::new().record(
+        Way::Profile,
+        "-t nvtx",
+        &["sh", "-c", "CUTRACE_SESSION=off $0 out 1; $0 in 1", &guest("ranges.c")],
+    );
+    run.assert_counts("nvtx_sum", &[(":in", 1)]);
+    assert_eq!(run.warnings(), [""; 0]);
+}

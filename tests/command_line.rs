@@ -1,6 +1,7 @@
 //! The program's arguments, streams and signals are its own, and the trace gets the name that users expect.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use crate::support::*;
@@ -139,4 +140,83 @@ fn the_environment_is_not_stored_and_the_session_is_removed() {
     let everything = run.read("info --all").stdout
         + &run.query("SELECT value FROM StringIds UNION SELECT text FROM DIAGNOSTIC_EVENT").concat();
     assert!(everything.contains("echo") && !everything.contains("hunter2"));
+}
+
+#[test]
+fn a_signal_to_the_whole_job_reaches_the_program_once() {
+    for to_the_job in [true, false] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.traced(Way::Profile, "", &[guest("counts_signals.c")]);
+        let mut profile =
+            command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(profile.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert_eq!(lines.next().unwrap(), "ready");
+        let pid = profile.id() as i32;
+        // SAFETY: the child is not reaped, and leads a group of its own.
+        unsafe { libc::kill(if to_the_job { -pid } else { pid }, libc::SIGUSR1) };
+        assert_eq!(lines.next().unwrap(), "got one");
+        // `profile` handles the lower signal first, so a second SIGUSR1 would come before this.
+        send_signal(&profile, libc::SIGTERM);
+        assert_eq!(lines.collect::<Vec<_>>(), ["ended"]);
+        assert!(profile.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn ctrl_c_stops_a_shells_loop_and_leaves_a_whole_trace() {
+    let sandbox = Sandbox::new();
+    let script = "for round in 1 2; do $0 profile sh -c 'echo ready; exec sleep 100'; done";
+    let terminal = python("tests/guests/types_ctrl_c.py");
+    let ran = run(sandbox.command(&[&terminal[0], &terminal[1], "bash", "-c", script, CUTRACE])).succeeded();
+    assert_eq!((ran.stdout.as_str(), sandbox.files()), ("-2\n", vec!["report1.cutrace".to_owned()]));
+    Recorded::new(sandbox, ran).assert_whole();
+}
+
+#[test]
+fn streams_that_are_closed_before_or_by_the_program_stay_closed() {
+    let sandbox = Sandbox::new();
+    let closed_before = "$0 profile sh -c 'cat; echo $?' <&-";
+    assert_eq!(run(sandbox.command(&["sh", "-c", closed_before, CUTRACE])).stdout, "1\n");
+    // The program goes on only once the reader has seen the end of its output.
+    let closed_by = "mkfifo seen; $0 profile sh -c 'exec >&-; read line < seen' | { cat; echo > seen; }";
+    run(sandbox.command(&["sh", "-c", closed_by, CUTRACE])).succeeded();
+}
+
+#[test]
+fn a_trace_that_the_program_deletes_is_written_again() {
+    for way in BOTH_WAYS {
+        let run = Sandbox::new().record(
+            way,
+            "",
+            &["sh", "-c", "rm *.cutrace; $0 kept 3; true", &guest("ranges.c")],
+        );
+        assert_contains(&run.ran.stderr, "has been written again");
+        run.assert_counts("nvtx_sum", &[(":kept", 3)]);
+        run.assert_whole();
+    }
+}
+
+#[test]
+fn a_second_copy_of_the_library_changes_nothing() {
+    for variable in ["NVTX_INJECTION64_PATH=", "LD_PRELOAD=$LD_PRELOAD:"] {
+        let sandbox = Sandbox::new();
+        std::fs::copy(&*LIBRARY, sandbox.path("libtrace.so")).unwrap();
+        let script = format!("{variable}$PWD/libtrace.so exec $0");
+        let run = sandbox.record(
+            Way::Profile,
+            "--osrt-threshold=0",
+            &["sh", "-c", &script, &guest("many_events.c")],
+        );
+        assert_eq!([run.info("Processes"), run.info("NVTX")], ["2", "500,000 events"]);
+        assert_eq!(run.counts("osrt_sum")["poll"], 800_000);
+    }
+}
+
+#[test]
+fn a_bare_preload_prints_its_summary_though_a_helper_lives_on() {
+    let script = "mkfifo go; (read line < go) >&- 2>&- & exec $0 main 1";
+    let run = Sandbox::new().record(Way::Preload, "--stats=true", &["sh", "-c", script, &guest("ranges.c")]);
+    std::fs::write(run.sandbox.path("go"), "\n").unwrap();
+    assert_contains(&run.ran.stderr, "goes on until these end");
+    assert_contains(&run.ran.stderr, ":main");
 }

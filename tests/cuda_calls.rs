@@ -250,3 +250,19 @@ fn each_reason_for_no_cuda_events_is_told_apart() {
         );
     }
 }
+
+#[test]
+fn correlation_ids_stay_unique_across_an_exec() {
+    let program = cuda_guest("cuda_exec.c");
+    let run = Sandbox::new().with_simulated_gpu().record(Way::Profile, HOOKS_ONLY, &[&program, &program]);
+    let ids = "SELECT count(*), count(DISTINCT correlationId), count(DISTINCT globalTid) FROM CUTRACE_CUDA_ARGUMENTS";
+    assert_eq!(run.query(ids), ["2|2|1"]);
+}
+
+#[test]
+fn a_failed_init_is_no_verdict_on_a_run_in_which_another_succeeded() {
+    let program = ["sh", "-c", "CUDA_VISIBLE_DEVICES= $0; $0", &guest("cuda_lookups.c")];
+    let run = Sandbox::new().with_simulated_gpu().record(Way::Profile, HOOKS_ONLY, &program);
+    assert_contains(&run.diagnostic("cuda-init-failed"), "CUDA_ERROR_NO_DEVICE");
+    assert!(!run.read("info").stdout.contains("No CUDA events"));
+}

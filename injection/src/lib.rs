@@ -21,6 +21,9 @@ static CONSTRUCTOR: extern "C" fn() = on_load;
 static DESTRUCTOR: extern "C" fn() = on_exit;
 
 extern "C" fn on_load() {
+    if sys::symbols::earlier_copy().is_some() {
+        return;
+    }
     runtime::process::on_load();
     hooks::nvtx::advertise();
     hooks::cuda::driver::report_if_loaded();

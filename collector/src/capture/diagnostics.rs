@@ -100,7 +100,14 @@ pub fn no_os_calls(threshold_nanos: u64) -> Finding {
         .explaining(Source::Osrt)
 }
 
-fn cuda_init_failed(process: &str, error: u64, name: &str) -> Finding {
+pub fn cuda_never_started(failure: &str) -> Finding {
+    finding!(Info, "cuda-never-started", "No CUDA events but failed calls: {failure}")
+        .explaining(Source::Cuda)
+}
+
+/// The error of a [`NoticeKind::CudaInitFailed`], and its remedy.
+pub fn init_failure(notice: &Heard) -> String {
+    let (error, name) = (notice.value, notice.text.as_str());
     let remedy = match error {
         34 => {
             "The program found a stub of the driver: take the toolkit's stubs directory out of LD_LIBRARY_PATH."
@@ -115,12 +122,7 @@ fn cuda_init_failed(process: &str, error: u64, name: &str) -> Finding {
         _ => "Check that nvidia-smi works here, and that the program runs without the tracer.",
     };
     let name = if name.is_empty() { "an error that the driver has no name for" } else { name };
-    finding!(
-        Error,
-        "cuda-init-failed",
-        "No CUDA events but failed calls from {process}: cuInit failed with {name} ({error}). {remedy}"
-    )
-    .explaining(Source::Cuda)
+    format!("cuInit failed with {name} ({error}). {remedy}")
 }
 
 pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
@@ -129,11 +131,14 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
         NoticeKind::ExecStarting
         | NoticeKind::ExecFailed
         | NoticeKind::Spawned
-        | NoticeKind::ShellStarting => return None,
+        | NoticeKind::ShellStarting
+        | NoticeKind::CudaStarted => return None,
         NoticeKind::DriverLoaded => {
             finding!(Info, "cuda-driver-loaded", "The CUDA driver was loaded from {text}.")
         }
-        NoticeKind::CudaInitFailed => cuda_init_failed(process, *value, text),
+        NoticeKind::CudaInitFailed => {
+            finding!(Warning, "cuda-init-failed", "In {process}, {}", init_failure(notice))
+        }
         NoticeKind::UnhookedCudaCall => finding!(
             Warning,
             "cuda-call-unhooked",
@@ -184,9 +189,9 @@ pub fn untraced(pid: u32, program: Option<&str>) -> Finding {
     finding!(
         severity,
         "untraced-process",
-        "{who} was not traced: libtrace.so never started in it. That happens with a static, setuid or foreign program, \
-         one run as another user or in a chroot, and one killed as it starts. Use a dynamically linked build, run as \
-         the same user."
+        "{who} was not traced: libtrace.so never started in it. If it did not run at all, `ldd` shows whether it lacks a \
+         library such as the CUDA driver. If it did, it is static, setuid or foreign, or ran as another user, in a \
+         chroot or under a low `ulimit -f`: use a dynamically linked build, run as the same user."
     )
 }
 

@@ -272,7 +272,13 @@ impl Collector {
         if let Some(others) = self.processes.describe_all_but(goodbye.pid) {
             let message =
                 format!("cutrace: recording to {} goes on until these end: {others}\n", self.output.shown());
-            return answer(goodbye.connection, &message);
+            return self.answer_program(goodbye.connection, message);
+        }
+        if self.output.is_deleted() {
+            // Only a finished trace can be put back.
+            self.ending = Some(Ending::Finish);
+            self.processes.forget(goodbye.pid);
+            return self.waiting.push((RequestKind::Finish, goodbye.connection));
         }
         self.answer_program(goodbye.connection, self.recording.closing_message(&self.output));
     }
@@ -296,9 +302,13 @@ impl Collector {
         }
         std::mem::take(&mut self.images).into_iter().for_each(|image| image.close(&mut self.recording));
         self.recording.finish();
+        let restored = self.output.restore_if_deleted();
         self.output.release();
         self.directory.remove();
-        let message = self.recording.closing_message(&self.output);
+        let message = match restored {
+            Ok(remark) => self.recording.closing_message(&self.output) + remark,
+            Err(error) => format!("cutrace: the trace was deleted while it was recorded, and {error}\n"),
+        };
         for (kind, connection) in std::mem::take(&mut self.waiting) {
             if kind == RequestKind::ProgramEnded {
                 let outcome = Outcome { path: self.output.path().into(), message: message.clone() };

@@ -4,9 +4,9 @@
 
 use std::ffi::OsString;
 use std::fs::{File, Permissions, TryLockError};
-use std::io;
+use std::io::{self, Seek};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -36,6 +36,12 @@ fn with_suffix(stem: &Path, suffix: &str) -> PathBuf {
 impl Output {
     pub fn claim(asked: Option<&Path>, overwrite: bool) -> Result<Self> {
         let asked = asked.unwrap_or(Path::new(""));
+        if asked
+            .metadata()
+            .is_ok_and(|about| about.file_type().is_char_device() || about.file_type().is_fifo())
+        {
+            return Err(cannot_write(asked, &io::Error::other("a trace needs a regular file")));
+        }
         let claimed =
             if matches!(asked.as_os_str().as_bytes(), [] | [.., b'/'] | [b'.'] | [.., b'/' | b'.', b'.']) {
                 Self::first_free((1..).map(|number| with_suffix(&asked.join("report"), &number.to_string())))
@@ -131,6 +137,27 @@ impl Output {
             self.path = target;
         }
         Ok(())
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|about| about.nlink() == 0)
+    }
+
+    /// `make clean` or `git clean` in the program removes only the name. Returns a line for the user.
+    pub fn restore_if_deleted(&mut self) -> Result<&'static str> {
+        if !self.is_deleted() {
+            return Ok("");
+        }
+        let elsewhere = std::env::temp_dir().join(self.path.file_name().unwrap_or_default());
+        let mut copy =
+            Self::claim(Some(&self.path), false).or_else(|_| Self::claim(Some(&elsewhere), false))?;
+        self.file
+            .rewind()
+            .and_then(|()| io::copy(&mut self.file, &mut copy.file))
+            .map_err(|error| copy.cannot_write(&error))?;
+        copy.is_committed = true;
+        *self = copy;
+        Ok("cutrace: the trace was deleted while it was recorded, and has been written again\n")
     }
 
     pub fn release(&self) {

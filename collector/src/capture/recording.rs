@@ -45,6 +45,8 @@ pub struct Recording {
     sample_interval_ticks: u64,
     lost: BTreeMap<String, u64>,
     driver: Option<String>,
+    init_failure: Option<String>,
+    has_cuda_started: bool,
     findings_by_code: HashMap<&'static str, u64>,
     logged: HashSet<String>,
     warnings: Vec<String>,
@@ -83,6 +85,8 @@ impl Recording {
             sampler,
             lost: BTreeMap::new(),
             driver: None,
+            init_failure: None,
+            has_cuda_started: false,
             findings_by_code: HashMap::new(),
             logged: HashSet::new(),
             warnings: Vec::new(),
@@ -160,8 +164,14 @@ impl Recording {
     }
 
     pub fn log_notice(&mut self, image: u32, process: &str, notice: &Heard) {
-        if notice.kind == NoticeKind::DriverLoaded {
-            self.driver = Some(notice.text.clone());
+        match notice.kind {
+            NoticeKind::DriverLoaded => self.driver = Some(notice.text.clone()),
+            NoticeKind::CudaInitFailed => self.init_failure = Some(diagnostics::init_failure(notice)),
+            NoticeKind::CudaStarted => self.has_cuda_started = true,
+            _ => {}
+        }
+        if matches!(notice.kind, NoticeKind::CudaInitFailed | NoticeKind::CudaStarted) {
+            self.writer.note(&Note::CudaStart { image });
         }
         if let Some(finding) = diagnostics::from_notice(process, notice) {
             self.log_at(Some(image), finding, notice.ticks);
@@ -204,7 +214,12 @@ impl Recording {
             Source::Osrt => Some(diagnostics::no_os_calls(self.osrt_threshold_nanos)),
             Source::Tracer => None,
         };
-        self.sources.iter().filter(is_silent).filter_map(verdict).collect()
+        let only_failures = self
+            .init_failure
+            .as_deref()
+            .filter(|_| !self.has_cuda_started)
+            .map(diagnostics::cuda_never_started);
+        self.sources.iter().filter(is_silent).filter_map(verdict).chain(only_failures).collect()
     }
 
     pub fn finish(&mut self) {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use clap::ArgAction;
-use clap::builder::BoolishValueParser;
 
 use super::{say, say_caveats};
 use crate::export::ExportType;
@@ -32,7 +31,7 @@ pub struct Arguments {
 
     /// Replace an existing file
     #[arg(short, long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(value_parser = super::parse_boolean)]
     force_overwrite: bool,
 
     /// Do not say what was written. Warnings still go to stderr

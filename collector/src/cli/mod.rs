@@ -8,6 +8,8 @@ mod profile;
 mod record_options;
 mod signals;
 mod stats;
+mod streams;
+mod witness;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -41,18 +43,29 @@ enum Command {
     /// The collector, which `profile` and the library start
     #[command(hide = true)]
     Collect(collect::Arguments),
+    /// A helper of `profile`
+    #[command(hide = true)]
+    Witness,
 }
 
 /// `library` is the embedded libtrace.so.
 pub fn run(library: &[u8]) -> ExitCode {
     let succeeded = |outcome: Result<()>| outcome.map(|()| ExitCode::SUCCESS);
-    let outcome = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Err(error) if error.kind() == clap::error::ErrorKind::ValueValidation => {
+            say(&first_line(&error));
+            return ExitCode::from(2);
+        }
+        parsed => parsed.unwrap_or_else(|error| error.exit()),
+    };
+    let outcome = match cli.command {
         Command::Profile(arguments) => profile::run(&arguments, library),
         Command::Info(arguments) => succeeded(info::run(&arguments)),
         Command::Stats(arguments) => succeeded(stats::run(&arguments)),
         Command::Export(arguments) => succeeded(export::run(&arguments)),
         Command::LibPath => succeeded(library::print_path(library)),
         Command::Collect(arguments) => succeeded(collect::run(arguments)),
+        Command::Witness => succeeded(witness::run()),
     };
     outcome.unwrap_or_else(|error| {
         // Whoever reads our output, such as `head`, has seen enough.
@@ -64,9 +77,21 @@ pub fn run(library: &[u8]) -> ExitCode {
     })
 }
 
+fn parse_boolean(text: &str) -> Result<bool, &'static str> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("put true or false after the option"),
+    }
+}
+
 /// One line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
 fn say(message: &str) {
     let _ = writeln!(io::stderr(), "cutrace: {}", printable(message));
+}
+
+fn first_line(error: &clap::Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into()
 }
 
 fn say_caveats(trace: &Trace) {

@@ -11,10 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossbeam_channel::{after, select};
 use cutrace_ffi::wire::session::{HANDSHAKE_SEPARATOR, RequestKind, SESSION_OFF, SESSION_VARIABLE};
+use rustix::process::{Pid, getpgid};
 
 use super::record_options::RecordOptions;
-use super::signals::{Blocked, Signal};
-use super::{library, say, stats};
+use super::signals::{self, Blocked};
+use super::witness::Witness;
+use super::{library, say, stats, streams};
 use crate::capture::{self, Outcome};
 use crate::text::cause;
 
@@ -43,6 +45,8 @@ pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
         .env(SESSION_VARIABLE, &session)
         .env("LD_PRELOAD", preload_list(&library));
     signals.undo_in(&mut command);
+    streams::restore_in(&mut command);
+    let witness = Witness::start(&signals).ok();
     let program = match command.spawn() {
         Ok(program) => program,
         Err(error) => {
@@ -53,7 +57,8 @@ pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     };
     // From here on the program's status is ours, whatever happens to the collector.
     let _ = capture::send(&session, RequestKind::ProgramStarted, program.id() as i32);
-    let status = wait_for_program(program, &signals)?;
+    let _ = streams::release();
+    let (status, was_interrupted) = wait_for_program(program, &signals, witness)?;
     match wait_for_trace(&session, status, signals) {
         Some(outcome) => {
             let _ = io::stderr().write_all(outcome.message.as_bytes());
@@ -65,6 +70,9 @@ pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
             let _ = std::fs::remove_dir_all(&session);
             say("the collector was killed or does not answer; `cutrace info` shows what reached the trace");
         }
+    }
+    if was_interrupted && status.signal() == Some(libc::SIGINT) {
+        signals::die_of_interrupt();
     }
     Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
@@ -136,14 +144,25 @@ fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
     ExitCode::from(status)
 }
 
-fn wait_for_program(mut program: Child, signals: &Blocked) -> io::Result<ExitStatus> {
+/// Passes on the signals that the program did not get itself. Also returns whether Ctrl-C was typed.
+fn wait_for_program(
+    mut program: Child,
+    signals: &Blocked,
+    mut witness: Option<Witness>,
+) -> io::Result<(ExitStatus, bool)> {
+    let (pid, mut was_interrupted) = (Pid::from_child(&program), false);
     loop {
-        if let Signal::Sent(signal) = signals.wait() {
-            // SAFETY: the child is not reaped yet, so the pid is still its own.
-            unsafe { libc::kill(program.id() as i32, signal) };
+        let signal = signals.wait();
+        was_interrupted |= signal.number == libc::SIGINT && signal.is_from_terminal;
+        if signal.number != libc::SIGCHLD {
+            let was_for_the_job = witness.as_mut().is_some_and(|witness| witness.also_got(signal.number));
+            if !was_for_the_job || getpgid(Some(pid)) != getpgid(None) {
+                // SAFETY: the child is not reaped yet, so the pid is still its own.
+                unsafe { libc::kill(pid.as_raw_pid(), signal.number) };
+            }
         }
         if let Some(status) = program.try_wait()? {
-            return Ok(status);
+            return Ok((status, was_interrupted));
         }
     }
 }
@@ -157,7 +176,7 @@ fn wait_for_trace(session: &Path, status: ExitStatus, signals: Blocked) -> Optio
     });
     let (interrupter, interruptions) = crossbeam_channel::unbounded();
     std::thread::spawn(move || {
-        while matches!(signals.wait(), Signal::ChildChanged | Signal::Sent(libc::SIGUSR1 | libc::SIGUSR2))
+        while matches!(signals.wait().number, libc::SIGCHLD | libc::SIGUSR1 | libc::SIGUSR2)
             || interrupter.send(()).is_ok()
         {}
     });

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Parser, ValueEnum};
 use cutrace_ffi::wire::session::{OPTIONS_VARIABLE, Source};
 
+use super::{first_line, parse_boolean};
 use crate::capture;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -43,7 +43,7 @@ pub struct RecordOptions {
 
     /// Replace an existing trace, instead of taking the next free name
     #[arg(short, long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(value_parser = parse_boolean)]
     force_overwrite: bool,
 
     /// What to record: any of cuda, nvtx and osrt, or none
@@ -52,7 +52,7 @@ pub struct RecordOptions {
 
     /// Print the default reports on stderr when the program has ended
     #[arg(long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(value_parser = parse_boolean)]
     pub stats: bool,
 
     /// Leave out OS calls that take less than this many nanoseconds
@@ -72,10 +72,8 @@ impl RecordOptions {
         };
         let words = shell_words::split(&text.to_string_lossy().replace('\r', " "))
             .map_err(|error| invalid(&error.to_string()))?;
-        Self::try_parse_from([OPTIONS_VARIABLE.to_owned()].into_iter().chain(words)).map_err(|error| {
-            let text = error.to_string();
-            invalid(text.lines().next().unwrap_or_default().trim_start_matches("error: "))
-        })
+        Self::try_parse_from([OPTIONS_VARIABLE.to_owned()].into_iter().chain(words))
+            .map_err(|error| invalid(&first_line(&error)))
     }
 
     pub fn to_capture_options(&self) -> capture::Options {

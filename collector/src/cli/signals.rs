@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 /// Those that are sent to end or to prod a job.
 const PASSED_ON: [i32; 6] =
@@ -35,11 +36,37 @@ pub fn outlive_the_program() {
     }
 }
 
-pub enum Signal {
-    ChildChanged,
-    /// From the terminal, which has sent it to the program too.
-    Typed,
-    Sent(i32),
+fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: the first call fills the set.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(set.as_mut_ptr(), signal));
+        set.assume_init()
+    }
+}
+
+/// Takes a blocked signal, if it is pending or comes within `patience`.
+pub fn take(signal: i32, patience: Duration) -> bool {
+    let timeout = libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos().into() };
+    // SAFETY: the call accepts NULL for the signal's details.
+    unsafe { libc::sigtimedwait(&set_of([signal]), std::ptr::null_mut(), &timeout) == signal }
+}
+
+/// A shell leaves its loop or script only if Ctrl-C has killed the command, not if that exits with 130.
+pub fn die_of_interrupt() {
+    set_handler(libc::SIGINT, libc::SIG_DFL);
+    // SAFETY: these only end the process.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of([libc::SIGINT]), std::ptr::null_mut());
+        libc::raise(libc::SIGINT);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub number: i32,
+    pub is_from_terminal: bool,
 }
 
 /// The signals that `cutrace profile` waits for, blocked so that none of them kills it.
@@ -52,22 +79,23 @@ pub struct Blocked {
 impl Blocked {
     /// Call before any thread is started.
     pub fn new() -> Self {
-        let (mut set, mut original_mask) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        // SAFETY: each call fills the set that it is given before that is read.
+        let (set, mut original_mask) = (set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD])), set_of([]));
+        // SAFETY: both sets are whole.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut original_mask) };
+        // If SIGCHLD were ignored, the program's exit status would be thrown away.
+        Self { set, original_mask, original_child_handler: set_handler(libc::SIGCHLD, libc::SIG_DFL) }
+    }
+
+    /// Starts the command with the same signals blocked.
+    pub fn keep_in(&self, command: &mut Command) {
+        let set = self.set;
+        // SAFETY: the closure makes one async-signal-safe call, with a whole set.
         unsafe {
-            libc::sigemptyset(set.as_mut_ptr());
-            for signal in PASSED_ON.into_iter().chain([libc::SIGCHLD]) {
-                libc::sigaddset(set.as_mut_ptr(), signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), original_mask.as_mut_ptr());
-            // If SIGCHLD were ignored, the program's exit status would be thrown away.
-            let original_child_handler = set_handler(libc::SIGCHLD, libc::SIG_DFL);
-            Self {
-                set: set.assume_init(),
-                original_mask: original_mask.assume_init(),
-                original_child_handler,
-            }
-        }
+            command.pre_exec(move || {
+                libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+                Ok(())
+            })
+        };
     }
 
     /// Gives the program the signal state that we were started with.
@@ -89,19 +117,11 @@ impl Blocked {
 
     pub fn wait(&self) -> Signal {
         let mut info = MaybeUninit::uninit();
-        loop {
-            // SAFETY: `info` is read only after the call has filled it.
-            match unsafe { libc::sigwaitinfo(&self.set, info.as_mut_ptr()) } {
-                -1 => {}
-                libc::SIGCHLD => return Signal::ChildChanged,
-                libc::SIGINT | libc::SIGQUIT
-                    // SAFETY: see above.
-                    if unsafe { info.assume_init_ref() }.si_code == libc::SI_KERNEL =>
-                {
-                    return Signal::Typed;
-                }
-                signal => return Signal::Sent(signal),
-            }
-        }
+        // SAFETY: `info` is read only after the call has filled it.
+        let info = unsafe {
+            while libc::sigwaitinfo(&self.set, info.as_mut_ptr()) == -1 {}
+            info.assume_init()
+        };
+        Signal { number: info.si_signo, is_from_terminal: info.si_code == libc::SI_KERNEL }
     }
 }

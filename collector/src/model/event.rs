@@ -86,7 +86,7 @@ pub struct OsCall {
 pub struct CudaCall {
     pub name: NameId,
     pub result: u32,
-    /// Unique in its image, or 0.
+    /// Unique in its process, or 0.
     pub correlation: u64,
     /// The stream's handle: 1 is the legacy default stream, and 2 the per-thread one.
     pub stream: Option<u64>,

@@ -7,7 +7,7 @@ mod replay;
 mod thread_names;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -48,6 +48,8 @@ pub struct Image {
     pub command: Vec<String>,
     pub start: Nanos,
     pub end: Option<Nanos>,
+    /// Added to its correlation ids, which start again after an exec.
+    correlation_base: u64,
 }
 
 #[derive(Debug)]
@@ -80,6 +82,7 @@ pub struct Trace {
     file: TraceFile,
     clock: Clock,
     image_ids: HashMap<u32, ImageId>,
+    images_with_cuda: BTreeSet<ImageId>,
     thread_ids: HashMap<u32, ThreadId>,
     /// Blocks of notes or names, and blocks of events, that have the right checksum and still make no sense.
     unreadable_metadata: usize,
@@ -131,12 +134,14 @@ impl Trace {
             file,
             clock: Clock::new(&samples),
             image_ids: HashMap::new(),
+            images_with_cuda: BTreeSet::new(),
             thread_ids: HashMap::new(),
             unreadable_metadata,
             unreadable_events: Cell::new(0),
         };
         notes.into_iter().for_each(|note| trace.take_note(note));
         owners.into_iter().for_each(|owner| trace.add_thread(owner));
+        trace.separate_correlation_ids();
         trace
     }
 
@@ -147,7 +152,7 @@ impl Trace {
             Note::ImageStart(notes::ImageStart { image, process, pid, parent_pid, name, command, ticks }) => {
                 let (id, start) = (self.image_id(image), self.clock.nanos(ticks));
                 self.images[id.0 as usize] =
-                    Image { process, pid, parent_pid, name, command, start, end: None };
+                    Image { process, pid, parent_pid, name, command, start, ..Image::default() };
             }
             Note::ImageEnd { image, ticks } => {
                 let id = self.image_id(image);
@@ -168,6 +173,10 @@ impl Trace {
                     image,
                 });
             }
+            Note::CudaStart { image } => {
+                let id = self.image_id(image);
+                self.images_with_cuda.insert(id);
+            }
             Note::ProgramEnd { wait_status } => self.wait_status = Some(wait_status),
             Note::Unknown => {}
         }
@@ -179,6 +188,17 @@ impl Trace {
             self.images.push(Image { process: !stored, name: "(unknown)".into(), ..Image::default() });
             ImageId(self.images.len() as u32 - 1)
         })
+    }
+
+    /// Only images that used CUDA count, so that ids stay small behind a wrapper script.
+    fn separate_correlation_ids(&mut self) {
+        let mut earlier: HashMap<u32, u64> = HashMap::new();
+        for &id in &self.images_with_cuda {
+            let image = &mut self.images[id.0 as usize];
+            let count = earlier.entry(image.process).or_default();
+            image.correlation_base = *count << 40;
+            *count += 1;
+        }
     }
 
     fn add_thread(&mut self, owner: EventsOf) {

@@ -127,6 +127,11 @@ impl Replay<'_> {
         self.trace.names.by_stored_number(number)
     }
 
+    fn correlation(&self, stored: u64) -> u64 {
+        let base = self.trace.image(self.trace.thread(self.thread).image).correlation_base;
+        if stored == 0 { 0 } else { stored.wrapping_add(base) }
+    }
+
     #[inline]
     fn annotation(&self, record: &record::Annotation) -> Annotation {
         let bits = record.payload;
@@ -189,7 +194,7 @@ impl Replay<'_> {
         CudaCall {
             name: self.name(call.name),
             result: call.result as u32,
-            correlation: call.correlation,
+            correlation: self.correlation(call.correlation),
             stream,
             request,
         }

@@ -23,6 +23,10 @@ pub enum Note {
         ticks: u64,
     },
     Diagnostic(Diagnostic),
+    /// The image has called cuInit.
+    CudaStart {
+        image: u32,
+    },
     /// How the program of `cutrace profile` ended.
     ProgramEnd {
         wait_status: i32,

@@ -38,6 +38,10 @@ impl TraceFile {
         let shown = path.display();
         let unreadable =
             |error| anyhow!("cannot read {shown}: {}; check the path and its permissions", cause(&error));
+        let completed = path.with_added_extension(super::EXTENSION);
+        if !path.exists() && completed.exists() {
+            bail!("there is no {shown}; type {}", completed.display());
+        }
         if !path.metadata().map_err(unreadable)?.is_file() {
             bail!("{shown} is not a regular file; give the path of a .cutrace file");
         }

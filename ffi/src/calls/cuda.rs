@@ -103,6 +103,9 @@ macro_rules! cuda_calls {
                 addresses: Ptr, sizes: Ptr, count: usize, locations: Ptr, indices: Ptr, location_count: usize,
                 flags: u64, stream: Ptr
             ) => OnStream(stream);
+            cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
+                addresses: Ptr, sizes: Ptr, count: usize, flags: u64, stream: Ptr
+            ) => OnStream(stream);
             cuMemBatchDecompressAsync | cuMemBatchDecompressAsync_ptsz(
                 jobs: Ptr, count: usize, flags: u32, failed: Ptr, stream: Ptr
             ) => OnStream(stream);
@@ -186,6 +189,13 @@ macro_rules! cuda_calls {
             cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
                 stream: Ptr, graph: Ptr, after: Ptr, edges: Ptr, count: usize, mode: u32
             ) => OnStream(stream);
+            cuStreamUpdateCaptureDependencies | cuStreamUpdateCaptureDependencies_ptsz(
+                stream: Ptr, after: Ptr, count: usize, flags: u32
+            ) => OnStream(stream);
+            cuStreamUpdateCaptureDependencies_v2 | cuStreamUpdateCaptureDependencies_v2_ptsz(
+                stream: Ptr, after: Ptr, edges: Ptr, count: usize, flags: u32
+            ) => OnStream(stream);
+            cuStreamCopyAttributes | cuStreamCopyAttributes_ptsz(stream: Ptr, from: Ptr) => OnStream(stream);
             cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Ptr, out: Ptr) => OnStream(stream);
             cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz
             | cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2
@@ -230,6 +240,15 @@ macro_rules! cuda_calls {
             );
             cuGraphAddDependencies(graph: Ptr, from: Ptr, to: Ptr, count: usize);
             cuGraphAddDependencies_v2(graph: Ptr, from: Ptr, to: Ptr, edges: Ptr, count: usize);
+            cuGraphRemoveDependencies(graph: Ptr, from: Ptr, to: Ptr, count: usize);
+            cuGraphRemoveDependencies_v2(graph: Ptr, from: Ptr, to: Ptr, edges: Ptr, count: usize);
+            cuGraphNodeSetParams | cuGraphKernelNodeSetParams | cuGraphKernelNodeSetParams_v2 | cuGraphMemcpyNodeSetParams
+            | cuGraphMemsetNodeSetParams | cuGraphHostNodeSetParams | cuGraphEventRecordNodeSetEvent
+            | cuGraphEventWaitNodeSetEvent(node: Ptr, content: Ptr);
+            cuGraphKernelNodeSetAttribute(node: Ptr, attribute: u32, value: Ptr);
+            cuGraphNodeSetEnabled(graph: Ptr, node: Ptr, enabled: u32);
+            cuGraphExecEventRecordNodeSetEvent | cuGraphExecEventWaitNodeSetEvent(graph: Ptr, node: Ptr, event: Ptr);
+            cuDeviceGraphMemTrim(device: i32);
             cuGraphExecNodeSetParams | cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2
             | cuGraphExecHostNodeSetParams | cuGraphExecChildGraphNodeSetParams(graph: Ptr, node: Ptr, content: Ptr);
             cuGraphExecMemcpyNodeSetParams | cuGraphExecMemsetNodeSetParams(
@@ -250,6 +269,12 @@ macro_rules! cuda_calls {
             cuLibraryGetModule(out: Ptr, library: Ptr);
             cuModuleGetGlobal_v2 | cuLibraryGetGlobal(out: Ptr, bytes: Ptr, owner: Ptr, name: Text);
             cuFuncLoad(function: Ptr);
+            cuLinkCreate_v2(count: u32, options: Ptr, values: Ptr, out: Ptr);
+            cuLinkAddData_v2(
+                link: Ptr, kind: u32, data: Ptr, bytes: usize, name: Text, count: u32, options: Ptr, values: Ptr
+            );
+            cuLinkAddFile_v2(link: Ptr, kind: u32, path: Text, count: u32, options: Ptr, values: Ptr);
+            cuLinkDestroy(link: Ptr);
             cuLinkComplete(link: Ptr, out: Ptr, bytes: Ptr);
 
             // Contexts
@@ -266,7 +291,7 @@ macro_rules! cuda_calls {
             | cuCtxPopCurrent_v2 | cuCtxDisablePeerAccess(context: Ptr);
             cuCtxEnablePeerAccess(context: Ptr, flags: u32);
             cuCtxSetLimit(limit: u32, value: usize);
-            cuCtxRecordEvent | cuCtxWaitEvent(context: Ptr, event: Ptr);
+            cuCtxRecordEvent | cuCtxWaitEvent | cuGreenCtxRecordEvent | cuGreenCtxWaitEvent(context: Ptr, event: Ptr);
         }
     };
 }

@@ -30,6 +30,8 @@ numbered! {
         TooManyDomains = 12,
         /// The program attaches structured payloads to NVTX events.
         StructuredPayload = 13,
+        /// cuInit has succeeded.
+        CudaStarted = 14,
     }
 }
 

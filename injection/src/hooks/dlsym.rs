@@ -15,7 +15,7 @@ use crate::sys::symbols;
 type Dlsym = unsafe extern "C" fn(Ptr, Text) -> Ptr;
 
 /// Exports of ours that stand in front of nothing.
-const OWN_INTERFACE: [&[u8]; 2] = [b"InitializeInjection", b"__asan_"];
+const OWN_INTERFACE: [&[u8]; 3] = [b"InitializeInjection", b"__asan_", b"__cutrace_"];
 
 /// Returned in two registers.
 #[repr(C)]
@@ -38,6 +38,9 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
         let is_hook = symbols::ourselves().and_then(|ourselves| ourselves.function(symbol)).is_some()
             && !OWN_INTERFACE.iter().any(|prefix| symbols::starts_with(symbol.to_bytes(), prefix));
         if !is_hook {
+            if matches!(symbol.to_bytes(), [b'c', b'u', b'A'..=b'Z', ..]) {
+                cuda::driver::report_if_loaded();
+            }
             return pass;
         }
         if symbols::find_next(symbol).is_none()

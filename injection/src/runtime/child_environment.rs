@@ -54,6 +54,12 @@ pub fn is_complete(environment: Environment) -> bool {
     }
 }
 
+/// False for a child that opts out, or that a nested `cutrace profile` records.
+pub fn joins_our_session(environment: Environment) -> bool {
+    let ours = process::inherited_session().map(|session| session.directory.bytes());
+    environment.get(SESSION).is_none_or(|given| given.is_empty() || Some(given) == ours)
+}
+
 /// Memory that a thread keeps for building environments. A vfork child could not give its own back.
 pub struct Scratch {
     start: Cell<*mut u8>,

@@ -73,6 +73,9 @@ pub(super) fn image() -> Option<&'static Image> {
 /// Not inlined: its buffers must not burden the small stacks that other callers may have.
 #[inline(never)]
 fn find_session() -> Option<&'static Session> {
+    if symbols::earlier_copy().is_some() {
+        return None;
+    }
     let _ = LIBRARY.set(Path::absolute(symbols::ourselves()?.path().to_bytes())?);
     stderr::remember();
     let session = match Environment::current().get(SESSION_VARIABLE.as_bytes()) {

@@ -156,6 +156,21 @@ pub fn ourselves() -> Option<&'static Object> {
     })
 }
 
+/// Marks this library, whatever its file is called.
+#[unsafe(no_mangle)]
+extern "C" fn __cutrace_library() {}
+
+fn is_a_copy_of_us(object: &Object) -> bool {
+    object.function(c"__cutrace_library").is_some()
+}
+
+/// The copy of this library that does the tracing, if it is not this one.
+pub fn earlier_copy() -> Option<&'static Object> {
+    objects()
+        .take_while(|object| object.dynamic != &raw const _DYNAMIC)
+        .find(|object| is_a_copy_of_us(object))
+}
+
 /// Runs `search` over all objects but ours, while none can be unloaded.
 pub fn search_loaded<T>(
     mut search: impl FnMut(&mut dyn Iterator<Item = &'static Object>) -> Option<T>,
@@ -182,7 +197,8 @@ pub fn search_loaded<T>(
 
 /// The definition that would have been used without us, and the object that holds it.
 pub fn find_next(name: &CStr) -> Option<(&'static Object, Ptr)> {
-    let define = |object: &'static Object| Some((object, object.function(name)?));
+    let define =
+        |object: &'static Object| Some((object, object.function(name)?)).filter(|_| !is_a_copy_of_us(object));
     for object in ourselves()?.and_later().skip(1) {
         if let Some(found) = define(object) {
             return Some(found);

@@ -65,6 +65,7 @@ pub(super) unsafe fn end(call: CudaCall, action: &Action, entered: Entered, resu
         Action::Init if result != SUCCESS => {
             runtime::notify(NoticeKind::CudaInitFailed, result.into(), driver::error_name(result).to_bytes());
         }
+        Action::Init => runtime::notify(NoticeKind::CudaStarted, 0, b""),
         Action::ProfilerStop => flush(),
         _ => {}
     }

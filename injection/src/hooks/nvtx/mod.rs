@@ -89,8 +89,14 @@ unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: GetExportTable) 
     use cutrace_ffi::nvtx::EventAttributes as Ex;
     use {events::*, handles::*, labels::*};
 
+    type Initialize = unsafe extern "C" fn(GetExportTable) -> c_int;
     // SAFETY: each table lists functions with the signatures, and in the order, of nvtxTypes.h.
     unsafe {
+        if let Some(theirs) =
+            symbols::earlier_copy().and_then(|copy| copy.function(c"InitializeInjectionNvtx2"))
+        {
+            return core::mem::transmute::<Ptr, Initialize>(theirs)(get_export_table);
+        }
         let Some(callbacks) = get_export_table(CALLBACKS_TABLE).as_ref().filter(|_| is_recorded()) else {
             return 1;
         };

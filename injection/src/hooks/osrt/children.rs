@@ -30,7 +30,9 @@ fn exec(program: &[u8], environment: Environment, real: impl FnOnce(Environment)
         return real(Scratch::new().complete(environment)).unwrap_or_else(missing);
     };
     let pid = kernel::pid().into();
-    thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
+    if child_environment::joins_our_session(environment) {
+        thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
+    }
     let result = real(thread.scratch.complete(environment)).unwrap_or_else(missing);
     thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now());
     result
@@ -133,7 +135,7 @@ macro_rules! spawn_hooks {
                 let out = if out.is_null() { &raw mut own_out } else { out };
                 let (start, environment) = (thread.now(), thread.scratch.complete(environment));
                 let result = timed(OsCall::$name, || real(out, program, actions, attributes, arguments, environment));
-                if result == 0 {
+                if result == 0 && child_environment::joins_our_session(environment) {
                     thread.notify(NoticeKind::Spawned, *out as u64, bytes(program), start);
                 }
                 result

@@ -1,0 +1,39 @@
+//! Leaves stdin and stdout to the program, exactly as `cutrace profile` got them.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+/// Runs before Rust's runtime, which opens /dev/null in the place of a closed one.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static REMEMBER: extern "C" fn() = {
+    extern "C" fn remember() {
+        for (descriptor, was_closed) in (0..).zip(&WAS_CLOSED) {
+            // SAFETY: the call only asks.
+            was_closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } == -1, Relaxed);
+        }
+    }
+    remember
+};
+
+pub fn restore_in(command: &mut Command) {
+    // SAFETY: the closure only closes descriptors that nothing in the child uses.
+    unsafe {
+        command.pre_exec(|| {
+            let closed = (0..).zip(&WAS_CLOSED).filter(|(_, was_closed)| was_closed.load(Relaxed));
+            closed.for_each(|(descriptor, _)| _ = libc::close(descriptor));
+            Ok(())
+        })
+    };
+}
+
+/// Lets go of our copies, so that the other end of a pipe sees it when the program closes its own.
+pub fn release() -> io::Result<()> {
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    Ok(rustix::stdio::dup2_stdout(&null)?)
+}
