@@ -7,18 +7,29 @@ NVTX := $(DEPS)/nvtx/nvidia/cu13/include
 WHEELS_nvtx := nvidia-nvtx==13.0.85
 WHEELS_cuda-13.0 := nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85 nvidia-cuda-crt==13.0.88
 WHEELS_cuda-12.9 := nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86
-WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86
+WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86 \
+	nvidia-cuda-nvcc-cu11==11.8.89
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
 PYTHON_SOURCES := examples tests
 C_SOURCES := $(shell find benches examples tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
+
+# The demo uses a GPU where there is one, with whatever is installed to drive it.
+works = $(shell ($(1)) >/dev/null 2>&1 && echo yes)
+NVCC = $(shell command -v nvcc || command -v /usr/local/cuda/bin/nvcc)
+HAS_GPU = $(call works,nvidia-smi -L || test -e /etc/nv_tegra_release)
+HAS_TORCH = $(call works,python3 -c 'import torch; assert torch.cuda.is_available()')
+HAS_NUMBA = $(call works,python3 -c 'from numba import cuda; assert cuda.is_available()')
+GPU_DEMO = $(or $(if $(NVCC),target/examples/streams),$(if $(HAS_TORCH),python3 examples/train.py),$(if $(HAS_NUMBA),python3 examples/heat.py))
+DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 
 .PHONY: build demo test test-gpu bench lint format
 
 build:
 	cargo build --release --locked
 
-demo: build target/examples/pipeline
-	$(CUTRACE) profile -o target/demo -f true --stats=true target/examples/pipeline
+demo: build
+	$(if $(filter target/%,$(DEMO)),$(MAKE) $(DEMO))
+	$(CUTRACE) profile -o target/demo -f true --stats=true $(DEMO)
 	$(CUTRACE) info target/demo.cutrace
 
 test: $(TEST_DEPS)
@@ -48,6 +59,10 @@ format: $(DEPS)/python/linters
 target/examples/%: examples/%.c $(DEPS)/nvtx/fetched
 	mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -isystem $(NVTX) -o $@ $< -pthread -ldl
+
+target/examples/%: examples/%.cu
+	mkdir -p $(@D)
+	$(NVCC) -O2 -o $@ $< -ldl
 
 $(DEPS)/python/bin/pip:
 	python3 -m venv $(DEPS)/python

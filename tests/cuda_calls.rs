@@ -6,7 +6,7 @@ use std::fmt::Write;
 use cutrace_ffi::calls::CUDA_NAMES;
 
 use crate::signatures::CUDA_ROWS;
-use crate::support::build::{cuda_guest, simulated_driver};
+use crate::support::gpu::{cuda_guest, gpu_sandbox, simulated_driver};
 use crate::support::*;
 
 const CALLS: &str =
@@ -37,11 +37,7 @@ fn linked_calls_carry_their_results_and_arguments_in_both_flavours() {
         [("-O1", 1, "", ""), ("-DCUDA_API_PER_THREAD_DEFAULT_STREAM", 2, "_ptds", "_ptsz")]
     {
         let program = Guest::new("cuda_arguments.c").flags(&[flag]).linked_to(&simulated_driver()).build();
-        let run = Sandbox::new().with_simulated_gpu().with("SIM_DEVICES", "2").record(
-            Way::Preload,
-            HOOKS_ONLY,
-            &[program],
-        );
+        let run = gpu_sandbox().record(Way::Preload, HOOKS_ONLY, &[program]);
         let wanted = [
             "cuMemAlloc_v2|0||1000|||||".into(),
             "cuMemAlloc_v2|0||4096|||||".into(),
@@ -68,8 +64,7 @@ fn linked_calls_carry_their_results_and_arguments_in_both_flavours() {
 
 #[test]
 fn a_driver_that_cannot_tell_names_gets_no_stale_one() {
-    let sandbox =
-        Sandbox::new().with_simulated_gpu().with("SIM_DEVICES", "2").with("SIM_DRIVER_VERSION", "11080");
+    let sandbox = gpu_sandbox().with("SIM_DRIVER_VERSION", "11080");
     let run = sandbox.record(Way::Profile, HOOKS_ONLY, &[cuda_guest("cuda_arguments.c")]);
     let kernels = run.query(
         "SELECT value FROM CUTRACE_CUDA_ARGUMENTS JOIN StringIds ON id = mangledName ORDER BY correlationId",
@@ -79,8 +74,7 @@ fn a_driver_that_cannot_tell_names_gets_no_stale_one() {
 
 #[test]
 fn lookups_get_the_hook_for_the_version_and_flavour_that_the_driver_chose() {
-    let run =
-        Sandbox::new().with_simulated_gpu().record(Way::Profile, HOOKS_ONLY, &[guest("cuda_lookups.c")]);
+    let run = gpu_sandbox().record(Way::Profile, HOOKS_ONLY, &[guest("cuda_lookups.c")]);
     let versions = ["cuInit", "cuCtxCreate_v2", "cuCtxCreate_v4", "cuCtxSynchronize", "cuCtxSynchronize_v2"];
     assert_eq!(
         run.query(CALLS),
@@ -91,11 +85,7 @@ fn lookups_get_the_hook_for_the_version_and_flavour_that_the_driver_chose() {
 
 #[test]
 fn an_unknown_form_of_a_call_passes_through_and_is_reported() {
-    let run = Sandbox::new().with_simulated_gpu().record(
-        Way::Profile,
-        HOOKS_ONLY,
-        &[&guest("cuda_lookups.c"), "future"],
-    );
+    let run = gpu_sandbox().record(Way::Profile, HOOKS_ONLY, &[&guest("cuda_lookups.c"), "future"]);
     assert_contains(
         &run.diagnostic("cuda-call-unhooked"),
         "cuLaunchKernel in a form that cutrace has no hook for",
@@ -159,11 +149,7 @@ fn every_row_passes_its_arguments_and_result_by_every_route() {
 #[test]
 fn unmodified_numba_launches_kernels_and_every_call_is_seen_once() {
     for way in BOTH_WAYS {
-        let run = Sandbox::new().with_simulated_gpu().record(
-            way,
-            HOOKS_ONLY,
-            &python("tests/guests/numba_client.py"),
-        );
+        let run = gpu_sandbox().record(way, HOOKS_ONLY, &python("tests/guests/numba_client.py"));
         assert_eq!(run.ran.stdout, "1024\n");
         assert_every_call_is_seen_once(&run);
         let launches = "SELECT value LIKE '%increment%', gridX, blockX, count(*) FROM CUTRACE_CUDA_ARGUMENTS JOIN StringIds ON id = demangledName GROUP BY 1, 2, 3";
@@ -174,9 +160,7 @@ fn unmodified_numba_launches_kernels_and_every_call_is_seen_once() {
 #[test]
 fn unmodified_cuda_bindings_launches_kernels_and_every_call_is_seen_once() {
     for (per_thread, launch) in [("0", "cuLaunchKernel"), ("1", "cuLaunchKernel_ptsz")] {
-        let sandbox = Sandbox::new()
-            .with_simulated_gpu()
-            .with("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", per_thread);
+        let sandbox = gpu_sandbox().with("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", per_thread);
         let run =
             sandbox.record_unchanged(Way::Profile, HOOKS_ONLY, &python("tests/guests/bindings_client.py"));
         assert_every_call_is_seen_once(&run);
@@ -187,10 +171,7 @@ fn unmodified_cuda_bindings_launches_kernels_and_every_call_is_seen_once() {
 #[test]
 fn a_shim_in_front_of_the_driver_does_not_double_its_calls() {
     let shim = Guest::new("cuda_shim.c").library("libcuda.so.1").build();
-    let sandbox = Sandbox::new()
-        .with_simulated_gpu()
-        .with_library_path(&[&shim])
-        .with("BEHIND_SHIM", simulated_driver());
+    let sandbox = gpu_sandbox().with_library_path(&[&shim]).with("BEHIND_SHIM", simulated_driver());
     assert_every_call_is_seen_once(&sandbox.record(
         Way::Profile,
         HOOKS_ONLY,
@@ -201,11 +182,7 @@ fn a_shim_in_front_of_the_driver_does_not_double_its_calls() {
 #[test]
 fn profiler_stop_returns_once_every_threads_events_are_in_the_file() {
     for (options, launches) in [("", Some(&400)), ("-t nvtx", None)] {
-        let run = Sandbox::new().with_simulated_gpu().try_record(
-            Way::Profile,
-            options,
-            &[cuda_guest("stop_then_kill.c")],
-        );
+        let run = gpu_sandbox().try_record(Way::Profile, options, &[cuda_guest("stop_then_kill.c")]);
         assert_eq!(run.ran.status.code(), Some(128 + libc::SIGKILL));
         assert_contains(&run.ran.stderr, "the collector was killed");
         assert_contains(&run.info("Warning"), "cut short");
@@ -237,8 +214,7 @@ fn each_reason_for_no_cuda_events_is_told_apart() {
     for (way, (options, error, program, reason)) in
         BOTH_WAYS.into_iter().flat_map(|way| cases.iter().map(move |case| (way, case)))
     {
-        let run =
-            Sandbox::new().with_simulated_gpu().with("SIM_INIT_ERROR", error).record(way, options, program);
+        let run = gpu_sandbox().with("SIM_INIT_ERROR", error).record(way, options, program);
         let reasons = run.query("SELECT text FROM DIAGNOSTIC_EVENT WHERE text LIKE 'No CUDA events%'");
         assert_eq!(reasons.len(), 1, "{reasons:?}");
         assert_contains(&reasons[0], reason);
@@ -254,7 +230,7 @@ fn each_reason_for_no_cuda_events_is_told_apart() {
 #[test]
 fn correlation_ids_stay_unique_across_an_exec() {
     let program = cuda_guest("cuda_exec.c");
-    let run = Sandbox::new().with_simulated_gpu().record(Way::Profile, HOOKS_ONLY, &[&program, &program]);
+    let run = gpu_sandbox().record(Way::Profile, HOOKS_ONLY, &[&program, &program]);
     let ids = "SELECT count(*), count(DISTINCT correlationId), count(DISTINCT globalTid) FROM CUTRACE_CUDA_ARGUMENTS";
     assert_eq!(run.query(ids), ["2|2|1"]);
 }
@@ -262,7 +238,7 @@ fn correlation_ids_stay_unique_across_an_exec() {
 #[test]
 fn a_failed_init_is_no_verdict_on_a_run_in_which_another_succeeded() {
     let program = ["sh", "-c", "CUDA_VISIBLE_DEVICES= $0; $0", &guest("cuda_lookups.c")];
-    let run = Sandbox::new().with_simulated_gpu().record(Way::Profile, HOOKS_ONLY, &program);
+    let run = gpu_sandbox().record(Way::Profile, HOOKS_ONLY, &program);
     assert_contains(&run.diagnostic("cuda-init-failed"), "CUDA_ERROR_NO_DEVICE");
     assert!(!run.read("info").stdout.contains("No CUDA events"));
 }

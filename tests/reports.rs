@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::support::build::cuda_guest;
+use crate::support::gpu::{cuda_guest, gpu_sandbox};
 use crate::support::*;
 
 const STATISTICS: &str = "Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns)";
@@ -47,7 +47,7 @@ fn every_figure_equals_one_worked_out_from_the_export() {
     let script = "$0 many 30000; $0 odd 7; $0 even 10 exit; $1; $2";
     let program =
         ["sh", "-c", script, &guest("ranges.c"), &guest("nvtx_classes.cpp"), &cuda_guest("cuda_arguments.c")];
-    let run = Sandbox::new().with_simulated_gpu().with("SIM_DEVICES", "2").record(Way::Profile, "", &program);
+    let run = gpu_sandbox().with("SIM_DEVICES", "2").record(Way::Profile, "", &program);
     let ranges = "SELECT coalesce((SELECT text FROM NVTX_EVENTS WHERE eventType = 75 AND domainId = range.domainId), '')
             || ':' || coalesce(text, (SELECT value FROM StringIds WHERE id = textId)) AS name, end - start AS length
         FROM NVTX_EVENTS AS range WHERE end IS NOT NULL AND eventType";

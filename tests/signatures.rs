@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::mem::offset_of;
 
-use cutrace_ffi::{Ptr, Text, cuda, nvtx};
+use cutrace_ffi::wire::gpu::{DEVICE_ATTRIBUTES, MemoryKind};
+use cutrace_ffi::{Ptr, Text, cuda, cupti, nvtx};
 
 use crate::support::build::{CUDA_13_HEADERS, dependency};
+use crate::support::gpu::{CUDA_11, CUDA_12, CUDA_13};
 use crate::support::*;
 
 pub struct Type {
@@ -58,7 +60,12 @@ struct Headers {
 
 impl Headers {
     fn new(headers: &str, includes: &[&str]) -> Self {
-        let prelude = headers.split_whitespace().map(|header| format!("#include <{header}>\n")).collect();
+        let mut prelude: String =
+            headers.split_whitespace().map(|header| format!("#include <{header}>\n")).collect();
+        if headers == "cuda.h" {
+            // This declares every version and flavour of each function.
+            prelude.insert_str(0, "#define __CUDA_API_VERSION_INTERNAL\n");
+        }
         Self {
             prelude,
             includes: includes.iter().map(|path| format!("-isystem{}", dependency(path))).collect(),
@@ -67,16 +74,7 @@ impl Headers {
 
     fn compile(&self, stage: &str, code: &str) -> Ran {
         let mut compiler = std::process::Command::new("c++");
-        compiler.args([
-            "-std=c++17",
-            "-w",
-            "-O1",
-            "-D_FORTIFY_SOURCE=2",
-            "-D__CUDA_API_VERSION_INTERNAL",
-            "-xc++",
-            stage,
-            "-",
-        ]);
+        compiler.args(["-std=c++17", "-w", "-O1", "-D_FORTIFY_SOURCE=2", "-xc++", stage, "-"]);
         compiler.args(&self.includes).arg("-include").arg(repository("tests/guests/signature.h"));
         run_with_input(compiler, &format!("{}{code}", self.prelude))
     }
@@ -173,6 +171,7 @@ fn the_structs_that_hooks_read_have_nvidias_layout() {
         cuda::Copy3D = CUDA_MEMCPY3D { source.device = "srcDevice", destination.device = "dstDevice", width_bytes = "WidthInBytes", depth = "Depth" }
         cuda::Copy3D = CUDA_MEMCPY3D_PEER { source.device = "srcDevice", destination.device = "dstDevice", width_bytes = "WidthInBytes", depth = "Depth" }
         cuda::BatchCopy3D = CUDA_MEMCPY3D_BATCH_OP { source.address = "src.op.ptr.ptr", destination.operand_type = "dst.type", extent = "extent", flags = "flags" }
+        cuda::AllocationProperties = CUmemAllocationProp { location_type = "location.type", location = "location.id" }
         cuda::ArrayDescriptor = CUDA_ARRAY3D_DESCRIPTOR { format = "Format", channels = "NumChannels", flags = "Flags" }
         nvtx::EventAttributes = nvtxEventAttributes_t { category = "category", color = "color", payload = "payload", message = "message" }
         nvtx::ResourceAttributes = nvtxResourceAttributes_t { identifier_type = "identifierType", identifier = "identifier", message = "message" }
@@ -182,4 +181,85 @@ fn the_structs_that_hooks_read_have_nvidias_layout() {
     };
     Headers::new("cuda.h nvtx3/nvToolsExtPayload.h", &[CUDA_13_HEADERS, "nvtx/nvidia/cu13/include"])
         .check(&offsets);
+}
+
+/// Kernel4 and the unnumbered copy and memset are the records of CUDA 10.2, as later headers describe them.
+#[test]
+fn cuptis_records_have_the_same_layout_in_every_version() {
+    let shared = layouts! {
+        cupti::Kernel = Kernel {
+            registers = "registersPerThread", span.start = "start", span.end = "end", place.device = "deviceId", place.context = "contextId",
+            place.stream = "streamId", grid = "gridX", block = "blockX", static_shared_bytes = "staticSharedMemory",
+            dynamic_shared_bytes = "dynamicSharedMemory", local_bytes_per_thread = "localMemoryPerThread", local_bytes = "localMemoryTotal",
+            correlation = "correlationId", grid_id = "gridId", name = "name"
+        }
+        cupti::Copy = Copy {
+            transfer.direction = "copyKind", transfer.source_memory = "srcKind", transfer.destination_memory = "dstKind", transfer.bytes = "bytes",
+            transfer.span.start = "start", place.device = "deviceId", place.stream = "streamId", correlation = "correlationId"
+        }
+        cupti::PeerCopy = PeerCopy {
+            transfer.bytes = "bytes", transfer.span.end = "end", place.stream = "streamId", source_device = "srcDeviceId",
+            destination_device = "dstDeviceId", correlation = "correlationId"
+        }
+        cupti::Memset = Memset { value = "value", bytes = "bytes", span.start = "start", place.device = "deviceId", correlation = "correlationId", memory = "memoryKind" }
+        cupti::Graph = CUpti_ActivityGraphTrace { correlation = "correlationId", span.start = "start", device = "deviceId", graph = "graphId", stream = "streamId" }
+        cupti::CallbackData = CUpti_CallbackData { function_name = "functionName", result = "functionReturnValue", scratch = "correlationData", correlation = "correlationId" }
+    };
+    let node = |record: &str, size: usize, graph: usize| {
+        format!(
+            "static_assert(offsetof({record}, graphNodeId) == {size} && offsetof({record}, graphId) == {size} + {graph});\n"
+        )
+    };
+    let nodes = [
+        node("Kernel", size_of::<cupti::Kernel>(), offset_of!(cupti::KernelNode, graph)),
+        node("Copy", size_of::<cupti::Copy>(), offset_of!(cupti::Node, graph)),
+        node("PeerCopy", size_of::<cupti::PeerCopy>(), offset_of!(cupti::Node, graph)),
+        node("Memset", size_of::<cupti::Memset>(), offset_of!(cupti::Node, graph)),
+    ]
+    .concat();
+    let generation = |[kernel, copy, peer, memset]: [&str; 4], checks: &str| {
+        let names = [
+            ("Kernel", "Kernel", kernel),
+            ("Copy", "Memcpy", copy),
+            ("PeerCopy", "MemcpyPtoP", peer),
+            ("Memset", "Memset", memset),
+        ];
+        let aliases = names
+            .map(|(ours, theirs, version)| format!("using {ours} = CUpti_Activity{theirs}{version};"))
+            .concat();
+        format!("namespace with_kernel{kernel} {{ {aliases}\n{shared}{checks} }}\n")
+    };
+    for (toolkit, newest) in
+        [(CUDA_11, ["8", "5", "4", "4"]), (CUDA_12, ["9", "6", "4", "4"]), (CUDA_13, ["10", "6", "4", "4"])]
+    {
+        let generations = [
+            generation(["4", "", "", ""], ""),
+            generation(["5", "4", "3", "3"], &nodes),
+            generation(newest, &nodes),
+        ];
+        Headers::new("cupti.h", toolkit.headers).check(&generations.concat());
+    }
+}
+
+#[test]
+fn the_numbers_that_we_pass_and_expect_are_nvidias() {
+    let attributes = DEVICE_ATTRIBUTES
+        .map(|(name, number)| (format!("CU_DEVICE_ATTRIBUTE_{}", name.to_uppercase()), number));
+    let others = [
+        ("CUDA_ERROR_NOT_READY", cuda::ERROR_NOT_READY),
+        ("CU_STREAM_NON_BLOCKING", cuda::STREAM_NON_BLOCKING),
+        ("CU_STREAM_CAPTURE_MODE_RELAXED", cuda::CAPTURE_MODE_RELAXED),
+        ("CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES", cuda::FUNCTION_LOCAL_BYTES),
+        ("CU_POINTER_ATTRIBUTE_IS_MANAGED", cuda::POINTER_IS_MANAGED),
+        ("CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC", MemoryKind::ManagedStatic as u32),
+        ("CUPTI_ERROR_NOT_COMPATIBLE", cupti::ERROR_NOT_COMPATIBLE),
+        (
+            "CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES",
+            cupti::ERROR_VIRTUALIZED_INSUFFICIENT_PRIVILEGES,
+        ),
+    ];
+    let all = attributes.into_iter().chain(others.map(|(name, number)| (name.to_owned(), number)));
+    Headers::new("cupti.h", CUDA_13.headers).check(
+        &all.map(|(name, number)| format!("static_assert({name} == {number});\n")).collect::<String>(),
+    );
 }

@@ -10,13 +10,23 @@ pub type DevicePtr = u64;
 pub const SUCCESS: CuResult = 0;
 /// What NVIDIA's own stand-in for a missing driver returns.
 pub const ERROR_STUB_LIBRARY: CuResult = 34;
+pub const ERROR_NOT_FOUND: CuResult = 500;
+pub const ERROR_NOT_READY: CuResult = 600;
 
 /// Stream 0, whose meaning depends on the flavour of the function that it is passed to.
 pub const DEFAULT_STREAM: Stream = core::ptr::null_mut();
 pub const LEGACY_STREAM: u64 = 1;
 pub const PER_THREAD_STREAM: u64 = 2;
 
+pub const STREAM_NON_BLOCKING: u32 = 1;
+pub const CAPTURE_MODE_RELAXED: u32 = 2;
+
+pub const FUNCTION_SHARED_BYTES: u32 = 1;
+pub const FUNCTION_LOCAL_BYTES: u32 = 3;
+pub const FUNCTION_REGISTERS: u32 = 4;
+
 pub const POINTER_MEMORY_TYPE: u32 = 2;
+pub const POINTER_IS_MANAGED: u32 = 8;
 pub const POINTER_DEVICE_ORDINAL: u32 = 9;
 
 numbered! {
@@ -115,6 +125,8 @@ pub struct ArrayDescriptor {
 #[derive(Clone, Copy)]
 pub enum Transfer {
     Directed(Direction, usize),
+    /// The same, with the side that is on the host.
+    WithHost(Direction, Ptr, usize),
     /// Destination, source and size. The direction follows from where the pointers lie.
     Unified(DevicePtr, DevicePtr, usize),
     Flat(*const Copy2D),
@@ -149,6 +161,7 @@ pub enum Action {
     Copy(Transfer, Stream),
     /// `size` is the width in elements, the height, and the bytes in an element.
     Memset {
+        to: DevicePtr,
         size: [usize; 3],
         value: u32,
         stream: Stream,
@@ -179,14 +192,40 @@ pub enum Action {
         kernel: Ptr,
     },
     Unload(Ptr),
-    DestroyContext(Ptr),
-    ReleaseDevice(i32),
+    /// The program takes a hold on this device's primary context.
+    Retain(i32),
+    Teardown(Teardown),
     ProfilerStop,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The calls that may end a context. The last two name a device, and mean its primary context.
+#[derive(Clone, Copy)]
+pub enum Teardown {
+    Context(Ptr),
+    GreenContext(Ptr),
+    Release(i32),
+    Reset(i32),
+}
+
+#[repr(C)]
+pub struct AllocationProperties {
+    pub kinds: [u32; 2],
+    pub location_type: u32,
+    pub location: i32,
+}
+
+impl AllocationProperties {
+    /// `None` for the host.
+    pub fn device(&self) -> Option<i32> {
+        (self.location_type == 1).then_some(self.location)
+    }
+}
+
+#[derive(Clone, Copy)]
 pub enum Allocation {
     Device,
+    Pooled,
+    Physical(*const AllocationProperties),
     Pinned,
     Managed,
 }

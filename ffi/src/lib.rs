@@ -1,13 +1,13 @@
 //! Every binary interface of cutrace. Nothing here does I/O.
 //!
-//! [`cuda`] and [`nvtx`] are NVIDIA's, [`calls`] lists the hooked functions, and [`wire`] is what the
+//! [`cuda`], [`cupti`] and [`nvtx`] are NVIDIA's, [`calls`] lists the hooked functions, and [`wire`] is what the
 //! library and the collector share.
 
 /// Declares an enum that travels as a number, with the checked way back from one.
 macro_rules! numbered {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal,)* }) => {
-        $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $(#[$meta])*
         pub enum $name { $($(#[$doc])* $variant = $number,)* }
 
         impl $name {
@@ -26,6 +26,7 @@ macro_rules! numbered {
 
 pub mod calls;
 pub mod cuda;
+pub mod cupti;
 pub mod nvtx;
 pub mod wire;
 

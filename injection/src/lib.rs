@@ -1,9 +1,10 @@
 //! libtrace.so: preloaded into a program, it records the program's calls into shared memory.
 //!
-//! `hooks` call `runtime`, which calls `sys`. Each module opens by saying where it may run. *Any hook*
+//! The layers are `hooks`, `gpu`, `runtime` and `sys`. Each module opens by saying where it may run. *Any hook*
 //! means inside a signal handler, an allocator or a fork child, and before our constructor: no heap,
 //! no lock, no libc I/O, and errno left alone.
 
+mod gpu;
 mod hooks;
 mod runtime;
 mod sys;
@@ -26,11 +27,11 @@ extern "C" fn on_load() {
     }
     runtime::process::on_load();
     hooks::nvtx::advertise();
-    hooks::cuda::driver::report_if_loaded();
+    gpu::driver::report_if_loaded();
 }
 
 extern "C" fn on_exit() {
-    hooks::cuda::driver::report_if_loaded();
+    gpu::driver::report_if_loaded();
     runtime::process::say_goodbye();
 }
 

@@ -1,15 +1,22 @@
 """Runs programs under cutrace on a real GPU, and reads their traces through the SQLite export."""
 
+import functools
 import os
 import sqlite3
 import subprocess
 import sys
+import threading
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 PROGRAMS = Path(__file__).parent / "programs"
-TIME_LIMIT_SECONDS = 200
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TIME_LIMIT_SECONDS = 90
+
+# Programs that have been built, by source and flags.
+built = {}
+building = threading.Lock()
 
 
 class Failed(Exception):
@@ -29,6 +36,23 @@ def expect_equal(found, wanted, what):
     expect(found == wanted, f"{what}: found {found!r}, wanted {wanted!r}")
 
 
+def needs_quiet_gpu(case):
+    """The case measures time, so it runs alone."""
+    case.needs_quiet_gpu = True
+    return case
+
+
+def for_each_timing(case):
+    """Makes a list of two cases, each of which is given its option."""
+
+    def with_timing(timing):
+        one = functools.update_wrapper(functools.partial(case, timing=f"--gpu-timing={timing}"), case)
+        one.__name__ += f"_with_{timing}"
+        return one
+
+    return [with_timing("cupti"), with_timing("events")]
+
+
 @dataclass
 class Traced:
     process: subprocess.CompletedProcess
@@ -42,13 +66,22 @@ class Traced:
         return self.rows(query, *parameters)[0][0]
 
     def driver_calls(self):
-        query = "SELECT value FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId WHERE eventClass = 1"
+        calls = "SELECT * FROM CUPTI_ACTIVITY_KIND_RUNTIME UNION ALL SELECT * FROM CUTRACE_NESTED_DRIVER_CALLS"
+        query = f"SELECT value FROM ({calls}) JOIN StringIds ON id = nameId WHERE eventClass = 1"
         return Counter(name for (name,) in self.rows(query))
 
     def launches(self):
         """The demangled kernel of each launch call."""
         query = "SELECT value FROM CUTRACE_CUDA_ARGUMENTS JOIN StringIds ON id = demangledName"
         return Counter(name for (name,) in self.rows(query))
+
+    def kernels(self):
+        """How often each ran on the device."""
+        return dict(
+            self.rows(
+                "SELECT value, count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON id = demangledName GROUP BY 1"
+            )
+        )
 
     def log(self, least_severity=1):
         return [text for (text,) in self.rows("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity >= ?", least_severity)]
@@ -80,13 +113,15 @@ class Bench:
         return process
 
     def compile(self, source, *flags):
-        self.count += 1
-        program = self.directory / f"{Path(source).stem}{self.count}"
-        try:
-            self.run(["nvcc", "-arch=native", "-o", program, PROGRAMS / source, *flags])
-        except FileNotFoundError:
-            raise Skipped("nvcc is not on PATH") from None
-        return [program]
+        with building:
+            if (source, flags) not in built:
+                program = self.directory.parent / f"{Path(source).stem}{len(built)}"
+                try:
+                    self.run(["nvcc", "-std=c++17", "-arch=native", "-o", program, PROGRAMS / source, *flags])
+                except FileNotFoundError:
+                    raise Skipped("nvcc is not on PATH") from None
+                built[source, flags] = program
+        return [built[source, flags]]
 
     def python(self, script, needs):
         probe = f"import importlib.util as u; print(u.find_spec({needs!r}) is not None)"

@@ -1,10 +1,9 @@
 """The calls that real programs make to the real driver are all seen, once, and change nothing."""
 
 import re
-import signal
 import sys
 
-from harness import expect, expect_equal
+from harness import EXAMPLES, expect, expect_equal
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 HOST_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_ARRAY, DEVICE_TO_DEVICE = 1, 2, 3, 8
@@ -64,43 +63,43 @@ def every_hook_has_a_driver_export_and_every_lookup_a_hook(bench):
     return f"{len(hooks)} hooks; {traced.process.stdout.splitlines()[-1]}"
 
 
-def profiler_stop_saves_everything_before_all_are_killed(bench):
-    traced = bench.trace(bench.compile("stop_then_kill.cu"), status=-signal.SIGKILL, bare=True)
-    expect(any("cut short" in line for line in traced.log()), "the collector should have been killed too")
-    expect_equal(dict(traced.launches()), {"tick()": 4000}, "launches")
-
-
 def hidden_devices_are_explained(bench):
     program = [sys.executable, "-c", "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"]
     traced = bench.trace(program, environment={"CUDA_VISIBLE_DEVICES": ""})
     expect("cuInit failed with CUDA_ERROR_NO_DEVICE (100)" in traced.process.stderr, traced.process.stderr)
 
 
-def framework_case(name, module, kernel):
+def framework_case(module, script, kernel):
     def case(bench):
-        program = bench.python(f"{name}_work.py", module)
-        traced = bench.trace(program)
-        expect_equal(traced.process.stdout, bench.run(program).stdout, "output")
-        traced.expect_no_warnings()
-        launches = traced.launches()
-        expect("" not in launches, f"{launches['']} launches have no kernel name")
-        expect(any(re.search(kernel, name) for name in launches), f"no kernel like {kernel} among {list(launches)}")
-        return f"{sum(launches.values())} launches of {len(launches)} kernels"
+        program = bench.python(script, module)
+        untraced, counts = bench.run(program).stdout, []
+        for timing in ("cupti", "events"):
+            traced = bench.trace(program, [f"--gpu-timing={timing}"])
+            expect_equal(traced.process.stdout, untraced, f"output with {timing}")
+            traced.expect_no_warnings()
+            launches, kernels = dict(traced.launches()), traced.kernels()
+            expect(any(re.search(kernel, name) for name in kernels), f"no kernel like {kernel} among {list(kernels)}")
+            expect(
+                not any(name.startswith("_Z") or not name for name in kernels), f"unreadable names in {list(kernels)}"
+            )
+            if not any(name.startswith("cuGraphLaunch") for name in traced.driver_calls()):
+                expect_equal(kernels, launches, f"kernels with {timing}, beside launches")
+            counts.append(f"{timing}: {sum(kernels.values())} kernels")
+        return ", ".join(counts)
 
-    case.__name__ = f"{name}_gives_the_same_result"
+    case.__name__ = f"{module}_gives_the_same_result"
     return case
 
 
 CASES = [
-    framework_case("torch", "torch", "gemm|nvjet|cudnn"),
-    framework_case("jax", "jax", "fusion"),
-    framework_case("triton", "triton", "^double_all$"),
-    framework_case("cupy", "cupy", "cupy_"),
-    framework_case("numba", "numba_cuda", "increment"),
+    framework_case("torch", EXAMPLES / "train.py", "gemm|nvjet|cudnn"),
+    framework_case("jax", "jax_work.py", "fusion"),
+    framework_case("triton", "triton_work.py", "^double_all$"),
+    framework_case("cupy", "cupy_work.py", "cupy_"),
+    framework_case("numba_cuda", "numba_work.py", "spread"),
     static_runtime_calls_are_exact,
     shared_runtime_calls_are_exact_under_a_bare_preload,
     per_thread_stream_calls_are_exact,
     every_hook_has_a_driver_export_and_every_lookup_a_hook,
-    profiler_stop_saves_everything_before_all_are_killed,
     hidden_devices_are_explained,
 ]

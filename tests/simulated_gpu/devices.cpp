@@ -67,7 +67,8 @@ API(cuDeviceTotalMem_v2, (size_t *out, CUdevice device), (out, device)) { return
 API(cuDeviceGetAttribute, (int *out, CUdevice_attribute attribute, CUdevice device), (out, attribute, device)) {
     if (!is_device(device)) return CUDA_ERROR_INVALID_DEVICE;
     switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(out, 9);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(out, setting("SIM_ARCHITECTURE", 90) / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(out, setting("SIM_ARCHITECTURE", 90) % 10);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(out, 4);
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return answer(out, 32);
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return answer(out, 1024);
@@ -116,7 +117,7 @@ API(cuDevicePrimaryCtxRetain, (CUcontext * out, CUdevice device), (out, device))
     if (!context) context = create_context(device);
     if (!context->is_alive) {
         // As in the real driver, the handle stays the same and all that it held is new.
-        *context = CUctx_st{device, next_id()};
+        *context = CUctx_st{device, next_id(), true, context->references};
         create_stream(context, true);
     }
     context->references++;
@@ -125,8 +126,11 @@ API(cuDevicePrimaryCtxRetain, (CUcontext * out, CUdevice device), (out, device))
 
 API(cuDevicePrimaryCtxRelease_v2, (CUdevice device), (device)) {
     if (!primary[device]) return CUDA_ERROR_INVALID_CONTEXT;
-    return --primary[device]->references > 0 ? CUDA_SUCCESS : destroy_context(primary[device]);
+    if (--primary[device]->references == 0) destroy_context(primary[device]);
+    return CUDA_SUCCESS;
 }
+
+API(cuDevicePrimaryCtxRelease, (CUdevice device), (device)) { return cuDevicePrimaryCtxRelease_v2_body(device); }
 
 API(cuDevicePrimaryCtxReset_v2, (CUdevice device), (device)) {
     destroy_context(primary[device]);
@@ -160,6 +164,8 @@ API(cuCtxSetCurrent, (CUcontext context), (context)) {
 API(cuCtxGetCurrent, (CUcontext * out), (out)) {
     return answer(out, context_stack.empty() ? nullptr : context_stack.back());
 }
+
+API(cuCtxGetId, (CUcontext context, unsigned long long *out), (context, out)) { return answer(out, context->id); }
 
 API(cuCtxGetDevice, (CUdevice * out), (out)) {
     return current_context() ? answer(out, current_context()->device) : CUDA_ERROR_INVALID_CONTEXT;

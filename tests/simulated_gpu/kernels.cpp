@@ -68,8 +68,8 @@ API(cuKernelGetName, (const char **out, CUkernel kernel), (out, kernel)) {
 
 API(cuFuncGetAttribute, (int *out, CUfunction_attribute attribute, CUfunction function), (out, attribute, function)) {
     if (function->is_kernel) return CUDA_ERROR_INVALID_HANDLE;
-    return answer(out, attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? 24
-                       : attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? 512
+    return answer(out, attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? REGISTERS
+                       : attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? STATIC_SHARED_BYTES
                                                                           : 0);
 }
 

@@ -8,12 +8,16 @@
 
 #include <algorithm>
 #include <cstdarg>
+#include <cstring>
 #include <random>
 
 namespace sim {
 
 constexpr uint64_t LAUNCH_LATENCY_NANOS = 3000, JITTER_NANOS = 2000, GAP_BETWEEN_WORK_NANOS = 1000;
+// A launch into a full queue blocks.
+constexpr size_t QUEUE_DEPTH = 1024;
 
+Tool *tool;
 std::mutex state_lock;
 bool is_initialised;
 std::vector<int> visible_devices;
@@ -27,6 +31,18 @@ uint64_t now() {
     timespec time;
     clock_gettime(CLOCK_MONOTONIC_RAW, &time);
     return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+uint64_t device_time(int device, uint64_t time) {
+    constexpr uint64_t HOUR = 3600000000000, RESOLUTION = 32;
+    int64_t drift = time / 10000 * 3;
+    return ((5 + device) * HOUR + time + (device % 2 ? -drift : drift)) / RESOLUTION * RESOLUTION;
+}
+
+int planned_failure(const char *function) {
+    static const char *plan = getenv("SIM_FAIL");
+    const char *found = plan ? strstr(plan, (std::string(function) + ":").c_str()) : nullptr;
+    return found ? atoi(found + strlen(function) + 1) : 0;
 }
 
 long setting(const char *name, long otherwise) {
@@ -54,10 +70,23 @@ unsigned next_id() {
 Call::Call(const char *name, bool is_per_thread) : name(name) {
     log("call %s\n", name);
     call_is_per_thread = is_per_thread;
+    if (tool) tool->on_driver_call(name, nullptr);
     state_lock.lock();
 }
 
-Call::~Call() { state_lock.unlock(); }
+CUresult Call::end(CUresult result) {
+    state_lock.unlock();
+    if (tool) tool->on_driver_call(name, (int *)&result);
+    return result;
+}
+
+extern "C" void sim_runtime_call(unsigned id, const int *result) {
+    if (tool) tool->on_runtime_call(id, result);
+}
+
+extern "C" void sim_launch_past_hooks(CUfunction kernel) {
+    cuLaunchKernel(kernel, 10, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+}
 
 CUcontext current_context() {
     CUcontext context = context_stack.empty() ? nullptr : context_stack.back();
@@ -88,27 +117,40 @@ const Memory *find_memory(const void *address) {
 uint64_t next_free(CUstream stream) {
     static std::mt19937 jitter(setting("SIM_SEED", 1));
     uint64_t time = now() + LAUNCH_LATENCY_NANOS + jitter() % JITTER_NANOS;
+    uint64_t gap = GAP_BETWEEN_WORK_NANOS + jitter() % GAP_BETWEEN_WORK_NANOS;
     CUstream legacy = stream->context->streams[0];
     for (CUstream other : stream->context->streams) {
         bool is_ordered =
             other == stream || (other->is_blocking && stream->is_blocking && (stream == legacy || other == legacy));
-        if (is_ordered) time = std::max(time, other->busy_until + GAP_BETWEEN_WORK_NANOS);
+        if (is_ordered) time = std::max(time, other->busy_until + gap);
     }
     return time;
 }
 
-void run(const Work &work, CUstream stream, unsigned graph, unsigned node) {
+Run run(const Work &work, CUstream stream, unsigned graph, unsigned node) {
     uint64_t start = next_free(stream), end = start + work.nanos;
     stream->busy_until = end;
+    if (!graph) stream->queue.push_back(end);
     const char *kinds[] = {"kernel", "copy", "memset"};
-    log("work %s %s %d %d %lu %lu %u %u\n", kinds[(int)work.kind], work.name.empty() ? "-" : work.name.c_str(),
-        getpid(), stream->context->device, start, end, graph, node);
+    log("work %s %s %d %d %u %lu %lu %u %u\n", kinds[(int)work.kind], work.name.empty() ? "-" : work.name.c_str(),
+        getpid(), stream->context->device, stream->id, start, end, graph, node);
+    Run run = {(unsigned)stream->context->device, stream->context->id, stream->id, graph, node, start, end};
+    if (tool) tool->on_work(work, run);
+    return run;
 }
 
 CUresult submit(const Work &work, CUstream stream) {
     if (!(stream = resolve(stream))) return CUDA_ERROR_INVALID_CONTEXT;
     if (stream->capture_is_broken) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    stream->capture ? stream->capture->nodes.push_back(work) : run(work, stream);
+    if (stream->queue.size() >= QUEUE_DEPTH) {
+        uint64_t first_ends = stream->queue.front();
+        stream->queue.pop_front();
+        wait_until(first_ends);
+    }
+    if (stream->capture)
+        stream->capture->nodes.push_back(work);
+    else
+        run(work, stream);
     return CUDA_SUCCESS;
 }
 

@@ -2,10 +2,13 @@
 //
 // Work is scheduled when it is submitted, on the real clock: it starts once its stream is free, and a kernel
 // lasts one microsecond for each block along x. What truly happened goes to the file that SIM_LOG names.
+// Each device's own clock is hours ahead, and drifts by 300 ppm: the first one's gains, and the second one's loses.
 //
 //   SIM_DEVICES          how many there are (1); CUDA_VISIBLE_DEVICES selects among them
 //   SIM_INIT_ERROR       what cuInit returns (0)
 //   SIM_DRIVER_VERSION   such as 11080 (13000); newer entry points are not found
+//   SIM_ARCHITECTURE     the compute capability (90)
+//   SIM_FAIL             functions of the driver or CUPTI that fail, such as cuEventCreate:2,cuptiSubscribe:35
 //   SIM_SEED             for the jitter in launch latency (1)
 #pragma once
 
@@ -14,33 +17,14 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace sim {
-
-enum class Kind { Kernel, Copy, Memset };
-
-struct Work {
-    Kind kind = Kind::Kernel;
-    std::string name;
-    uint64_t nanos = 0;
-    unsigned grid[3] = {}, block[3] = {}, shared_bytes = 0;
-    uint64_t bytes = 0;
-    const void *source = nullptr, *destination = nullptr;
-    unsigned value = 0;
-};
-
-// A device, or the host if `device` is -1.
-struct Memory {
-    size_t bytes;
-    int device;
-};
-
-} // namespace sim
+#include "tools.h"
 
 struct CUgraph_st {
     std::vector<sim::Work> nodes;
@@ -58,6 +42,7 @@ struct CUstream_st {
     CUgraph capture = nullptr;
     CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     bool capture_is_broken = false;
+    std::deque<uint64_t> queue; // When its latest work ends.
 };
 
 struct CUctx_st {
@@ -70,6 +55,7 @@ struct CUctx_st {
 
 struct CUevent_st {
     CUcontext context;
+    unsigned context_id;
     uint64_t reached_at = 0;
 };
 
@@ -80,10 +66,6 @@ struct CUfunc_st {
 
 namespace sim {
 
-// CLOCK_MONOTONIC_RAW, which is also the clock of the log.
-uint64_t now();
-long setting(const char *name, long otherwise);
-void log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned next_id();
 
 extern std::mutex state_lock;
@@ -99,11 +81,10 @@ CUcontext current_context();
 CUstream create_stream(CUcontext context, bool is_blocking);
 // Null if the stream, or the current context for a default stream, is not usable.
 CUstream resolve(CUstream stream);
-const Memory *find_memory(const void *address);
 
 // When something that is put into the stream now would be reached.
 uint64_t next_free(CUstream stream);
-void run(const Work &work, CUstream stream, unsigned graph = 0, unsigned node = 0);
+Run run(const Work &work, CUstream stream, unsigned graph = 0, unsigned node = 0);
 // Runs the work, or adds it to the stream's capture.
 CUresult submit(const Work &work, CUstream stream);
 // Lets other threads into the driver meanwhile.
@@ -114,7 +95,7 @@ CUresult forbid_during_capture();
 // Holds the lock for one call of the driver, and logs it.
 struct Call {
     Call(const char *name, bool is_per_thread);
-    ~Call();
+    CUresult end(CUresult result);
     const char *name;
 };
 
@@ -125,7 +106,8 @@ bool add_entry_point(const char *name, void *address);
 #define EXPORT(symbol, body, is_per_thread, parameters, arguments)                                                     \
     extern "C" CUresult symbol parameters {                                                                            \
         sim::Call call(#symbol, is_per_thread);                                                                        \
-        return body arguments;                                                                                         \
+        int failure = sim::planned_failure(#symbol);                                                                   \
+        return call.end(failure ? (CUresult)failure : body arguments);                                                 \
     }                                                                                                                  \
     static bool symbol##_is_added = sim::add_entry_point(#symbol, (void *)&symbol);
 

@@ -32,8 +32,19 @@ STREAM_API(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
     return CUDA_SUCCESS;
 }
 
+STREAM_API(cuStreamGetId, _ptsz, (CUstream stream, unsigned long long *out), (stream, out)) {
+    RESOLVE(stream);
+    return answer(out, stream->id);
+}
+
+// The real driver would be reading freed memory.
+#define REQUIRE_ALIVE(event)                                                                                           \
+    if (!event->context->is_alive || event->context->id != event->context_id)                                          \
+    return log("misuse dead-event\n"), CUDA_ERROR_INVALID_HANDLE
+
 API(cuEventCreate, (CUevent * out, unsigned flags), (out, flags)) {
-    return current_context() ? answer(out, new CUevent_st{current_context()}) : CUDA_ERROR_INVALID_CONTEXT;
+    return current_context() ? answer(out, new CUevent_st{current_context(), current_context()->id})
+                             : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 API(cuEventDestroy_v2, (CUevent event), (event)) { return CUDA_SUCCESS; }
@@ -41,13 +52,26 @@ API(cuEventDestroy_v2, (CUevent event), (event)) { return CUDA_SUCCESS; }
 STREAM_API(cuEventRecord, _ptsz, (CUevent event, CUstream stream), (event, stream)) {
     RESOLVE(stream);
     if (event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
-    if (!stream->capture) event->reached_at = stream->busy_until = next_free(stream);
+    REQUIRE_ALIVE(event);
+    if (stream->capture)
+        log("misuse captured-event\n");
+    else
+        event->reached_at = stream->busy_until = next_free(stream);
     return CUDA_SUCCESS;
 }
 
 API(cuEventQuery, (CUevent event), (event)) {
+    REQUIRE_ALIVE(event);
     if (CUresult error = forbid_during_capture()) return error;
     return event->reached_at <= now() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+API(cuEventElapsedTime, (float *out, CUevent start, CUevent end), (out, start, end)) {
+    REQUIRE_ALIVE(start);
+    for (CUevent event : {start, end})
+        if (CUresult error = cuEventQuery_body(event)) return error;
+    auto read = [](CUevent event) { return device_time(event->context->device, event->reached_at); };
+    return answer(out, (int64_t)(read(end) - read(start)) / 1e6);
 }
 
 API(cuEventSynchronize, (CUevent event), (event)) {
@@ -76,7 +100,13 @@ API(cuGraphInstantiateWithFlags, (CUgraphExec * out, CUgraph graph, unsigned lon
 
 STREAM_API(cuGraphLaunch, _ptsz, (CUgraphExec graph, CUstream stream), (graph, stream)) {
     RESOLVE(stream);
-    for (size_t node = 0; node < graph->nodes.size(); node++) run(graph->nodes[node], stream, graph->id, node);
+    Run whole = {};
+    for (size_t node = 0; node < graph->nodes.size(); node++) {
+        Run last = run(graph->nodes[node], stream, graph->id, node);
+        if (node == 0) whole = last;
+        whole.end = last.end;
+    }
+    if (tool) tool->on_graph(whole);
     return CUDA_SUCCESS;
 }
 

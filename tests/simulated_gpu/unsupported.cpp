@@ -6,7 +6,7 @@
     extern "C" CUresult symbol##_stub() __asm__(#symbol);                                                              \
     extern "C" CUresult symbol##_stub() {                                                                              \
         sim::Call call(#symbol, false);                                                                                \
-        return CUDA_ERROR_NOT_SUPPORTED;                                                                               \
+        return call.end(CUDA_ERROR_NOT_SUPPORTED);                                                                     \
     }                                                                                                                  \
     static bool symbol##_is_added = sim::add_entry_point(#symbol, (void *)&symbol##_stub);
 

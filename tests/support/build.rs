@@ -1,4 +1,4 @@
-//! Compiles guests and the simulated GPU, each once in a run of the tests.
+//! Compiles guests, each once in a run of the tests.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,7 +8,6 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use super::{Sandbox, repository, run};
 
-pub const SIMULATION_LOG: &str = "simulation.log";
 pub const CUDA_13_HEADERS: &str = "cuda-13.0/nvidia/cu13/include";
 
 pub fn dependency(path: &str) -> String {
@@ -37,12 +36,11 @@ pub fn guest(source: &str) -> String {
 impl Guest {
     /// A relative path is taken from tests/guests.
     pub fn new(source: impl AsRef<Path>) -> Self {
-        let source = repository("tests/guests").join(source);
-        Self {
-            name: source.file_stem().unwrap().to_str().unwrap().into(),
-            sources: vec![source],
-            flags: Vec::new(),
-        }
+        Self::from_sources(vec![repository("tests/guests").join(source)])
+    }
+
+    pub fn from_sources(sources: Vec<PathBuf>) -> Self {
+        Self { name: sources[0].file_stem().unwrap().to_str().unwrap().into(), sources, flags: Vec::new() }
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -101,32 +99,10 @@ impl Guest {
     }
 }
 
-/// The path of the simulated libcuda.so.1.
-pub fn simulated_driver() -> String {
-    let files =
-        std::fs::read_dir(repository("tests/simulated_gpu")).unwrap().map(|entry| entry.unwrap().path());
-    let mut sources: Vec<PathBuf> =
-        files.filter(|path| path.extension().is_some_and(|extension| extension == "cpp")).collect();
-    sources.sort();
-    Guest { sources, name: String::new(), flags: vec!["-Wl,-Bsymbolic".into()] }
-        .library("libcuda.so.1")
-        .build()
-}
-
 impl Sandbox {
     pub fn with_library_path(self, libraries: &[&str]) -> Self {
         let directories: Vec<&str> =
             libraries.iter().map(|library| library.rsplit_once('/').unwrap().0).collect();
         self.with("LD_LIBRARY_PATH", directories.join(":"))
     }
-
-    pub fn with_simulated_gpu(self) -> Self {
-        let log = self.path(SIMULATION_LOG);
-        self.with_library_path(&[&simulated_driver()]).with("SIM_LOG", log)
-    }
-}
-
-/// The path of a guest that is linked to the simulated driver.
-pub fn cuda_guest(source: &str) -> String {
-    Guest::new(source).linked_to(&simulated_driver()).build()
 }

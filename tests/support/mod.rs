@@ -1,6 +1,7 @@
 //! Runs a program in a directory of its own, traced or not, and reads what came of it.
 
 pub mod build;
+pub mod gpu;
 mod recorded;
 
 use std::ffi::OsStr;
@@ -104,6 +105,10 @@ impl Sandbox {
             "CUTRACE_SESSION",
             "CUTRACE_OPTIONS",
             "CUDA_VISIBLE_DEVICES",
+            "CUDA_HOME",
+            "CUDA_PATH",
+            "CONDA_PREFIX",
+            "VIRTUAL_ENV",
             "MAKEFLAGS",
             "MAKELEVEL",
         ] {
@@ -149,7 +154,7 @@ impl Sandbox {
     #[track_caller]
     pub fn record_unchanged(self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Recorded {
         let untraced = run(self.command(program)).succeeded();
-        let _ = std::fs::remove_file(self.path(build::SIMULATION_LOG));
+        let _ = std::fs::remove_file(self.path(gpu::SIMULATION_LOG));
         let recorded = self.record(way, options, program);
         assert_eq!(recorded.ran.stdout, untraced.stdout);
         recorded
@@ -166,4 +171,4 @@ pub fn send_signal(child: &std::process::Child, signal: i32) {
 }
 
 /// Options under which the tracer makes no hooked driver call of its own.
-pub const HOOKS_ONLY: &str = "-t cuda,nvtx,osrt";
+pub const HOOKS_ONLY: &str = "--gpu-timing=none";

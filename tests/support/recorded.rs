@@ -7,7 +7,6 @@ use cutrace_collector::model::{Severity, Trace};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::build::SIMULATION_LOG;
 use super::{Ran, Sandbox, repository};
 
 pub const FILE: &str = "report1.cutrace";
@@ -122,12 +121,5 @@ impl Recorded {
     #[track_caller]
     pub fn assert_whole(&self) {
         assert_eq!(self.info("Lost"), "nothing", "{}", self.read("info").stdout);
-    }
-
-    /// The simulated GPU's own lines of one kind, split into words.
-    pub fn simulation_log(&self, kind: &str) -> Vec<Vec<String>> {
-        let log = std::fs::read_to_string(self.sandbox.path(SIMULATION_LOG)).unwrap();
-        let lines = log.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix(' '));
-        lines.map(|line| line.split(' ').map(str::to_owned).collect()).collect()
     }
 }

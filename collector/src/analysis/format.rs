@@ -53,15 +53,13 @@ fn write_columns(table: &Table, out: &mut dyn Write) -> io::Result<()> {
         Cell::Text(text) => clipped(printable(text)),
         number => plain(number).separate_with_commas(),
     };
-    let layout: Vec<(usize, bool)> = (table.columns.iter().enumerate())
-        .map(|(index, title)| {
-            let cells = || table.rows.iter().map(|row| &row[index]);
-            (
-                cells().map(|cell| shown(cell).width()).fold(title.width(), usize::max),
-                cells().any(|cell| matches!(cell, Cell::Text(_))),
-            )
-        })
-        .collect();
+    let mut layout: Vec<(usize, bool)> = table.columns.iter().map(|title| (title.width(), false)).collect();
+    for row in table.rows.iter() {
+        for (cell, (width, is_text)) in row.iter().zip(&mut layout) {
+            *width = shown(cell).width().max(*width);
+            *is_text |= matches!(cell, Cell::Text(_));
+        }
+    }
     let mut write_line = |cells: &mut dyn Iterator<Item = String>| {
         let padded = cells.zip(&layout).map(|(cell, &(width, is_text))| {
             let padding = " ".repeat(width.saturating_sub(cell.width()));
@@ -89,7 +87,7 @@ fn write_csv(table: &Table, out: &mut dyn Write) -> io::Result<()> {
         })
     };
     write(&mut table.columns.iter().map(|title| title.to_string()))?;
-    for row in &table.rows {
+    for row in table.rows.iter() {
         write(
             &mut row
                 .iter()
@@ -116,7 +114,7 @@ fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
             Cell::Text(text) => format!("{}:{}", json_text(title), json_text(text)),
             number => format!("{}:{}", json_text(title), plain(number)),
         };
-        let members: Vec<String> = table.columns.iter().zip(row).map(member).collect();
+        let members: Vec<String> = table.columns.iter().zip(&row).map(member).collect();
         write!(out, "{}{{{}}}", if index == 0 { "" } else { "," }, members.join(","))?;
     }
     writeln!(out, "]")

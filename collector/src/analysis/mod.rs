@@ -2,7 +2,9 @@
 
 pub mod distribution;
 pub mod format;
+mod gpu_overview;
 pub mod overview;
 pub mod reports;
+pub mod spelling;
 mod summary;
 pub mod table;

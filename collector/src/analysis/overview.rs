@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::gpu_overview::GpuOverview;
 use crate::model::{Detail, Source, ThreadNames, Trace};
 
 #[derive(Clone, Copy, Default)]
@@ -17,6 +18,7 @@ pub struct Overview {
     /// In the order of [`Trace::threads`].
     pub events_by_thread: Vec<u64>,
     pub thread_names: ThreadNames,
+    pub gpus: GpuOverview,
     pub ring_waits: u64,
     pub ring_wait_nanos: u64,
 }
@@ -26,6 +28,7 @@ impl Overview {
         let mut overview = Self { events_by_thread: vec![0; trace.threads.len()], ..Self::default() };
         trace.for_each_event(|event| {
             overview.thread_names.observe(trace, event);
+            overview.gpus.observe(event);
             if let Some(source) = event.source() {
                 let count = overview.by_source.entry(source).or_default();
                 count.events += 1;
@@ -37,6 +40,7 @@ impl Overview {
                     overview.ring_wait_nanos.saturating_add(event.duration().unwrap_or(0));
             }
         });
+        overview.gpus.find_medians(trace);
         overview
     }
 }

@@ -1,4 +1,4 @@
-//! The shape that most reports share: events grouped by a key, with statistics of their durations.
+//! The shape that most reports share: events grouped by a key, with statistics of their durations or sizes.
 
 use std::hash::Hash;
 
@@ -7,12 +7,79 @@ use hashbrown::HashMap;
 use super::distribution::Distribution;
 use super::reports::Report;
 use super::table::{Cell, Table};
-use crate::model::{Event, Trace};
+use crate::model::{Detail, Event, Operation, Trace};
 use crate::text::counted;
 
-const STATISTICS: [&str; 5] = ["Avg (ns)", "Med (ns)", "Min (ns)", "Max (ns)", "StdDev (ns)"];
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Time,
+    /// Of a copy or a memset.
+    Size,
+}
+
+impl Measure {
+    fn of(self, event: &Event) -> Option<u64> {
+        match (self, &event.detail) {
+            (Self::Time, _) => event.duration(),
+            (Self::Size, Detail::GpuWork(work)) => match work.operation {
+                Operation::Copy(copy) => Some(copy.bytes),
+                Operation::Memset { bytes, .. } => Some(bytes),
+                _ => None,
+            },
+            (Self::Size, _) => None,
+        }
+    }
+
+    fn columns(self, count: &'static str) -> Vec<&'static str> {
+        match self {
+            Self::Time => vec![
+                "Time (%)",
+                "Total Time (ns)",
+                count,
+                "Avg (ns)",
+                "Med (ns)",
+                "Min (ns)",
+                "Max (ns)",
+                "StdDev (ns)",
+            ],
+            Self::Size => {
+                vec!["Total (MB)", count, "Avg (MB)", "Med (MB)", "Min (MB)", "Max (MB)", "StdDev (MB)"]
+            }
+        }
+    }
+
+    /// `all` is the total of every group.
+    fn figures(self, group: &Distribution, all: f64) -> Vec<Cell> {
+        match self {
+            Self::Time => vec![
+                Cell::Decimal(100.0 * group.total as f64 / all.max(1.0), 1),
+                group.total.into(),
+                group.count.into(),
+                Cell::Decimal(group.mean(), 1),
+                Cell::Decimal(group.median(), 1),
+                group.min.into(),
+                group.max.into(),
+                Cell::Decimal(group.standard_deviation(), 1),
+            ],
+            Self::Size => {
+                let sizes = [
+                    group.mean(),
+                    group.median(),
+                    group.min as f64,
+                    group.max as f64,
+                    group.standard_deviation(),
+                ];
+                [Cell::megabytes(group.total as f64), group.count.into()]
+                    .into_iter()
+                    .chain(sizes.map(Cell::megabytes))
+                    .collect()
+            }
+        }
+    }
+}
 
 pub struct Summary<Key, Select> {
+    measure: Measure,
     /// The title of the column of counts.
     count_column: &'static str,
     key_columns: &'static [&'static str],
@@ -23,9 +90,10 @@ pub struct Summary<Key, Select> {
     is_second_reading: bool,
 }
 
-impl<Key: Hash + Eq + 'static, Select: Fn(&Event) -> Option<Key> + 'static> Summary<Key, Select> {
+impl<Key: Hash + Eq + 'static, Select: FnMut(&Trace, &Event) -> Option<Key> + 'static> Summary<Key, Select> {
     /// `select` gives the key of each event that counts, and `describe` a key's cells under `key_columns`.
     pub fn boxed(
+        measure: Measure,
         count_column: &'static str,
         key_columns: &'static [&'static str],
         select: Select,
@@ -33,6 +101,7 @@ impl<Key: Hash + Eq + 'static, Select: Fn(&Event) -> Option<Key> + 'static> Summ
     ) -> Box<dyn Report> {
         let groups = HashMap::new();
         Box::new(Self {
+            measure,
             count_column,
             key_columns,
             select,
@@ -44,13 +113,13 @@ impl<Key: Hash + Eq + 'static, Select: Fn(&Event) -> Option<Key> + 'static> Summ
     }
 }
 
-impl<Key: Hash + Eq, Select: Fn(&Event) -> Option<Key>> Report for Summary<Key, Select> {
-    fn observe(&mut self, event: &Event) {
-        let Some(key) = (self.select)(event) else { return };
-        match (event.duration(), self.is_second_reading) {
-            (Some(duration), false) => self.groups.entry(key).or_default().add(duration),
-            (Some(duration), true) => {
-                self.groups.get_mut(&key).into_iter().for_each(|group| group.add_again(duration))
+impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Summary<Key, Select> {
+    fn observe(&mut self, trace: &Trace, event: &Event) {
+        let Some(key) = (self.select)(trace, event) else { return };
+        match (self.measure.of(event), self.is_second_reading) {
+            (Some(value), false) => self.groups.entry(key).or_default().add(value),
+            (Some(value), true) => {
+                self.groups.get_mut(&key).into_iter().for_each(|group| group.add_again(value))
             }
             (None, false) => self.unfinished += 1,
             (None, true) => {}
@@ -69,22 +138,11 @@ impl<Key: Hash + Eq, Select: Fn(&Event) -> Option<Key>> Report for Summary<Key, 
             self.groups.into_iter().map(|(key, group)| ((self.describe)(trace, &key), group)).collect();
         groups.sort_by(|a, b| b.1.total.cmp(&a.1.total).then_with(|| a.0.cmp(&b.0)));
         let row = |(key, group): (Vec<String>, Distribution)| {
-            let figures = [
-                Cell::Decimal(100.0 * group.total as f64 / all.max(1.0), 1),
-                group.total.into(),
-                group.count.into(),
-                Cell::Decimal(group.mean(), 1),
-                Cell::Decimal(group.median(), 1),
-                group.min.into(),
-                group.max.into(),
-                Cell::Decimal(group.standard_deviation(), 1),
-            ];
-            figures.into_iter().chain(key.into_iter().map(Cell::Text)).collect()
+            self.measure.figures(&group, all).into_iter().chain(key.into_iter().map(Cell::Text)).collect()
         };
         let remark = || format!("Left out: {} that never finished.", counted(self.unfinished, "event"));
         Table {
-            columns: [&["Time (%)", "Total Time (ns)", self.count_column], &STATISTICS[..], self.key_columns]
-                .concat(),
+            columns: [&self.measure.columns(self.count_column), self.key_columns].concat(),
             rows: groups.into_iter().map(row).collect(),
             remarks: (self.unfinished > 0).then(remark).into_iter().collect(),
         }

@@ -11,6 +11,7 @@ use cutrace_ffi::wire::ring::{Corrupt, RING_CHUNKS};
 
 use super::arena::Arena;
 use super::diagnostics;
+use super::gpu::Progress;
 use super::processes::Processes;
 use super::recording::Recording;
 use super::ring::{Heard, Ring};
@@ -34,6 +35,7 @@ pub struct Image {
     shares_our_pids: bool,
     arena: Arena,
     slots: Vec<Slot>,
+    gpu_progress: Progress,
 }
 
 impl Image {
@@ -68,6 +70,7 @@ impl Image {
             shares_our_pids: identity.pid == pid,
             arena,
             slots: Vec::new(),
+            gpu_progress: Progress::default(),
         })
     }
 
@@ -125,7 +128,8 @@ impl Image {
         is_busy
     }
 
-    fn act_on(&self, notice: Heard, recording: &mut Recording, processes: &mut Processes) {
+    fn act_on(&mut self, notice: Heard, recording: &mut Recording, processes: &mut Processes) {
+        self.gpu_progress.observe(&notice);
         let pid = notice.value as u32;
         match notice.kind {
             NoticeKind::ExecStarting | NoticeKind::Spawned if self.shares_our_pids => {
@@ -150,6 +154,9 @@ impl Image {
         for slot in &mut self.slots {
             if let Slot::Open(ring) = slot {
                 ring.store_open_calls(&mut self.arena, recording);
+                if self.gpu_progress.may_have_missed(ring.last_submission) {
+                    recording.log(Some(self.id), diagnostics::gpu::last_work_unread(&self.label));
+                }
             }
         }
         self.write_out(recording);

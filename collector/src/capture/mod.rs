@@ -3,6 +3,7 @@
 mod arena;
 mod diagnostics;
 mod directory;
+mod gpu;
 mod image;
 mod output;
 mod processes;
@@ -19,6 +20,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::session::{RequestKind, Settings, Source};
 use rustix::thread::futex;
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,12 @@ pub struct Options {
     pub sources: Vec<Source>,
     pub osrt_threshold_nanos: u64,
     pub never_wait: bool,
+    /// The ways in which GPU work may be timed.
+    pub gpu_timings: Vec<Timing>,
+    pub whole_graphs: bool,
+    pub memory_usage: bool,
+    /// Hooks read the system's clock even where the CPU's counter is trusted.
+    pub system_clock: bool,
     /// Under a bare preload, makes the summary that the first process prints as it exits.
     pub summarise: Option<fn(&Path) -> String>,
 }
@@ -96,7 +104,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn start(options: &Options, starter: Starter) -> Result<Self> {
-        let sampler = Sampler::start();
+        let sampler = Sampler::start(options.system_clock);
         let output = Output::claim(options.output.as_deref(), options.overwrite)?;
         let recording = Recording::start(&output, options, sampler)?;
         let (Starter::Program(pid) | Starter::Launcher(pid)) = starter;
@@ -112,6 +120,10 @@ impl Collector {
             } else {
                 GOODBYE_SECONDS
             },
+            ticks_per_milli: recording.sampler.ticks_in(1_000_000) as u32,
+            gpu_timings: options.gpu_timings.iter().fold(0, |bits, timing| bits | timing.bit()),
+            whole_graphs: options.whole_graphs.into(),
+            memory_usage: options.memory_usage.into(),
         };
         let (directory, listener) = SessionDirectory::create(&settings)?;
         let mut processes = Processes::default();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use bytesize::ByteSize;
 use cutrace_ffi::calls;
+use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, Kind, UnfinishedCall, from_fields};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
@@ -32,11 +33,13 @@ pub struct Recording {
     /// Events stored, by source.
     pub counts: [u64; SOURCE_COUNT],
     pub process_count: u32,
+    pub has_submitted_work: bool,
     /// Where rings are copied to. It is kept so that a drain allocates nothing.
     pub copy_buffer: Vec<u64>,
     sources: Vec<Source>,
     osrt_threshold_nanos: u64,
     never_wait: bool,
+    gpu_timings: Vec<Timing>,
     /// The file's number for each call of the tables, or 0 until it is first seen.
     call_names: Vec<u32>,
     image_count: u32,
@@ -47,6 +50,7 @@ pub struct Recording {
     driver: Option<String>,
     init_failure: Option<String>,
     has_cuda_started: bool,
+    has_gpu_timing_failed: bool,
     findings_by_code: HashMap<&'static str, u64>,
     logged: HashSet<String>,
     warnings: Vec<String>,
@@ -73,10 +77,12 @@ impl Recording {
             writer,
             counts: [0; SOURCE_COUNT],
             process_count: 0,
+            has_submitted_work: false,
             copy_buffer: Vec::new(),
             sources: options.sources.clone(),
             osrt_threshold_nanos: options.osrt_threshold_nanos,
             never_wait: options.never_wait,
+            gpu_timings: options.gpu_timings.clone(),
             call_names: vec![0; FIRST_THREAD_NAME.into()],
             image_count: 0,
             thread_count: 0,
@@ -87,6 +93,7 @@ impl Recording {
             driver: None,
             init_failure: None,
             has_cuda_started: false,
+            has_gpu_timing_failed: false,
             findings_by_code: HashMap::new(),
             logged: HashSet::new(),
             warnings: Vec::new(),
@@ -99,6 +106,9 @@ impl Recording {
             .filter(|source| !options.sources.contains(source))
         {
             recording.log(None, diagnostics::switched_off(source));
+        }
+        if options.sources.contains(&Source::Cuda) && options.gpu_timings.is_empty() {
+            recording.log(None, diagnostics::gpu::switched_off());
         }
         recording.writer.flush();
         Ok(recording)
@@ -150,10 +160,13 @@ impl Recording {
         self.writer.events(owner, columns);
     }
 
+    /// Counts records that a ring did not take.
     pub fn lose(&mut self, image: u32, source: Source, count: u64) {
-        if self.lost.is_empty() {
-            self.log(Some(image), diagnostics::events_lost(self.never_wait));
-        }
+        self.log(Some(image), diagnostics::events_lost(self.never_wait));
+        self.count_loss(image, source, count);
+    }
+
+    fn count_loss(&mut self, image: u32, source: Source, count: u64) {
         let lost = self.lost.entry(source.name().into()).or_default();
         *lost = lost.saturating_add(count);
         self.writer.note(&Note::Loss { image, source: source.name().into(), count, ticks: self.now() });
@@ -168,12 +181,18 @@ impl Recording {
             NoticeKind::DriverLoaded => self.driver = Some(notice.text.clone()),
             NoticeKind::CudaInitFailed => self.init_failure = Some(diagnostics::init_failure(notice)),
             NoticeKind::CudaStarted => self.has_cuda_started = true,
+            NoticeKind::GpuWorkUnfinished | NoticeKind::GpuWorkDropped | NoticeKind::GpuEventsFailed => {
+                self.count_loss(image, Source::Gpu, notice.value);
+            }
             _ => {}
         }
         if matches!(notice.kind, NoticeKind::CudaInitFailed | NoticeKind::CudaStarted) {
             self.writer.note(&Note::CudaStart { image });
         }
-        if let Some(finding) = diagnostics::from_notice(process, notice) {
+        let of_gpu = diagnostics::gpu::from_notice(notice, &self.gpu_timings);
+        self.has_gpu_timing_failed |=
+            of_gpu.as_ref().is_some_and(|finding| finding.severity == Severity::Error);
+        if let Some(finding) = of_gpu.or_else(|| diagnostics::from_notice(process, notice)) {
             self.log_at(Some(image), finding, notice.ticks);
         }
     }
@@ -212,14 +231,21 @@ impl Recording {
             Source::Nvtx if self.findings_by_code.contains_key("nvtx-taken") => None,
             Source::Nvtx => Some(diagnostics::no_nvtx_calls()),
             Source::Osrt => Some(diagnostics::no_os_calls(self.osrt_threshold_nanos)),
+            Source::Gpu
+                if self.has_gpu_timing_failed || self.findings_by_code.contains_key("gpu-work-unread") =>
+            {
+                None
+            }
+            Source::Gpu => Some(diagnostics::gpu::no_work(self.has_submitted_work)),
             Source::Tracer => None,
         };
+        let timed = (self.has_cuda_started && !self.gpu_timings.is_empty()).then_some(Source::Gpu);
         let only_failures = self
             .init_failure
             .as_deref()
             .filter(|_| !self.has_cuda_started)
             .map(diagnostics::cuda_never_started);
-        self.sources.iter().filter(is_silent).filter_map(verdict).chain(only_failures).collect()
+        self.sources.iter().chain(&timed).filter(is_silent).filter_map(verdict).chain(only_failures).collect()
     }
 
     pub fn finish(&mut self) {

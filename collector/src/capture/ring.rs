@@ -9,6 +9,7 @@ use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
 
 use super::arena::Arena;
+use super::gpu;
 use super::recording::Recording;
 use crate::store::block::{EventsOf, FULL_BLOCK_BYTES};
 use crate::store::columns::Columns;
@@ -33,6 +34,8 @@ pub struct Ring {
     /// The file's number for each name that the thread has sent.
     names: Vec<u32>,
     dropped: [u64; SOURCE_COUNT],
+    /// When a thread last put work on a GPU, or 0.
+    pub last_submission: u64,
 }
 
 impl Ring {
@@ -45,6 +48,7 @@ impl Ring {
             columns: Columns::default(),
             names: Vec::new(),
             dropped: [0; SOURCE_COUNT],
+            last_submission: 0,
         }
     }
 
@@ -79,6 +83,8 @@ impl Ring {
                     self.owner = Some(recording.new_thread(self.image, tid as u32));
                 }
                 (Kind::Notice, _) => heard.push(hear(ticks, fields).ok_or(Corrupt)?),
+                (Kind::GpuClock, _) => recording.writer.note(&gpu::clock_note(self.image, ticks, fields)),
+                (Kind::GpuDevice, _) => recording.writer.note(&gpu::device_note(self.image, fields)),
                 (Kind::Text | Kind::ThreadStart, _) => return Err(Corrupt),
                 (kind, []) => self.store(kind, ticks, &head.short_fields(), recording)?,
                 (kind, _) => self.store(kind, ticks, fields, recording)?,
@@ -107,6 +113,11 @@ impl Ring {
             };
         }
         recording.count(kind, stored);
+        if kind == Kind::CudaCall
+            && let Some(ticks) = gpu::submitted_at(ticks, stored)
+        {
+            (self.last_submission, recording.has_submitted_work) = (ticks, true);
+        }
         self.columns.push(kind as u8, ticks, stored);
         Ok(())
     }

@@ -18,11 +18,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn start() -> Self {
+    pub fn start(system_clock: bool) -> Self {
         // The kernel has checked that the TSC is steady and agrees between processors, or it would not use it.
         let is_trusted =
             cfg!(target_arch = "aarch64") || std::fs::read(CLOCK_SOURCE).is_ok_and(|name| name == b"tsc\n");
-        let source = if is_trusted { TickSource::CpuCounter } else { TickSource::SystemClock };
+        let source =
+            if is_trusted && !system_clock { TickSource::CpuCounter } else { TickSource::SystemClock };
         Self {
             source,
             first: sample(source),
@@ -46,6 +47,10 @@ impl Sampler {
 
 /// The narrowest of a few readings, since any one may be interrupted.
 fn sample(source: TickSource) -> Sample {
+    if source == TickSource::SystemClock {
+        let nanos = system_nanos();
+        return Sample { ticks: nanos, nanos };
+    }
     let read = |_| {
         let (before, nanos, after) = (source.now(), system_nanos(), source.now());
         (after.wrapping_sub(before), Sample { ticks: before.midpoint(after), nanos })

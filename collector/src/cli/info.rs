@@ -64,6 +64,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (label, value) in facts(arguments, &trace, &overview, &processes) {
         writeln!(out, "{label:<10} {}", printable(&value))?;
     }
+    let gpus = overview.gpus.table(&trace);
+    if !gpus.rows.is_empty() {
+        writeln!(out, "\nGPUs")?;
+        Format::Column.write(&gpus, &mut out)?;
+        gpus.remarks.iter().try_for_each(|remark| writeln!(out, " {remark}"))?;
+    }
     let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
     let id = |id: u32| Cell::Text(id.to_string());
     let process_rows = processes.iter().map(|Process { image, events, threads }| {
@@ -129,11 +135,17 @@ fn facts(
         "Threads",
         processes.iter().map(|process| process.threads.len()).sum::<usize>().separate_with_commas(),
     ));
-    for (label, source) in [("CUDA", Source::Cuda), ("NVTX", Source::Nvtx), ("OS runtime", Source::Osrt)] {
+    for (label, source) in [
+        ("CUDA", Source::Cuda),
+        ("GPU work", Source::Gpu),
+        ("NVTX", Source::Nvtx),
+        ("OS runtime", Source::Osrt),
+    ] {
         let count = overview.by_source.get(&source).copied().unwrap_or_default();
         facts.push((
             label,
             match (count.events, count.unfinished) {
+                (operations, _) if source == Source::Gpu => counted(operations, "operation"),
                 (0, _) if !session.sources.iter().any(|name| name == source.name()) => "switched off".into(),
                 (events, 0) => counted(events, "event"),
                 (events, unfinished) => {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::{ArgAction, Parser, ValueEnum};
+use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::session::{OPTIONS_VARIABLE, Source};
 
 use super::{first_line, parse_boolean};
@@ -15,6 +16,34 @@ enum Overflow {
     Wait,
     /// Never wait; drop and count
     Drop,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum GpuTiming {
+    /// CUPTI where it works, else events
+    Auto,
+    /// Exact times, the nodes of graphs, and the runtime's calls; needs libcupti
+    Cupti,
+    /// Approximate times, from the driver alone
+    Events,
+    /// Record only the calls that launch the work
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum GraphTrace {
+    /// Time each launch of a graph as a whole, which costs less
+    Graph,
+    /// Time each kernel, copy and memset in it
+    Node,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum HostClock {
+    /// The CPU's counter where the kernel trusts it, else the system's clock
+    Auto,
+    /// CLOCK_MONOTONIC_RAW, which is slower to read
+    System,
 }
 
 #[derive(Clone)]
@@ -55,6 +84,19 @@ pub struct RecordOptions {
     #[arg(value_parser = parse_boolean)]
     pub stats: bool,
 
+    /// How to time kernels and copies on the GPU
+    #[arg(long, value_name = "SOURCE", value_enum, ignore_case = true, default_value_t = GpuTiming::Auto)]
+    gpu_timing: GpuTiming,
+
+    /// How CUPTI times a CUDA graph
+    #[arg(long, value_name = "LEVEL", value_enum, ignore_case = true, default_value_t = GraphTrace::Node)]
+    cuda_graph_trace: GraphTrace,
+
+    /// Record each allocation of device, pinned and managed memory, and its end
+    #[arg(long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
+    #[arg(value_parser = parse_boolean)]
+    cuda_memory_usage: bool,
+
     /// Leave out OS calls that take less than this many nanoseconds
     #[arg(long, value_name = "NS", default_value_t = 1000)]
     osrt_threshold: u64,
@@ -62,6 +104,10 @@ pub struct RecordOptions {
     /// What a thread does when its ring is full
     #[arg(long, value_name = "POLICY", value_enum, default_value_t = Overflow::Wait)]
     overflow: Overflow,
+
+    /// What stamps the host's events
+    #[arg(long, value_name = "CLOCK", value_enum, ignore_case = true, default_value_t = HostClock::Auto)]
+    host_clock: HostClock,
 }
 
 impl RecordOptions {
@@ -88,6 +134,15 @@ impl RecordOptions {
             sources: self.trace.0.clone(),
             osrt_threshold_nanos: self.osrt_threshold,
             never_wait: self.overflow == Overflow::Drop,
+            gpu_timings: match self.gpu_timing {
+                GpuTiming::Auto => vec![Timing::Cupti, Timing::Events],
+                GpuTiming::Cupti => vec![Timing::Cupti],
+                GpuTiming::Events => vec![Timing::Events],
+                GpuTiming::None => Vec::new(),
+            },
+            whole_graphs: self.cuda_graph_trace == GraphTrace::Graph,
+            memory_usage: self.cuda_memory_usage,
+            system_clock: self.host_clock == HostClock::System,
             summarise: None,
         }
     }

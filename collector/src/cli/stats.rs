@@ -4,20 +4,18 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{say, say_caveats};
 use crate::analysis::format::Format;
-use crate::analysis::reports::{self, Definition, REPORTS};
+use crate::analysis::reports::{self, Definition, REPORTS, Request};
 use crate::analysis::table::Table;
 use crate::model::Trace;
 use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The reports to print [default: those of every source]
-    #[arg(short, long, value_name = "REPORT,...", value_delimiter = ',', value_parser = report_parser())]
-    report: Vec<&'static Definition>,
+    #[arg(short, long, value_name = "REPORT,...", value_delimiter = ',', value_parser = parse_report, help = report_help())]
+    report: Vec<Request>,
 
     /// A list pairs with the reports, and its last item repeats
     #[arg(short, long, value_enum, value_delimiter = ',', default_value = "column", ignore_case = true)]
@@ -31,25 +29,55 @@ pub struct Arguments {
     file: PathBuf,
 }
 
-fn report_parser() -> impl TypedValueParser<Value = &'static Definition> {
-    PossibleValuesParser::new(REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title)))
-        .map(|name| REPORTS.iter().find(|report| report.name == name).expect("clap has checked the name"))
+fn report_help() -> String {
+    let line = |report: &Definition| {
+        let arguments: String = report.arguments.iter().map(|argument| format!("[:{argument}]")).collect();
+        format!(
+            "
+- {}{arguments}: {}",
+            report.name, report.title
+        )
+    };
+    format!(
+        "The reports to print [default: those of every source]{}",
+        REPORTS.iter().map(line).collect::<String>()
+    )
 }
 
-fn default_reports() -> Vec<&'static Definition> {
-    REPORTS.iter().filter(|report| report.is_default).collect()
+fn parse_report(text: &str) -> Result<Request, String> {
+    let mut parts = text.trim().split(':');
+    let name = parts.next().unwrap_or_default();
+    let definition = REPORTS.iter().find(|report| report.name == name).ok_or_else(|| {
+        format!("choose from {}", REPORTS.iter().map(|report| report.name).collect::<Vec<_>>().join(", "))
+    })?;
+    let arguments: Vec<String> = parts.map(str::to_owned).collect();
+    match definition.arguments {
+        known if arguments.iter().all(|argument| known.contains(&argument.as_str())) => {
+            Ok(Request { definition, arguments })
+        }
+        [] => Err(format!("{name} takes nothing after a colon")),
+        known => Err(format!("{name} takes :{}", known.join(", :"))),
+    }
+}
+
+fn default_reports() -> Vec<Request> {
+    REPORTS
+        .iter()
+        .filter(|report| report.is_default)
+        .map(|definition| Request { definition, arguments: Vec::new() })
+        .collect()
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let trace = Trace::open(&arguments.file)?;
     let is_chosen = !arguments.report.is_empty();
-    let definitions = if is_chosen { arguments.report.clone() } else { default_reports() };
-    let tables = reports::run(&trace, &definitions);
+    let requests = if is_chosen { arguments.report.clone() } else { default_reports() };
+    let tables = reports::run(&trace, &requests);
     say_caveats(&trace);
 
     let mut out = BufWriter::new(io::stdout().lock());
     let mut is_first = true;
-    for (index, (definition, table)) in definitions.iter().zip(&tables).enumerate() {
+    for (index, (Request { definition, .. }, table)) in requests.iter().zip(&tables).enumerate() {
         let format = arguments.format[index.min(arguments.format.len() - 1)];
         let skipped = table.rows.is_empty().then(|| why_empty(&trace, definition));
         if !arguments.quiet {
@@ -96,9 +124,10 @@ fn write_remarks(table: &Table, out: &mut dyn Write) -> io::Result<()> {
 /// For `--stats=true`. The closing message has already said what is missing, and why.
 pub fn summary_at_exit(path: &Path) -> String {
     let summarise = || -> Result<String> {
-        let (definitions, mut text) = (default_reports(), b"\n".to_vec());
-        let tables = reports::run(&Trace::open_as_it_stands(path)?, &definitions);
-        for (definition, table) in definitions.iter().zip(&tables).filter(|(_, table)| !table.rows.is_empty())
+        let (requests, mut text) = (default_reports(), b"\n".to_vec());
+        let tables = reports::run(&Trace::open_as_it_stands(path)?, &requests);
+        for (Request { definition, .. }, table) in
+            requests.iter().zip(&tables).filter(|(_, table)| !table.rows.is_empty())
         {
             write_titled(definition, table, Format::Column, &mut text)?;
             write_remarks(table, &mut text)?;

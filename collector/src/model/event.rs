@@ -1,6 +1,6 @@
 //! The events of a trace. They carry ids, not strings, and cost no allocation.
 
-use super::{Direction, Labelled, NameId, Source, ThreadId};
+use super::{Api, Direction, GpuWork, Labelled, MemoryUse, NameId, Source, ThreadId};
 use crate::clock::Nanos;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,18 +17,20 @@ impl Event {
         Some(self.end?.since(self.start))
     }
 
-    /// `None` for names and for our own waits.
+    /// `None` for names, for the use of memory and for our own waits.
     pub fn source(&self) -> Option<Source> {
         match self.detail {
             Detail::Range(..) | Detail::Mark(_) => Some(Source::Nvtx),
             Detail::OsCall(_) => Some(Source::Osrt),
             Detail::CudaCall(_) => Some(Source::Cuda),
-            Detail::Label(_) | Detail::RingWait => None,
+            Detail::GpuWork(_) => Some(Source::Gpu),
+            Detail::Label(_) | Detail::MemoryUse(_) | Detail::RingWait => None,
         }
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.end.is_none() && !matches!(self.detail, Detail::Mark(_) | Detail::Label(_))
+        self.end.is_none()
+            && !matches!(self.detail, Detail::Mark(_) | Detail::Label(_) | Detail::MemoryUse(_))
     }
 }
 
@@ -38,6 +40,8 @@ pub enum Detail {
     Mark(Annotation),
     OsCall(OsCall),
     CudaCall(CudaCall),
+    GpuWork(GpuWork),
+    MemoryUse(MemoryUse),
     Label(Label),
     /// The thread waited for the collector to make room: our own overhead.
     RingWait,
@@ -85,8 +89,9 @@ pub struct OsCall {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CudaCall {
     pub name: NameId,
+    pub api: Api,
     pub result: u32,
-    /// Unique in its process, or 0.
+    /// Unique in its process, but for [`Api::DriverForRuntime`]; or 0.
     pub correlation: u64,
     /// The stream's handle: 1 is the legacy default stream, and 2 the per-thread one.
     pub stream: Option<u64>,

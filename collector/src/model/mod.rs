@@ -1,10 +1,13 @@
 //! A trace as every report and export sees it: what is known about the run, and one stream of typed events.
 
 mod event;
+mod gpus;
+mod launches;
 mod names;
 mod ranges;
 mod replay;
 mod thread_names;
+mod work;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,13 +15,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use cutrace_ffi::wire::record::{Direction, Labelled};
+pub use cutrace_ffi::wire::record::{Api, Direction, Labelled};
 pub use cutrace_ffi::wire::session::Source;
 use hashbrown::HashMap;
 
 pub use self::event::*;
-pub use self::names::{NameId, Names, demangle};
+use self::gpus::GpuNotes;
+pub use self::gpus::{Gpu, GpuId, Gpus};
+pub use self::names::{NameId, Names, base_name, demangle};
 pub use self::thread_names::ThreadNames;
+pub use self::work::*;
+use crate::clock::gpu::GpuSample;
 use crate::clock::{Clock, Nanos};
 use crate::store::block::{BlockKind, EventsOf};
 pub use crate::store::notes::Severity;
@@ -52,6 +59,12 @@ pub struct Image {
     correlation_base: u64,
 }
 
+impl Image {
+    fn correlation(&self, stored: u64) -> u64 {
+        if stored == 0 { 0 } else { stored.wrapping_add(self.correlation_base) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Thread {
     pub image: ImageId,
@@ -74,6 +87,7 @@ pub struct Trace {
     pub images: Vec<Image>,
     pub threads: Vec<Thread>,
     pub names: Names,
+    pub gpus: Gpus,
     pub diagnostics: Vec<Diagnostic>,
     /// Events that were issued and not recorded, by the name of their source.
     pub lost: BTreeMap<String, u64>,
@@ -87,6 +101,7 @@ pub struct Trace {
     /// Blocks of notes or names, and blocks of events, that have the right checksum and still make no sense.
     unreadable_metadata: usize,
     unreadable_events: Cell<usize>,
+    work_without_clock: Cell<u64>,
 }
 
 impl Trace {
@@ -128,6 +143,7 @@ impl Trace {
             images: Vec::new(),
             threads: Vec::new(),
             names,
+            gpus: Gpus::default(),
             diagnostics: Vec::new(),
             lost: BTreeMap::new(),
             wait_status: None,
@@ -138,14 +154,17 @@ impl Trace {
             thread_ids: HashMap::new(),
             unreadable_metadata,
             unreadable_events: Cell::new(0),
+            work_without_clock: Cell::new(0),
         };
-        notes.into_iter().for_each(|note| trace.take_note(note));
+        let mut gpu_notes = GpuNotes::default();
+        notes.into_iter().for_each(|note| trace.take_note(note, &mut gpu_notes));
+        trace.gpus = Gpus::new(gpu_notes);
         owners.into_iter().for_each(|owner| trace.add_thread(owner));
         trace.separate_correlation_ids();
         trace
     }
 
-    fn take_note(&mut self, note: Note) {
+    fn take_note(&mut self, note: Note, gpu_notes: &mut GpuNotes) {
         match note {
             Note::Session(session) => self.session = session,
             Note::Clock(sample) => self.duration = self.duration.max(self.clock.nanos(sample.ticks)),
@@ -176,6 +195,15 @@ impl Trace {
             Note::CudaStart { image } => {
                 let id = self.image_id(image);
                 self.images_with_cuda.insert(id);
+            }
+            Note::GpuDevice { image, ordinal, gpu } => {
+                _ = gpu_notes.devices.insert((self.image_id(image), ordinal), gpu)
+            }
+            Note::GpuClock { image, clock, nanos, ticks, width } => {
+                let [earliest, latest] =
+                    [ticks, ticks.wrapping_add(width)].map(|ticks| self.clock.nanos(ticks));
+                let samples = gpu_notes.samples.entry((self.image_id(image), clock)).or_default();
+                samples.push(GpuSample { nanos, earliest, latest });
             }
             Note::ProgramEnd { wait_status } => self.wait_status = Some(wait_status),
             Note::Unknown => {}
@@ -223,6 +251,11 @@ impl Trace {
             .filter(|time| !time.is_zero())
     }
 
+    /// CLOCK_MONOTONIC_RAW at time 0.
+    pub fn system_clock_nanos(&self) -> u64 {
+        self.clock.origin_nanos
+    }
+
     pub fn file_bytes(&self) -> u64 {
         self.file.bytes()
     }
@@ -230,7 +263,8 @@ impl Trace {
     /// Why the trace has no events of this source, if the collector knew.
     pub fn why_empty(&self, source: Source) -> Option<&str> {
         let explains = |diagnostic: &&Diagnostic| diagnostic.explains.as_deref() == Some(source.name());
-        self.diagnostics.iter().rfind(explains).map(|diagnostic| diagnostic.text.as_str())
+        let reason = self.diagnostics.iter().rfind(explains).map(|diagnostic| diagnostic.text.as_str());
+        reason.or_else(|| (source == Source::Gpu).then(|| self.why_empty(Source::Cuda))?)
     }
 
     /// What is wrong with the file itself. Ask after reading the events, which may find more.
@@ -258,6 +292,12 @@ impl Trace {
                 "The trace's clock samples are missing, so its times are in ticks, not nanoseconds."
                     .to_owned(),
             );
+        }
+        if self.work_without_clock.get() > 0 {
+            flaws.push(format!(
+                "The clock samples for {} are missing, so they are shown where their launch calls ended.",
+                counted(self.work_without_clock.get(), "GPU operation")
+            ));
         }
         flaws
     }

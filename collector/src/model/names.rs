@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::store::columns::take_varint;
@@ -87,10 +88,31 @@ impl Names {
     }
 }
 
+fn try_demangle(name: &str, options: DemangleOptions) -> Option<String> {
+    // The templates of CUTLASS and PyTorch nest deeper than the crate's own limit.
+    const DEPTH: u32 = 512;
+    name.starts_with("_Z").then_some(())?;
+    let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
+    symbol.demangle_with_options(&options.recursion_limit(DEPTH)).ok()
+}
+
 /// A kernel's name as it was written. One that is not mangled stays as it is.
 pub fn demangle(name: &str) -> String {
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
+    try_demangle(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
+}
+
+/// A kernel's name without its namespaces, its template's arguments and its parameters.
+pub fn base_name(name: &str) -> String {
+    let Some(whole) = try_demangle(name, DemangleOptions::new().no_return_type()) else {
+        return name.to_owned();
+    };
+    let whole = whole.replace("(anonymous namespace)", "");
+    whole
+        .split(['<', '(', '['])
+        .next()
+        .and_then(|path| path.rsplit("::").next())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn text_of<'a>(texts: &'a str, bounds: &[usize], id: NameId) -> &'a str {

@@ -52,6 +52,12 @@ impl Stacks {
         close(self.of(domain), thread, depth, end, visit);
     }
 
+    /// The name of the open range that began last, in any domain.
+    pub fn innermost(&self) -> Option<NameId> {
+        let tops = self.0.iter().filter_map(|(_, stack)| stack.last());
+        tops.max_by_key(|range| range.start).map(|range| range.annotation.name)
+    }
+
     pub fn close_all(&mut self, thread: ThreadId, visit: &mut impl FnMut(&Event)) {
         self.0.iter_mut().for_each(|(_, stack)| close(stack, thread, 0, None, visit));
     }

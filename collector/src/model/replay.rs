@@ -3,10 +3,11 @@
 use cutrace_ffi::nvtx::PayloadType;
 use cutrace_ffi::wire::record::{self, Asked, Kind, from_fields};
 
+use super::launches::Launches;
 use super::ranges::{Stacks, StartEnds};
 use super::{
-    Annotation, CudaCall, Detail, Direction, Event, Label, Labelled, NameId, OsCall, Payload, Request,
-    Source, ThreadId, Trace,
+    Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, NameId, OsCall, Payload,
+    Request, Source, ThreadId, Trace,
 };
 use crate::store::block::BlockKind;
 use crate::store::columns;
@@ -24,6 +25,8 @@ impl Trace {
     pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
         let mut threads: Vec<ThreadState> = self.threads.iter().map(|_| ThreadState::default()).collect();
         let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
+        let mut launches = Launches::default();
+        self.work_without_clock.set(0);
         for block in &self.file.blocks {
             let BlockKind::Events(owner) = block.kind else { continue };
             let thread = self.thread_ids[&owner.thread];
@@ -32,8 +35,13 @@ impl Trace {
                 // The missing block may have held any of their pops.
                 state.stacks.close_all(thread, &mut visit);
             }
-            let mut replay =
-                Replay { trace: self, thread, stacks: &mut state.stacks, start_ends: &mut start_ends };
+            let mut replay = Replay {
+                trace: self,
+                thread,
+                stacks: &mut state.stacks,
+                start_ends: &mut start_ends,
+                launches: &mut launches,
+            };
             let decoded = unpacker.sections(&self.file, block).and_then(|sections| {
                 columns::decode(sections, |kind, ticks, fields| {
                     replay.record(kind, ticks, fields, &mut visit)
@@ -48,6 +56,7 @@ impl Trace {
             state.stacks.close_all(ThreadId(index as u32), &mut visit);
         }
         start_ends.close_all(&mut visit);
+        launches.release_waiting(&mut visit);
         self.unreadable_events.set(unreadable);
     }
 
@@ -68,12 +77,16 @@ struct Replay<'a> {
     thread: ThreadId,
     stacks: &'a mut Stacks,
     start_ends: &'a mut StartEnds,
+    launches: &'a mut Launches,
 }
 
 impl Replay<'_> {
     #[inline]
     fn record(&mut self, kind: u8, ticks: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
         let Some(kind) = Kind::from_number(kind.into()) else { return };
+        if kind == Kind::GpuWork {
+            return self.gpu_work(ticks, fields, visit);
+        }
         let (thread, clock) = (self.thread, &self.trace.clock);
         let (image, start) = (self.trace.thread(thread).image, clock.nanos(ticks));
         let first_field = fields.first().copied().unwrap_or(0);
@@ -109,12 +122,26 @@ impl Replay<'_> {
                 (Some(duration), Some(Detail::OsCall(call)))
             }
             Kind::CudaCall => {
-                let call: record::CudaCall = from_fields(fields);
-                (Some(call.duration), Some(Detail::CudaCall(self.cuda_call(&call))))
+                let record: record::CudaCall = from_fields(fields);
+                let call = self.cuda_call(&record);
+                if call.api != Api::DriverForRuntime {
+                    let end = clock.nanos(ticks.wrapping_add(record.duration)).max(start);
+                    let launch = Launch { thread, start, end, range: self.stacks.innermost() };
+                    self.launches.add_call(self.trace, &call, launch, visit);
+                }
+                (Some(record.duration), Some(Detail::CudaCall(call)))
+            }
+            Kind::MemoryUse => {
+                (None, Some(Detail::MemoryUse(self.trace.memory_use(image, &from_fields(fields)))))
             }
             Kind::UnfinishedCall => (None, self.unfinished_call(&from_fields(fields))),
             Kind::RingWait => (Some(first_field), Some(Detail::RingWait)),
-            Kind::Text | Kind::ThreadStart | Kind::Notice => return,
+            Kind::GpuWork
+            | Kind::Text
+            | Kind::ThreadStart
+            | Kind::Notice
+            | Kind::GpuClock
+            | Kind::GpuDevice => return,
         };
         if let Some(detail) = detail {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
@@ -127,9 +154,14 @@ impl Replay<'_> {
         self.trace.names.by_stored_number(number)
     }
 
-    fn correlation(&self, stored: u64) -> u64 {
-        let base = self.trace.image(self.trace.thread(self.thread).image).correlation_base;
-        if stored == 0 { 0 } else { stored.wrapping_add(base) }
+    #[inline(never)]
+    fn gpu_work(&mut self, start: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
+        let (trace, image) = (self.trace, self.trace.thread(self.thread).image);
+        if let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields)) {
+            trace.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
+            let event = Event { thread: self.thread, start, end: Some(end), detail: Detail::GpuWork(work) };
+            self.launches.add_work((image, work.correlation), event, visit);
+        }
     }
 
     #[inline]
@@ -176,7 +208,7 @@ impl Replay<'_> {
     fn cuda_call(&self, call: &record::CudaCall) -> CudaCall {
         let bytes = call.bytes;
         let request = Asked::from_number(call.asked).and_then(|asked| match asked {
-            Asked::StreamCall => None,
+            Asked::StreamCall | Asked::GraphLaunch => None,
             Asked::Launch => Some(Request::Launch {
                 kernel: self.name(call.kernel),
                 grid: call.grid.map(|side| side as u32),
@@ -194,7 +226,8 @@ impl Replay<'_> {
         CudaCall {
             name: self.name(call.name),
             result: call.result as u32,
-            correlation: self.correlation(call.correlation),
+            api: Api::from_number(call.api).unwrap_or_default(),
+            correlation: self.trace.image(self.trace.thread(self.thread).image).correlation(call.correlation),
             stream,
             request,
         }

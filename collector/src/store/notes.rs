@@ -1,5 +1,7 @@
 //! Everything in a trace that is not an event. Notes are JSON, so that a later release can add to them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Sample;
@@ -27,6 +29,20 @@ pub enum Note {
     CudaStart {
         image: u32,
     },
+    /// A device, under the ordinal by which the image knows it.
+    GpuDevice {
+        image: u32,
+        ordinal: u32,
+        gpu: Gpu,
+    },
+    /// One of the image's GPU clocks read `nanos` at some moment from `ticks` to `width` ticks later.
+    GpuClock {
+        image: u32,
+        clock: u64,
+        nanos: u64,
+        ticks: u64,
+        width: u64,
+    },
     /// How the program of `cutrace profile` ended.
     ProgramEnd {
         wait_status: i32,
@@ -45,6 +61,17 @@ pub struct Session {
     pub start_unix_nanos: i64,
     pub sources: Vec<String>,
     pub osrt_threshold_nanos: u64,
+}
+
+/// What the driver would tell, which may be nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    pub name: String,
+    pub uuid: Option<String>,
+    pub memory_bytes: u64,
+    /// By the names in [`cutrace_ffi::wire::gpu::DEVICE_ATTRIBUTES`].
+    pub attributes: BTreeMap<String, i64>,
 }
 
 /// One program in one process. An exec starts a new image with the same pid.
@@ -91,9 +118,10 @@ pub struct Diagnostic {
 }
 
 /// Such as "12 nvtx events, 3 osrt events".
-pub fn describe_losses(lost: &std::collections::BTreeMap<String, u64>) -> String {
+pub fn describe_losses(lost: &BTreeMap<String, u64>) -> String {
     let describe = |(source, &count): (&String, &u64)| match source.as_str() {
         "tracer" => format!("{} (ends of ranges, names)", counted(count, "other record")),
+        "gpu" => counted(count, "GPU operation"),
         source => counted(count, &format!("{source} event")),
     };
     lost.iter().map(describe).collect::<Vec<_>>().join(", ")

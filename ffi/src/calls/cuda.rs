@@ -39,13 +39,13 @@ macro_rules! cuda_calls {
             cuMemcpyAsync | cuMemcpyAsync_ptsz(to: u64, from: u64, bytes: usize, stream: Ptr)
                 => Copy(Unified(to, from, bytes), stream);
             cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: u64, from: Ptr, bytes: usize)
-                => Copy(Directed(HostToDevice, bytes), DEFAULT_STREAM);
+                => Copy(WithHost(HostToDevice, from, bytes), DEFAULT_STREAM);
             cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to: u64, from: Ptr, bytes: usize, stream: Ptr)
-                => Copy(Directed(HostToDevice, bytes), stream);
+                => Copy(WithHost(HostToDevice, from, bytes), stream);
             cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: Ptr, from: u64, bytes: usize)
-                => Copy(Directed(DeviceToHost, bytes), DEFAULT_STREAM);
+                => Copy(WithHost(DeviceToHost, to, bytes), DEFAULT_STREAM);
             cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to: Ptr, from: u64, bytes: usize, stream: Ptr)
-                => Copy(Directed(DeviceToHost, bytes), stream);
+                => Copy(WithHost(DeviceToHost, to, bytes), stream);
             cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: u64, from: u64, bytes: usize)
                 => Copy(Directed(DeviceToDevice, bytes), DEFAULT_STREAM);
             cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: u64, from: u64, bytes: usize, stream: Ptr)
@@ -60,15 +60,15 @@ macro_rules! cuda_calls {
             cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: u64, from: Ptr, offset: usize, bytes: usize)
                 => Copy(Directed(ArrayToDevice, bytes), DEFAULT_STREAM);
             cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(to: Ptr, offset: usize, from: Ptr, bytes: usize)
-                => Copy(Directed(HostToArray, bytes), DEFAULT_STREAM);
+                => Copy(WithHost(HostToArray, from, bytes), DEFAULT_STREAM);
             cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(
                 to: Ptr, offset: usize, from: Ptr, bytes: usize, stream: Ptr
-            ) => Copy(Directed(HostToArray, bytes), stream);
+            ) => Copy(WithHost(HostToArray, from, bytes), stream);
             cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to: Ptr, from: Ptr, offset: usize, bytes: usize)
-                => Copy(Directed(ArrayToHost, bytes), DEFAULT_STREAM);
+                => Copy(WithHost(ArrayToHost, to, bytes), DEFAULT_STREAM);
             cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(
                 to: Ptr, from: Ptr, offset: usize, bytes: usize, stream: Ptr
-            ) => Copy(Directed(ArrayToHost, bytes), stream);
+            ) => Copy(WithHost(ArrayToHost, to, bytes), stream);
             cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(
                 to: Ptr, to_offset: usize, from: Ptr, from_offset: usize, bytes: usize
             ) => Copy(Directed(ArrayToArray, bytes), DEFAULT_STREAM);
@@ -112,35 +112,35 @@ macro_rules! cuda_calls {
 
             // Memsets
             cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to: u64, value: u8, count: usize)
-                => Memset { size: [count, 1, 1], value: value.into(), stream: DEFAULT_STREAM };
+                => Memset { to, size: [count, 1, 1], value: value.into(), stream: DEFAULT_STREAM };
             cuMemsetD8Async | cuMemsetD8Async_ptsz(to: u64, value: u8, count: usize, stream: Ptr)
-                => Memset { size: [count, 1, 1], value: value.into(), stream };
+                => Memset { to, size: [count, 1, 1], value: value.into(), stream };
             cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(
                 to: u64, pitch: usize, value: u8, width: usize, height: usize
-            ) => Memset { size: [width, height, 1], value: value.into(), stream: DEFAULT_STREAM };
+            ) => Memset { to, size: [width, height, 1], value: value.into(), stream: DEFAULT_STREAM };
             cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz(
                 to: u64, pitch: usize, value: u8, width: usize, height: usize, stream: Ptr
-            ) => Memset { size: [width, height, 1], value: value.into(), stream };
+            ) => Memset { to, size: [width, height, 1], value: value.into(), stream };
             cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to: u64, value: u16, count: usize)
-                => Memset { size: [count, 1, 2], value: value.into(), stream: DEFAULT_STREAM };
+                => Memset { to, size: [count, 1, 2], value: value.into(), stream: DEFAULT_STREAM };
             cuMemsetD16Async | cuMemsetD16Async_ptsz(to: u64, value: u16, count: usize, stream: Ptr)
-                => Memset { size: [count, 1, 2], value: value.into(), stream };
+                => Memset { to, size: [count, 1, 2], value: value.into(), stream };
             cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds(
                 to: u64, pitch: usize, value: u16, width: usize, height: usize
-            ) => Memset { size: [width, height, 2], value: value.into(), stream: DEFAULT_STREAM };
+            ) => Memset { to, size: [width, height, 2], value: value.into(), stream: DEFAULT_STREAM };
             cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(
                 to: u64, pitch: usize, value: u16, width: usize, height: usize, stream: Ptr
-            ) => Memset { size: [width, height, 2], value: value.into(), stream };
+            ) => Memset { to, size: [width, height, 2], value: value.into(), stream };
             cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to: u64, value: u32, count: usize)
-                => Memset { size: [count, 1, 4], value, stream: DEFAULT_STREAM };
+                => Memset { to, size: [count, 1, 4], value, stream: DEFAULT_STREAM };
             cuMemsetD32Async | cuMemsetD32Async_ptsz(to: u64, value: u32, count: usize, stream: Ptr)
-                => Memset { size: [count, 1, 4], value, stream };
+                => Memset { to, size: [count, 1, 4], value, stream };
             cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(
                 to: u64, pitch: usize, value: u32, width: usize, height: usize
-            ) => Memset { size: [width, height, 4], value, stream: DEFAULT_STREAM };
+            ) => Memset { to, size: [width, height, 4], value, stream: DEFAULT_STREAM };
             cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(
                 to: u64, pitch: usize, value: u32, width: usize, height: usize, stream: Ptr
-            ) => Memset { size: [width, height, 4], value, stream };
+            ) => Memset { to, size: [width, height, 4], value, stream };
 
             // Allocations
             cuMemAlloc_v2(out: Ptr, bytes: usize) => Allocate { out: out.cast(), bytes, kind: Device };
@@ -150,11 +150,11 @@ macro_rules! cuda_calls {
             cuMemAllocHost_v2(out: Ptr, bytes: usize) => Allocate { out: out.cast(), bytes, kind: Pinned };
             cuMemHostAlloc(out: Ptr, bytes: usize, flags: u32) => Allocate { out: out.cast(), bytes, kind: Pinned };
             cuMemAllocAsync | cuMemAllocAsync_ptsz(out: Ptr, bytes: usize, stream: Ptr)
-                => Allocate { out: out.cast(), bytes, kind: Device };
+                => Allocate { out: out.cast(), bytes, kind: Pooled };
             cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(out: Ptr, bytes: usize, pool: Ptr, stream: Ptr)
-                => Allocate { out: out.cast(), bytes, kind: Device };
+                => Allocate { out: out.cast(), bytes, kind: Pooled };
             cuMemCreate(out: Ptr, bytes: usize, properties: Ptr, flags: u64)
-                => Allocate { out: out.cast(), bytes, kind: Device };
+                => Allocate { out: out.cast(), bytes, kind: Physical(properties.cast()) };
             cuArrayCreate_v2 | cuArray3DCreate_v2(out: Ptr, descriptor: Ptr) => AllocateArray { out: out.cast() };
             cuMemFree_v2 | cuMemRelease(address: u64) => Free(address);
             cuMemFreeHost | cuArrayDestroy(address: Ptr) => Free(address as u64);
@@ -269,11 +269,11 @@ macro_rules! cuda_calls {
             cuLibraryGetModule(out: Ptr, library: Ptr);
             cuModuleGetGlobal_v2 | cuLibraryGetGlobal(out: Ptr, bytes: Ptr, owner: Ptr, name: Text);
             cuFuncLoad(function: Ptr);
-            cuLinkCreate_v2(count: u32, options: Ptr, values: Ptr, out: Ptr);
-            cuLinkAddData_v2(
+            cuLinkCreate | cuLinkCreate_v2(count: u32, options: Ptr, values: Ptr, out: Ptr);
+            cuLinkAddData | cuLinkAddData_v2(
                 link: Ptr, kind: u32, data: Ptr, bytes: usize, name: Text, count: u32, options: Ptr, values: Ptr
             );
-            cuLinkAddFile_v2(link: Ptr, kind: u32, path: Text, count: u32, options: Ptr, values: Ptr);
+            cuLinkAddFile | cuLinkAddFile_v2(link: Ptr, kind: u32, path: Text, count: u32, options: Ptr, values: Ptr);
             cuLinkDestroy(link: Ptr);
             cuLinkComplete(link: Ptr, out: Ptr, bytes: Ptr);
 
@@ -282,10 +282,11 @@ macro_rules! cuda_calls {
             cuCtxCreate_v3(out: Ptr, affinity: Ptr, count: i32, flags: u32, device: i32);
             cuCtxCreate_v4(out: Ptr, parameters: Ptr, flags: u32, device: i32);
             cuGreenCtxCreate(out: Ptr, resources: Ptr, device: i32, flags: u32);
-            cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach | cuGreenCtxDestroy(context: Ptr) => DestroyContext(context);
-            cuDevicePrimaryCtxRetain(out: Ptr, device: i32);
-            cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2 | cuDevicePrimaryCtxReset
-            | cuDevicePrimaryCtxReset_v2(device: i32) => ReleaseDevice(device);
+            cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(context: Ptr) => Teardown(Context(context));
+            cuGreenCtxDestroy(context: Ptr) => Teardown(GreenContext(context));
+            cuDevicePrimaryCtxRetain(out: Ptr, device: i32) => Retain(device);
+            cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(device: i32) => Teardown(Release(device));
+            cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(device: i32) => Teardown(Reset(device));
             cuCtxSynchronize();
             cuCtxSynchronize_v2 | cuCtxSetCurrent | cuCtxPushCurrent | cuCtxPushCurrent_v2 | cuCtxPopCurrent
             | cuCtxPopCurrent_v2 | cuCtxDisablePeerAccess(context: Ptr);

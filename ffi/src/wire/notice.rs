@@ -32,6 +32,35 @@ numbered! {
         StructuredPayload = 13,
         /// cuInit has succeeded.
         CudaStarted = 14,
+
+        /// CUPTI of API version `value`, from `text`, times the work.
+        CuptiStarted = 20,
+        EventTimingStarted = 21,
+        /// No libcupti was found for the driver of version `value`.
+        CuptiMissing = 22,
+        /// The one at `text` is for a later CUDA than the driver's version `value`.
+        CuptiTooNew = 23,
+        /// In this and the next three, `text` is the evidence.
+        CuptiUnloadable = 24,
+        CuptiUnsuited = 25,
+        CuptiNotPermitted = 26,
+        CuptiFailed = 27,
+        /// The program, or another tool, was using CUPTI first.
+        CuptiInUse = 28,
+        /// The program has begun to use CUPTI.
+        CuptiHandedOver = 29,
+        /// This CUPTI cannot time a graph as a whole.
+        GraphsByNode = 30,
+        /// Our thread could not be started, for the error number `value`.
+        NoGpuThread = 31,
+        /// `value` pieces of work were still running when they had to be read.
+        GpuWorkUnfinished = 32,
+        /// The source had no room for `value` pieces of work.
+        GpuWorkDropped = 33,
+        /// Events could not time `value` pieces of work, because of `text`.
+        GpuEventsFailed = 34,
+        /// All work that was submitted before this has been written or counted.
+        GpuWorkRead = 35,
     }
 }
 

@@ -50,6 +50,10 @@ numbered! {
         UnfinishedCall = 10,
         /// For how many ticks the thread waited for room in its ring.
         RingWait = 11,
+        /// [`super::gpu::Work`]
+        GpuWork = 12,
+        /// [`super::gpu::MemoryUse`]
+        MemoryUse = 13,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -57,6 +61,10 @@ numbered! {
         ThreadStart = 129,
         /// [`super::notice::Notice`]
         Notice = 130,
+        /// [`super::gpu::ClockSample`]
+        GpuClock = 131,
+        /// [`super::gpu::Device`]
+        GpuDevice = 132,
     }
 }
 
@@ -66,10 +74,10 @@ impl Kind {
     pub fn name_fields(self) -> u32 {
         match self {
             Self::Push | Self::Mark | Self::RangeStart => 0b101,
-            Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall => 0b1,
+            Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall | Self::GpuWork => 0b1,
             Self::Label => 0b11,
             Self::CudaCall => 0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8),
-            Self::RangeEnd | Self::RingWait | Self::Text | Self::ThreadStart | Self::Notice => 0,
+            _ => 0,
         }
     }
 
@@ -80,6 +88,7 @@ impl Kind {
             Self::Push | Self::Mark | Self::RangeStart => Some(Source::Nvtx),
             Self::OsCall => Some(Source::Osrt),
             Self::CudaCall => Some(Source::Cuda),
+            Self::GpuWork => Some(Source::Gpu),
             _ => None,
         }
     }
@@ -226,6 +235,8 @@ numbered! {
         Memset = 4,
         /// `bytes`
         Allocation = 5,
+        /// `stream`
+        GraphLaunch = 6,
     }
 }
 
@@ -246,15 +257,28 @@ numbered! {
     }
 }
 
+numbered! {
+    #[derive(Default)]
+    Api {
+        #[default]
+        Driver = 0,
+        /// Made by a call of the runtime, which follows it with the same correlation id.
+        DriverForRuntime = 1,
+        Runtime = 2,
+    }
+}
+
 /// Stamped with its start, and written when it returns.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct CudaCall {
     pub name: u64,
     pub duration: u64,
-    /// Unique in its image.
+    /// Unique in its image, but for [`Api::DriverForRuntime`].
     pub correlation: u64,
     pub result: u64,
+    /// An [`Api`].
+    pub api: u64,
     /// An [`Asked`], or 0.
     pub asked: u64,
     /// The stream's handle. The legacy default stream is always 1, and the per-thread one 2.

@@ -13,6 +13,8 @@ pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
 pub const SESSION_OFF: &str = "off";
 pub const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
 pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
+/// The libcupti to use, or its directory.
+pub const CUPTI_VARIABLE: &str = "CUTRACE_CUPTI";
 pub const CONTROL_FILE: &str = "control";
 pub const SOCKET_FILE: &str = "socket";
 
@@ -28,6 +30,8 @@ numbered! {
         Osrt = 2,
         /// Whatever is no event by itself: names, notices, the ends of ranges.
         Tracer = 3,
+        /// Work on the device. It is part of what users call `cuda`.
+        Gpu = 4,
     }
 }
 
@@ -40,7 +44,7 @@ impl Source {
 
     /// As users type it after `--trace`, and as a trace stores it.
     pub const fn name(self) -> &'static str {
-        ["cuda", "nvtx", "osrt", "tracer"][self as usize]
+        ["cuda", "nvtx", "osrt", "tracer", "gpu"][self as usize]
     }
 }
 
@@ -61,6 +65,13 @@ pub struct Settings {
     pub first_pid: u32,
     /// How long that process waits for the message.
     pub goodbye_seconds: u32,
+    pub ticks_per_milli: u32,
+    /// The [`super::gpu::Timing::bit`] of each that may be used. CUPTI is preferred.
+    pub gpu_timings: u32,
+    /// Not 0: CUPTI times a graph as a whole.
+    pub whole_graphs: u32,
+    /// Not 0: allocations are recorded.
+    pub memory_usage: u32,
 }
 
 #[repr(C)]
@@ -111,4 +122,4 @@ impl Request {
     }
 }
 
-const _: () = assert!(size_of::<Control>() == 48 && core::mem::offset_of!(Control, doorbell) == 32);
+const _: () = assert!(size_of::<Control>() == 64 && core::mem::offset_of!(Control, doorbell) == 48);

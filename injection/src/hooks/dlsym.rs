@@ -9,7 +9,8 @@ use core::arch::naked_asm;
 
 use cutrace_ffi::{Ptr, Text};
 
-use super::cuda;
+use super::{cuda, cupti};
+use crate::gpu;
 use crate::sys::symbols;
 
 type Dlsym = unsafe extern "C" fn(Ptr, Text) -> Ptr;
@@ -35,14 +36,15 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
     // SAFETY: the program's own arguments.
     unsafe {
         let symbol = symbols::c_str(name);
-        let is_hook = symbols::ourselves().and_then(|ourselves| ourselves.function(symbol)).is_some()
-            && !OWN_INTERFACE.iter().any(|prefix| symbols::starts_with(symbol.to_bytes(), prefix));
-        if !is_hook {
+        let is_own = OWN_INTERFACE.iter().any(|prefix| symbols::starts_with(symbol.to_bytes(), prefix));
+        let Some(hook) =
+            symbols::ourselves().and_then(|ourselves| ourselves.function(symbol)).filter(|_| !is_own)
+        else {
             if matches!(symbol.to_bytes(), [b'c', b'u', b'A'..=b'Z', ..]) {
-                cuda::driver::report_if_loaded();
+                gpu::driver::report_if_loaded();
             }
             return pass;
-        }
+        };
         if symbols::find_next(symbol).is_none()
             && symbols::search_loaded(|all| all.next()?.function(symbol)).is_none()
         {
@@ -54,6 +56,9 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
             || !symbols::starts_with(symbol.to_bytes(), b"cu")
         {
             return pass;
+        }
+        if symbols::starts_with(symbol.to_bytes(), b"cupti") {
+            return answer(cupti::answer_lookup(symbol, real(handle, name), hook));
         }
         answer(cuda::lookup::hook_for_export(symbol, real(handle, name)))
     }

@@ -106,6 +106,10 @@ pub(super) fn end_fork() {
     }
 }
 
+pub fn is_hidden() -> bool {
+    local().mode.get() == Mode::Hidden
+}
+
 /// Runs our own work without recording the calls that it makes, and keeps errno.
 pub fn hidden<T>(work: impl FnOnce() -> T) -> T {
     let errno = sys::errno();

@@ -71,6 +71,15 @@ impl Entered {
 }
 
 impl Thread {
+    /// Whether the innermost call in progress is of this source.
+    pub fn is_inside(&self, source: Source) -> bool {
+        let innermost =
+            self.open_calls.depth.get().checked_sub(1).and_then(|at| self.ring.header().open_calls.get(at));
+        innermost
+            .and_then(|call| calls::by_wire_name(call.name.load(Relaxed)))
+            .is_some_and(|call| call.0 == source)
+    }
+
     /// A call that is really in progress has its frame above ours, or on another stack.
     #[inline(never)]
     fn abandon_calls_below(&self, frame: usize) {

@@ -5,11 +5,12 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::time::Duration;
 
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, Label, Labelled};
 use cutrace_ffi::wire::ring::{Extent, RingWriter};
-use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::session::{Settings, Source};
 use cutrace_ffi::wire::ticks::TickSource;
 
 use super::child_environment::Scratch;
@@ -47,6 +48,13 @@ impl IdBlock {
     }
 }
 
+/// What CUPTI's callbacks and our hooks tell each other about the calls in progress. An id of 0 is none.
+pub struct CuptiIds {
+    pub of_runtime_call: Cell<u64>,
+    pub of_driver_call: Cell<u64>,
+    pub is_timed_by_events: Cell<bool>,
+}
+
 /// Zeros are a valid start for every field that `create` does not write. The hot ones come first.
 #[repr(C)]
 pub struct Thread {
@@ -64,6 +72,7 @@ pub struct Thread {
     owner: AtomicU32,
     pub range_ids: IdBlock,
     pub correlation_ids: IdBlock,
+    pub cupti_ids: CuptiIds,
     pub scratch: Scratch,
     pub ranges: [RangeStack; MAX_DOMAINS],
     pub(super) names: NameCache,
@@ -97,6 +106,7 @@ impl Thread {
     /// Starts the new owner's records. After a fork, `before_fork` is the state that it had in the parent.
     pub(super) fn begin(&self, before_fork: Option<&Thread>) {
         self.writing.set(0);
+        self.cupti_ids.of_runtime_call.set(0);
         self.abandon_all_calls();
         for (domain, stack) in self.ranges.iter().enumerate().take(DOMAIN_COUNT.load(Relaxed) as usize) {
             stack.depth.set(before_fork.map_or(0, |old| old.ranges[domain].depth.get()));
@@ -124,6 +134,14 @@ impl Thread {
     #[inline(always)]
     pub fn now(&self) -> u64 {
         self.tick_source.now()
+    }
+
+    pub fn settings(&self) -> &'static Settings {
+        &self.image.session.settings
+    }
+
+    pub fn ticks_in(&self, time: Duration) -> u64 {
+        time.as_nanos() as u64 * u64::from(self.settings().ticks_per_milli) / 1_000_000
     }
 
     pub fn notify(&self, kind: NoticeKind, value: u64, text: &[u8], ticks: u64) {

@@ -59,6 +59,14 @@ pub fn thread_is_real_time() -> bool {
     matches!(policy & !libc::SCHED_RESET_ON_FORK, libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE)
 }
 
+/// A thread of ours must not inherit the priority of the program's.
+pub fn leave_real_time() {
+    // SAFETY: the kernel reads one number, the priority.
+    unsafe {
+        syscall(libc::SYS_sched_setscheduler, [0, libc::SCHED_OTHER as usize, &0 as *const i32 as usize, 0])
+    };
+}
+
 /// Whether we run on an alternate signal stack, and `address` lies on some other stack.
 pub fn is_beyond_signal_stack(address: usize) -> bool {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };

@@ -113,6 +113,11 @@ impl Object {
         }
     }
 
+    /// [`Self::function`], unless that is only a hook in another copy of this library.
+    pub fn own_function(&self, name: &CStr) -> Option<Ptr> {
+        self.function(name).filter(|_| !is_a_copy_of_us(self))
+    }
+
     /// The object's function of this name, in its current version if it has one.
     pub fn function(&self, name: &CStr) -> Option<Ptr> {
         let (symbols, strings) =
@@ -197,8 +202,7 @@ pub fn search_loaded<T>(
 
 /// The definition that would have been used without us, and the object that holds it.
 pub fn find_next(name: &CStr) -> Option<(&'static Object, Ptr)> {
-    let define =
-        |object: &'static Object| Some((object, object.function(name)?)).filter(|_| !is_a_copy_of_us(object));
+    let define = |object: &'static Object| Some((object, object.own_function(name)?));
     for object in ourselves()?.and_later().skip(1) {
         if let Some(found) = define(object) {
             return Some(found);
@@ -250,8 +254,11 @@ macro_rules! cached {
     ($signature:ty, $find:expr) => {{
         static NEXT: $crate::sys::symbols::Next = $crate::sys::symbols::Next::new();
         NEXT.get_or($find).map(|address| {
+            #[allow(unused_unsafe)]
             // SAFETY: the caller states the function's signature, and calling it is unsafe.
-            unsafe { core::mem::transmute::<cutrace_ffi::Ptr, $signature>(address) }
+            unsafe {
+                core::mem::transmute::<cutrace_ffi::Ptr, $signature>(address)
+            }
         })
     }};
 }

@@ -9,3 +9,11 @@
             exit(1);                                                                                                   \
         }                                                                                                              \
     } while (0)
+
+// Lasts for this long by the device's own timer.
+__global__ void spin(long nanos) {
+    long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now - start < nanos);
+}

@@ -1,13 +1,9 @@
+"""Runs the numba example. Some releases of numba-cuda need a name that NumPy has dropped."""
+
+import runpy
+from pathlib import Path
+
 import numpy
-from numba import cuda
 
-
-@cuda.jit
-def increment(values):
-    values[cuda.grid(1)] += 1
-
-
-on_device = cuda.to_device(numpy.arange(1024))
-for _ in range(7):
-    increment[8, 128](on_device)
-print(on_device.copy_to_host().sum())
+numpy.row_stack = getattr(numpy, "row_stack", numpy.vstack)
+runpy.run_path(str(Path(__file__).parents[3] / "examples/heat.py"), run_name="__main__")

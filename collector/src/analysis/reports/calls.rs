@@ -1,17 +1,27 @@
 //! Time in OS-runtime and CUDA calls, by function.
 
 use super::Report;
-use crate::analysis::summary::Summary;
-use crate::model::{Detail, Event, NameId};
+use crate::analysis::spelling::{Alike, Spelling};
+use crate::analysis::summary::{Measure, Summary};
+use crate::model::{Api, Detail, Event, NameId, Trace};
 
-fn by_name(select: impl Fn(&Event) -> Option<NameId> + 'static) -> Box<dyn Report> {
-    Summary::boxed("Num Calls", &["Name"], select, |trace, &name| vec![trace.names.get(name).into()])
+fn by_name(select: impl FnMut(&Trace, &Event) -> Option<NameId> + 'static) -> Box<dyn Report> {
+    Summary::boxed(Measure::Time, "Num Calls", &["Name"], select, |trace, &name| {
+        vec![Spelling::Unversioned.of(trace.names.get(name))]
+    })
 }
 
 pub fn os() -> Box<dyn Report> {
-    by_name(|event| if let Detail::OsCall(call) = &event.detail { Some(call.name) } else { None })
+    by_name(|_, event| if let Detail::OsCall(call) = &event.detail { Some(call.name) } else { None })
 }
 
+/// The driver calls that the runtime makes are part of its own calls' time.
 pub fn cuda() -> Box<dyn Report> {
-    by_name(|event| if let Detail::CudaCall(call) = &event.detail { Some(call.name) } else { None })
+    let mut alike = Alike::default();
+    by_name(move |trace, event| match &event.detail {
+        Detail::CudaCall(call) if call.api != Api::DriverForRuntime => {
+            Some(alike.first(trace, call.name, Spelling::Unversioned))
+        }
+        _ => None,
+    })
 }

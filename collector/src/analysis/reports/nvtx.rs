@@ -1,7 +1,7 @@
 //! Time in NVTX ranges, by name.
 
 use super::Report;
-use crate::analysis::summary::Summary;
+use crate::analysis::summary::{Measure, Summary};
 use crate::model::{Detail, Event, NameId, Style, Trace};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -11,7 +11,7 @@ struct Key {
     is_push_pop: bool,
 }
 
-fn key(event: &Event) -> Option<Key> {
+fn key(_: &Trace, event: &Event) -> Option<Key> {
     let Detail::Range(annotation, style) = &event.detail else { return None };
     Some(Key {
         domain: annotation.domain,
@@ -25,14 +25,15 @@ fn range_name(trace: &Trace, key: &Key) -> String {
 }
 
 pub fn all() -> Box<dyn Report> {
-    Summary::boxed("Instances", &["Style", "Range"], key, |trace, key| {
+    Summary::boxed(Measure::Time, "Instances", &["Style", "Range"], key, |trace, key| {
         vec![if key.is_push_pop { "PushPop" } else { "StartEnd" }.into(), range_name(trace, key)]
     })
 }
 
 fn of_style(is_push_pop: bool) -> Box<dyn Report> {
-    let select = move |event: &Event| key(event).filter(|key| key.is_push_pop == is_push_pop);
-    Summary::boxed("Instances", &["Range"], select, |trace, key| vec![range_name(trace, key)])
+    let select =
+        move |trace: &Trace, event: &Event| key(trace, event).filter(|key| key.is_push_pop == is_push_pop);
+    Summary::boxed(Measure::Time, "Instances", &["Range"], select, |trace, key| vec![range_name(trace, key)])
 }
 
 pub fn push_pop() -> Box<dyn Report> {

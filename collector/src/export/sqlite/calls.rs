@@ -4,8 +4,9 @@ use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
 use super::{NULL, insert, insert_into};
-use crate::model::{CudaCall, Event, Label, NameId, OsCall, Request};
+use crate::model::{Api, CudaCall, Event, Label, NameId, OsCall, Request};
 
+const RUNTIME_API: i64 = 0;
 const DRIVER_API: i64 = 1;
 const OS_RUNTIME: i64 = 27;
 const BUFFER_FLUSH_OVERHEAD: i64 = 3;
@@ -13,6 +14,7 @@ const BUFFER_FLUSH_OVERHEAD: i64 = 3;
 pub struct Tables<'a> {
     os: Statement<'a>,
     cuda: Statement<'a>,
+    for_runtime: Statement<'a>,
     arguments: Statement<'a>,
     names: Statement<'a>,
     unfinished: Statement<'a>,
@@ -24,6 +26,7 @@ impl<'a> Tables<'a> {
         Ok(Self {
             os: insert_into(database, "OSRT_API")?,
             cuda: insert_into(database, "CUPTI_ACTIVITY_KIND_RUNTIME")?,
+            for_runtime: insert_into(database, "CUTRACE_NESTED_DRIVER_CALLS")?,
             arguments: insert_into(database, "CUTRACE_CUDA_ARGUMENTS")?,
             names: insert_into(database, "CUTRACE_CUDA_NAMES")?,
             unfinished: insert_into(database, "CUTRACE_UNFINISHED_CALLS")?,
@@ -54,18 +57,20 @@ impl<'a> Tables<'a> {
     pub fn cuda_call(&mut self, ids: &mut Ids, event: &Event, call: &CudaCall) -> Result<()> {
         let Some(end) = event.end else { return self.unfinished(ids, event, DRIVER_API, call.name) };
         let (tid, correlation) = (ids.global_tid(event.thread), call.correlation as i64);
+        // Scripts join work to its call by this id, and must find one row.
+        let table = if call.api == Api::DriverForRuntime { &mut self.for_runtime } else { &mut self.cuda };
         insert!(
-            self.cuda,
+            table,
             event.start.0,
             end.0,
-            DRIVER_API,
+            if call.api == Api::Runtime { RUNTIME_API } else { DRIVER_API },
             tid,
             correlation,
             ids.name(call.name),
             call.result,
             NULL
         )?;
-        if call.stream.is_none() && call.request.is_none() {
+        if call.request.is_none() && (call.stream.is_none() || call.api == Api::DriverForRuntime) {
             return Ok(());
         }
         let (mut size, mut copy_kind, mut launch) = (None, None, [NULL; 9]);

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use rusqlite::{Connection, Result};
 
 use super::{insert, insert_into};
-use crate::model::{ImageId, NameId, ThreadId, Trace, demangle};
+use crate::model::{ImageId, NameId, ThreadId, Trace, base_name, demangle};
 
 const ID_BITS: u32 = 24;
 const ID_MASK: u32 = (1 << ID_BITS) - 1;
@@ -15,7 +15,8 @@ pub struct Ids<'a> {
     is_used: Vec<bool>,
     /// Strings that the trace does not have. Their ids follow those of its names.
     extra: HashMap<String, i64>,
-    demangled: HashMap<NameId, i64>,
+    /// The ids of each kernel's demangled and base names.
+    kernels: HashMap<NameId, [i64; 2]>,
     global_pids: Vec<i64>,
 }
 
@@ -36,7 +37,7 @@ impl<'a> Ids<'a> {
             trace,
             is_used: vec![false; trace.names.count()],
             extra: HashMap::new(),
-            demangled: HashMap::new(),
+            kernels: HashMap::new(),
             global_pids,
         }
     }
@@ -54,13 +55,21 @@ impl<'a> Ids<'a> {
         *self.extra.entry_ref(text).or_insert(next)
     }
 
-    pub fn demangled(&mut self, mangled: NameId) -> i64 {
-        if let Some(&known) = self.demangled.get(&mangled) {
+    fn kernel(&mut self, mangled: NameId) -> [i64; 2] {
+        if let Some(&known) = self.kernels.get(&mangled) {
             return known;
         }
-        let id = self.text(&demangle(self.trace.names.get(mangled)));
-        self.demangled.insert(mangled, id);
-        id
+        let ids = [demangle, base_name].map(|spell| self.text(&spell(self.trace.names.get(mangled))));
+        self.kernels.insert(mangled, ids);
+        ids
+    }
+
+    pub fn demangled(&mut self, mangled: NameId) -> i64 {
+        self.kernel(mangled)[0]
+    }
+
+    pub fn base_name(&mut self, mangled: NameId) -> i64 {
+        self.kernel(mangled)[1]
     }
 
     pub fn global_pid(&self, image: ImageId) -> i64 {

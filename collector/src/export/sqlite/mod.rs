@@ -1,6 +1,7 @@
 //! The SQLite export, in the layout that scripts written for Nsight Systems expect.
 
 mod calls;
+mod gpu;
 mod ids;
 mod nvtx;
 mod run;
@@ -26,6 +27,7 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
     let mut thread_names = ThreadNames::default();
     let mut nvtx = nvtx::Tables::new(database)?;
     let mut calls = calls::Tables::new(database)?;
+    let mut gpu = gpu::Tables::new(database)?;
     trace.try_for_each_event(|event| {
         thread_names.observe(trace, event);
         match &event.detail {
@@ -40,9 +42,12 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
             },
             Detail::OsCall(call) => calls.os_call(&mut ids, event, call),
             Detail::CudaCall(call) => calls.cuda_call(&mut ids, event, call),
+            Detail::GpuWork(work) => gpu.work(&mut ids, event, work),
+            Detail::MemoryUse(used) => gpu.memory_use(&ids, event, used),
             Detail::RingWait => calls.ring_wait(&mut ids, event),
         }
     })?;
+    gpu.write_devices(database, &ids)?;
     run::write(database, &mut ids, &thread_names)?;
     ids.write_strings(database)
 }

@@ -71,7 +71,7 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
             trace.session.start_unix_nanos,
             utc,
             local,
-            NULL
+            trace.system_clock_nanos() as i64
         )?;
     }
     let mut table = insert_into(database, "META_DATA_EXPORT")?;

@@ -1,4 +1,4 @@
-//! The size and direction of a copy.
+//! The size, the direction and the two sides of a copy.
 //!
 //! Runs in CUDA calls only, hidden.
 
@@ -7,67 +7,99 @@ use core::slice;
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cuda::{
     ArrayDescriptor, BatchCopy3D, BatchOperand, CopyPlace, DevicePtr, MemoryType, OPERAND_IS_ARRAY,
-    POINTER_DEVICE_ORDINAL, POINTER_MEMORY_TYPE, SUCCESS, Transfer,
+    POINTER_DEVICE_ORDINAL, POINTER_IS_MANAGED, POINTER_MEMORY_TYPE, Transfer,
 };
+use cutrace_ffi::wire::gpu::MemoryKind;
 use cutrace_ffi::wire::record::Direction;
 
-use super::driver;
+use crate::gpu::driver::{ask, call};
 
-#[derive(Clone, Copy)]
-enum Side {
-    Host,
-    /// With its ordinal, where the driver was asked.
-    Device(Option<i32>),
-    Array,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Side {
+    pub memory: MemoryKind,
+    /// Its ordinal, where the driver was asked.
+    pub device: Option<i32>,
 }
 
-fn side_of_pointer(address: DevicePtr) -> Side {
-    let (mut memory_type, mut ordinal) = (0u32, 0i32);
-    let attributes = [POINTER_MEMORY_TYPE, POINTER_DEVICE_ORDINAL];
-    let mut answers: [Ptr; 2] = [(&raw mut memory_type).cast(), (&raw mut ordinal).cast()];
-    if let Some(ask) = driver::function!(cuPointerGetAttributes(u32, *const u32, *mut Ptr, DevicePtr)) {
-        // SAFETY: each answer has its attribute's type. Memory that the driver doesn't know gets zeros.
-        unsafe { ask(2, attributes.as_ptr(), answers.as_mut_ptr(), address) };
-    }
-    if memory_type == MemoryType::Device as u32 { Side::Device(Some(ordinal)) } else { Side::Host }
+const UNKNOWN: Side = Side { memory: MemoryKind::Unknown, device: None };
+const DEVICE: Side = Side { memory: MemoryKind::Device, device: None };
+const ARRAY: Side = Side { memory: MemoryKind::Array, device: None };
+
+#[derive(Clone, Copy)]
+pub(super) struct Measured {
+    pub from: Side,
+    pub to: Side,
+    pub direction: Direction,
+    pub bytes: usize,
+}
+
+pub(super) fn side_of_pointer(address: DevicePtr) -> Side {
+    let (mut memory_type, mut is_managed, mut ordinal) = (0u32, 0u32, 0i32);
+    let attributes = [POINTER_MEMORY_TYPE, POINTER_IS_MANAGED, POINTER_DEVICE_ORDINAL];
+    let mut answers: [Ptr; 3] =
+        [(&raw mut memory_type).cast(), (&raw mut is_managed).cast(), (&raw mut ordinal).cast()];
+    // SAFETY: each answer has its attribute's type. Memory that the driver doesn't know gets zeros.
+    let _ = unsafe {
+        call!(cuPointerGetAttributes(3 => u32, attributes.as_ptr() => *const u32, answers.as_mut_ptr() => *mut Ptr, address => DevicePtr))
+    };
+    let (memory, device) = match MemoryType::from_number(memory_type.into()) {
+        _ if is_managed != 0 => (MemoryKind::Managed, None),
+        Some(MemoryType::Device) => (MemoryKind::Device, Some(ordinal)),
+        Some(_) => (MemoryKind::Pinned, None),
+        None => (MemoryKind::Pageable, None),
+    };
+    Side { memory, device }
 }
 
 fn side_of_place(place: CopyPlace) -> Side {
     match MemoryType::from_number(place.memory_type.into()) {
-        Some(MemoryType::Array) => Side::Array,
-        Some(MemoryType::Device | MemoryType::Unified) => match side_of_pointer(place.device) {
-            Side::Host if place.memory_type == MemoryType::Device as u32 => Side::Device(None),
-            side => side,
-        },
-        Some(MemoryType::Host) | None => Side::Host,
+        Some(MemoryType::Array) => ARRAY,
+        Some(MemoryType::Unified) => side_of_pointer(place.device),
+        Some(MemoryType::Device) => Some(side_of_pointer(place.device))
+            .filter(|side| side.memory != MemoryKind::Pageable)
+            .unwrap_or(DEVICE),
+        Some(MemoryType::Host) | None => side_of_pointer(place.host as DevicePtr),
     }
 }
 
-fn direction(from: Side, to: Side) -> Direction {
-    match (from, to) {
-        (Side::Host, Side::Host) => Direction::HostToHost,
-        (Side::Host, Side::Device(_)) => Direction::HostToDevice,
-        (Side::Host, Side::Array) => Direction::HostToArray,
-        (Side::Device(_), Side::Host) => Direction::DeviceToHost,
-        (Side::Device(Some(from)), Side::Device(Some(to))) if from != to => Direction::PeerToPeer,
-        (Side::Device(_), Side::Device(_)) => Direction::DeviceToDevice,
-        (Side::Device(_), Side::Array) => Direction::DeviceToArray,
-        (Side::Array, Side::Host) => Direction::ArrayToHost,
-        (Side::Array, Side::Device(_)) => Direction::ArrayToDevice,
-        (Side::Array, Side::Array) => Direction::ArrayToArray,
-    }
+fn between(from: Side, to: Side, bytes: usize) -> Measured {
+    use MemoryKind::{Array, Device, Managed};
+    let direction = match (from.memory, to.memory) {
+        _ if from.device.zip(to.device).is_some_and(|(from, to)| from != to) => Direction::PeerToPeer,
+        (Array, Array) => Direction::ArrayToArray,
+        (Array, Device | Managed) => Direction::ArrayToDevice,
+        (Array, _) => Direction::ArrayToHost,
+        (Device | Managed, Array) => Direction::DeviceToArray,
+        (Device | Managed, Device | Managed) => Direction::DeviceToDevice,
+        (Device | Managed, _) => Direction::DeviceToHost,
+        (_, Array) => Direction::HostToArray,
+        (_, Device | Managed) => Direction::HostToDevice,
+        _ => Direction::HostToHost,
+    };
+    Measured { from, to, direction, bytes }
 }
 
-fn between(from: DevicePtr, to: DevicePtr) -> Direction {
-    direction(side_of_pointer(from), side_of_pointer(to))
+fn directed(direction: Direction, host: Side, bytes: usize) -> Measured {
+    let (from, to) = match direction {
+        Direction::HostToDevice => (host, DEVICE),
+        Direction::DeviceToHost => (DEVICE, host),
+        Direction::HostToArray => (host, ARRAY),
+        Direction::ArrayToHost => (ARRAY, host),
+        Direction::ArrayToArray => (ARRAY, ARRAY),
+        Direction::ArrayToDevice => (ARRAY, DEVICE),
+        Direction::DeviceToArray => (DEVICE, ARRAY),
+        Direction::DeviceToDevice => (DEVICE, DEVICE),
+        Direction::HostToHost | Direction::PeerToPeer | Direction::Unknown => (UNKNOWN, UNKNOWN),
+    };
+    Measured { from, to, direction, bytes }
 }
 
 /// An array's extent in elements, and the bytes in one, if its format is a plain one.
 fn array_shape(array: u64) -> Option<([usize; 3], usize)> {
-    let mut descriptor = ArrayDescriptor::default();
-    let ask = driver::function!(cuArray3DGetDescriptor_v2(*mut ArrayDescriptor, u64))?;
     // SAFETY: the driver has just accepted this array.
-    (unsafe { ask(&mut descriptor, array) } == SUCCESS).then_some(())?;
+    let descriptor =
+        unsafe { ask(|out| call!(cuArray3DGetDescriptor_v2(out => *mut ArrayDescriptor, array => u64))) }
+            .ok()?;
     let channel_bytes = match descriptor.format {
         0x01 | 0x08 => 1,
         0x02 | 0x09 | 0x10 => 2,
@@ -86,43 +118,53 @@ fn product(extent: [usize; 3]) -> usize {
     extent.into_iter().fold(1, usize::saturating_mul)
 }
 
-fn measure_operation(copy: &BatchCopy3D) -> (Direction, usize) {
+fn measure_operation(copy: &BatchCopy3D) -> Measured {
     let is_array = |operand: &BatchOperand| operand.operand_type == OPERAND_IS_ARRAY;
-    let side = |operand| if is_array(operand) { Side::Array } else { side_of_pointer(operand.address) };
+    let side = |operand| if is_array(operand) { ARRAY } else { side_of_pointer(operand.address) };
     let array = [&copy.source, &copy.destination].into_iter().find(|operand| is_array(operand));
     let element = array.map_or(1, |array| array_shape(array.address).map_or(0, |shape| shape.1));
-    (direction(side(&copy.source), side(&copy.destination)), product(copy.extent).saturating_mul(element))
+    between(side(&copy.source), side(&copy.destination), product(copy.extent).saturating_mul(element))
 }
 
-/// A batch has a direction only if all of its copies agree.
-fn total(copies: impl Iterator<Item = (Direction, usize)>) -> Option<(Direction, usize)> {
-    copies.reduce(|all, one| {
-        (if all.0 == one.0 { all.0 } else { Direction::Unknown }, all.1.saturating_add(one.1))
+/// A batch has a direction and sides only where all of its copies agree.
+fn total(copies: impl Iterator<Item = Measured>) -> Option<Measured> {
+    fn agreed<T: PartialEq>(a: T, b: T, otherwise: T) -> T {
+        if a == b { a } else { otherwise }
+    }
+    copies.reduce(|all, one| Measured {
+        from: agreed(all.from, one.from, UNKNOWN),
+        to: agreed(all.to, one.to, UNKNOWN),
+        direction: agreed(all.direction, one.direction, Direction::Unknown),
+        bytes: all.bytes.saturating_add(one.bytes),
     })
 }
 
 /// # Safety
 /// If `succeeded`, the driver has just accepted the transfer's pointers.
-pub(super) unsafe fn measure(transfer: Transfer, succeeded: bool) -> Option<(Direction, usize)> {
+pub(super) unsafe fn measure(transfer: Transfer, succeeded: bool) -> Option<Measured> {
+    let unified = |to, from, bytes| between(side_of_pointer(from), side_of_pointer(to), bytes);
+    let shaped = |from, to, extent| between(side_of_place(from), side_of_place(to), product(extent));
     // SAFETY: the caller's promise.
     unsafe {
         match transfer {
-            Transfer::Directed(direction, bytes) => Some((direction, bytes)),
-            Transfer::Unified(to, from, bytes) => {
-                Some((if succeeded { between(from, to) } else { Direction::Unknown }, bytes))
+            Transfer::WithHost(direction, host, bytes) if succeeded => {
+                Some(directed(direction, side_of_pointer(host as DevicePtr), bytes))
             }
+            Transfer::WithHost(direction, _, bytes) | Transfer::Directed(direction, bytes) => {
+                Some(directed(direction, UNKNOWN, bytes))
+            }
+            Transfer::Unified(to, from, bytes) if succeeded => Some(unified(to, from, bytes)),
+            Transfer::Unified(.., bytes) => Some(directed(Direction::Unknown, UNKNOWN, bytes)),
             _ if !succeeded => None,
             Transfer::Batch(.., 0) | Transfer::DeepBatch(_, 0) => None,
-            Transfer::Flat(copy) => copy.as_ref().map(|copy| {
-                let bytes = product([copy.width_bytes, copy.height, 1]);
-                (direction(side_of_place(copy.source), side_of_place(copy.destination)), bytes)
-            }),
+            Transfer::Flat(copy) => copy
+                .as_ref()
+                .map(|copy| shaped(copy.source, copy.destination, [copy.width_bytes, copy.height, 1])),
             Transfer::Deep(copy) => copy.as_ref().map(|copy| {
-                let bytes = product([copy.width_bytes, copy.height, copy.depth]);
-                (direction(side_of_place(copy.source), side_of_place(copy.destination)), bytes)
+                shaped(copy.source, copy.destination, [copy.width_bytes, copy.height, copy.depth])
             }),
             Transfer::Batch(to, from, sizes, count) => {
-                total((0..count).map(|at| (between(*from.add(at), *to.add(at)), *sizes.add(at))))
+                total((0..count).map(|at| unified(*to.add(at), *from.add(at), *sizes.add(at))))
             }
             Transfer::DeepBatch(copies, count) => {
                 total(slice::from_raw_parts(copies, count).iter().map(measure_operation))

@@ -13,7 +13,8 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::{Ptr, Text};
 
-use super::{SYMBOLS, driver};
+use super::SYMBOLS;
+use crate::gpu::driver;
 use crate::runtime::{self, current};
 use crate::sys::symbols::{self, Next};
 

@@ -4,13 +4,15 @@
 
 mod call;
 mod copies;
-pub mod driver;
-mod kernel_names;
+mod description;
+mod device_side;
+mod kernels;
 pub mod lookup;
 
 use cutrace_ffi::calls::CudaCall;
 use cutrace_ffi::cuda::Action::*;
 use cutrace_ffi::cuda::Allocation::*;
+use cutrace_ffi::cuda::Teardown::*;
 use cutrace_ffi::cuda::Transfer::*;
 use cutrace_ffi::cuda::{CuResult, DEFAULT_STREAM, ERROR_STUB_LIBRARY};
 use cutrace_ffi::wire::record::Direction::*;
@@ -27,7 +29,7 @@ macro_rules! hook {
             // SAFETY: the row states the driver's signature, and these are the program's own arguments.
             unsafe {
                 let real = core::mem::transmute::<Ptr, unsafe extern "C" fn($($type),*) -> CuResult>(real);
-                let begun = call::begin(CudaCall::$name);
+                let begun = call::begin(CudaCall::$name, &action);
                 let result = real($($argument),*);
                 if let Some(begun) = begun {
                     call::end(CudaCall::$name, &action, begun, result);

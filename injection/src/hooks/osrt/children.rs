@@ -11,6 +11,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::{Ptr, Text};
 
 use super::{missing, timed};
+use crate::gpu::{self, Occasion};
 use crate::runtime::child_environment::{self, Scratch};
 use crate::runtime::{self, current};
 use crate::sys::environ::Environment;
@@ -30,6 +31,7 @@ fn exec(program: &[u8], environment: Environment, real: impl FnOnce(Environment)
         return real(Scratch::new().complete(environment)).unwrap_or_else(missing);
     };
     let pid = kernel::pid().into();
+    gpu::harvest(Occasion::Exit);
     if child_environment::joins_our_session(environment) {
         thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
     }

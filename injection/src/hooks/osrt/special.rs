@@ -9,6 +9,7 @@ use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::Labelled;
 
 use super::{missing, timed};
+use crate::gpu::{self, Occasion};
 use crate::runtime::{current, process};
 use crate::sys::{kernel, symbols::next};
 
@@ -67,6 +68,7 @@ unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) 
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _exit(status: i32) -> ! {
+    gpu::harvest(Occasion::Exit);
     process::say_goodbye();
     let real = next!(_exit: unsafe extern "C" fn(i32) -> !);
     // SAFETY: it ends the process.

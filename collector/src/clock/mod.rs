@@ -1,5 +1,7 @@
 //! From the ticks that hooks store to nanoseconds since the start of the trace.
 
+pub mod gpu;
+
 use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +39,8 @@ pub struct Clock {
     /// Events come nearly in order, so the last segment used is nearly always right.
     current: Cell<usize>,
     is_calibrated: bool,
+    /// CLOCK_MONOTONIC_RAW at time zero.
+    pub origin_nanos: u64,
 }
 
 impl Clock {
@@ -68,7 +72,7 @@ impl Clock {
         if !is_calibrated {
             segments.push(Segment { ticks: origin.ticks, nanos: 0, nanos_per_tick: 1.0 });
         }
-        Self { segments, current: Cell::new(0), is_calibrated }
+        Self { segments, current: Cell::new(0), is_calibrated, origin_nanos: origin.nanos }
     }
 
     pub fn is_calibrated(&self) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! An error means that the trace lacks something that it should have. docs/diagnostics.md lists the codes.
 
+pub mod gpu;
+
 use std::io;
 
 use cutrace_ffi::wire::arena::MAX_RINGS;
@@ -32,6 +34,7 @@ macro_rules! finding {
         Finding { severity: $severity, code: $code, text: format!($($text)+), explains: None }
     };
 }
+use finding;
 
 fn title(source: Source) -> &'static str {
     match source {
@@ -39,6 +42,7 @@ fn title(source: Source) -> &'static str {
         Source::Nvtx => "NVTX",
         Source::Osrt => "OS-runtime",
         Source::Tracer => "tracer",
+        Source::Gpu => "GPU",
     }
 }
 
@@ -128,11 +132,6 @@ pub fn init_failure(notice: &Heard) -> String {
 pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
     let Heard { value, text, .. } = notice;
     Some(match notice.kind {
-        NoticeKind::ExecStarting
-        | NoticeKind::ExecFailed
-        | NoticeKind::Spawned
-        | NoticeKind::ShellStarting
-        | NoticeKind::CudaStarted => return None,
         NoticeKind::DriverLoaded => {
             finding!(Info, "cuda-driver-loaded", "The CUDA driver was loaded from {text}.")
         }
@@ -178,6 +177,7 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
             "nvtx-structured-payload",
             "Some NVTX events carry structured payloads. The events are recorded; the payloads' fields are not."
         ),
+        _ => return None,
     })
 }
 
@@ -185,7 +185,8 @@ pub fn untraced(pid: u32, program: Option<&str>) -> Finding {
     let who = program
         .map_or(format!("The program (process {pid})"), |program| format!("{program} (process {pid})"));
     // Python runs the static ldconfig whenever it looks for a library, and nobody misses that.
-    let severity = if program.is_some_and(|program| program.ends_with("ldconfig")) { Info } else { Warning };
+    let severity =
+        if program.is_some_and(|program| program.contains("bin/ldconfig")) { Info } else { Warning };
     finding!(
         severity,
         "untraced-process",

@@ -1,0 +1,97 @@
+//! From a GPU's clock to the trace's, with a bound on the error.
+//!
+//! The two differ by an offset and by a drift that wanders with temperature, so the fit is a chain of short
+//! straight lines. Each sample is known only to lie in a window of host time.
+
+use super::{Nanos, SHORTEST_SEGMENT_NANOS};
+
+/// Assumed until two samples show the drift. Crystals are sold as better than this.
+const WORST_DRIFT: f64 = 500e-6;
+/// Covers the error of the host's own conversion from ticks.
+const HOST_ERROR_NANOS: f64 = 100.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct GpuSample {
+    pub nanos: u64,
+    pub earliest: Nanos,
+    pub latest: Nanos,
+}
+
+#[derive(Clone, Copy)]
+struct Knot {
+    gpu: u64,
+    host: i64,
+    half_width: f64,
+}
+
+/// Host nanoseconds for each of the GPU's.
+fn slope(from: &Knot, to: &Knot) -> f64 {
+    to.host.saturating_sub(from.host) as f64 / (to.gpu - from.gpu) as f64
+}
+
+pub struct GpuClock {
+    /// At least one, and strictly in order on both clocks.
+    knots: Vec<Knot>,
+}
+
+impl GpuClock {
+    /// `None` without a sample.
+    pub fn fit(samples: &[GpuSample]) -> Option<Self> {
+        let width = |sample: &GpuSample| sample.latest.since(sample.earliest);
+        let mut widths: Vec<u64> = samples.iter().map(width).collect();
+        widths.sort_unstable();
+        // A sample taken while its thread was preempted is worse than none.
+        let widest = widths.get(widths.len().checked_sub(1)? / 2)?.saturating_mul(4).saturating_add(5000);
+
+        let mut knots: Vec<Knot> = Vec::new();
+        for sample in samples.iter().filter(|sample| width(sample) <= widest) {
+            let host = sample.earliest.0.midpoint(sample.latest.0);
+            let knot = Knot { gpu: sample.nanos, host, half_width: width(sample) as f64 / 2.0 };
+            match knots[..] {
+                [.., last] if knot.gpu <= last.gpu || knot.host <= last.host => {}
+                [.., before, ref mut last] if last.gpu - before.gpu < SHORTEST_SEGMENT_NANOS => *last = knot,
+                _ => knots.push(knot),
+            }
+        }
+        if let [_, .., before, last] = knots[..]
+            && last.gpu - before.gpu < SHORTEST_SEGMENT_NANOS
+        {
+            knots.remove(knots.len() - 2);
+        }
+        Some(Self { knots })
+    }
+
+    /// The time, and the most by which it can be wrong, in nanoseconds.
+    pub fn convert(&self, gpu: u64) -> (Nanos, u64) {
+        let knots = &self.knots[..];
+        let after = |knot: &Knot| gpu.wrapping_sub(knot.gpu) as i64 as f64;
+        let index = knots
+            .partition_point(|knot| knot.gpu <= gpu)
+            .saturating_sub(1)
+            .min(knots.len().saturating_sub(2));
+        let from = &knots[index];
+        let without_drift = (1.0, from.half_width + after(from).abs() * WORST_DRIFT);
+        let (rate, error) = knots.get(index + 1).map_or(without_drift, |to| {
+            let (rate, length) = (slope(from, to), (to.gpu - from.gpu) as f64);
+            let [to_start, to_end] = [after(from).abs(), after(to).abs()];
+            // A change of drift inside a segment shows as a difference from the segments beside it.
+            let beside = [index.checked_sub(1), Some(index + 1)]
+                .into_iter()
+                .flatten()
+                .filter_map(|at| knots.get(at..at + 2));
+            let wander: f64 = beside.map(|pair| (slope(&pair[0], &pair[1]) - rate).abs()).sum();
+            let error = (from.half_width * to_end + to.half_width * to_start) / length
+                + wander * to_start.min(to_end);
+            // Two samples close together say little about the drift far outside them.
+            if to_start.max(to_end) > 2.0 * length && without_drift.1 < error {
+                without_drift
+            } else {
+                (rate, error)
+            }
+        });
+        (Nanos(from.host.saturating_add((after(from) * rate) as i64)), (error + HOST_ERROR_NANOS) as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests;

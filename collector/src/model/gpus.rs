@@ -1,0 +1,90 @@
+//! The GPUs of a trace, and their clocks. Each process numbers its devices in its own way.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+
+use super::ImageId;
+use crate::clock::gpu::{GpuClock, GpuSample};
+pub use crate::store::notes::Gpu;
+
+/// One GPU, whichever process used it. They are numbered in the order of their PCI addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GpuId(pub u32);
+
+impl Gpu {
+    pub fn attribute(&self, name: &str) -> Option<i64> {
+        self.attributes.get(name).copied()
+    }
+
+    /// Such as 0000:3b:00.0.
+    pub fn bus_location(&self) -> Option<String> {
+        let [domain, bus, device] =
+            ["pci_domain_id", "pci_bus_id", "pci_device_id"].map(|name| self.attribute(name));
+        Some(format!("{:04x}:{:02x}:{:02x}.0", domain?, bus?, device?))
+    }
+
+    pub fn shown_name(&self) -> &str {
+        if self.name.is_empty() { "Unnamed GPU" } else { &self.name }
+    }
+}
+
+/// What the notes of a trace say.
+#[derive(Default)]
+pub(super) struct GpuNotes {
+    pub devices: BTreeMap<(ImageId, u32), Gpu>,
+    pub samples: HashMap<(ImageId, u64), Vec<GpuSample>>,
+}
+
+#[derive(Default)]
+pub struct Gpus {
+    described: Vec<Gpu>,
+    by_ordinal: BTreeMap<(ImageId, u32), GpuId>,
+    clocks: HashMap<(ImageId, u64), GpuClock>,
+}
+
+impl Gpus {
+    pub(super) fn new(notes: GpuNotes) -> Self {
+        // MIG instances share a bus. With neither that nor a UUID, the ordinal is all that there is.
+        let identity = |ordinal: u32, gpu: &Gpu| {
+            let (bus, uuid) = (gpu.bus_location(), gpu.uuid.clone());
+            let ordinal = (bus.is_none() && uuid.is_none()).then_some(ordinal);
+            (bus, uuid, ordinal)
+        };
+        let distinct: BTreeMap<_, &Gpu> =
+            notes.devices.iter().map(|(&(_, ordinal), gpu)| (identity(ordinal, gpu), gpu)).collect();
+        let id_of = |ordinal, gpu| GpuId(distinct.range(..identity(ordinal, gpu)).count() as u32);
+        Self {
+            by_ordinal: notes.devices.iter().map(|(&key, gpu)| (key, id_of(key.1, gpu))).collect(),
+            described: distinct.values().map(|&gpu| gpu.clone()).collect(),
+            clocks: notes
+                .samples
+                .into_iter()
+                .filter_map(|(key, samples)| Some((key, GpuClock::fit(&samples)?)))
+                .collect(),
+        }
+    }
+
+    /// A device that was never described gets an id too.
+    pub fn id_of(&self, image: ImageId, ordinal: u32) -> GpuId {
+        self.by_ordinal
+            .get(&(image, ordinal))
+            .copied()
+            .unwrap_or(GpuId(ordinal.saturating_add(self.described.len() as u32)))
+    }
+
+    pub fn get(&self, id: GpuId) -> &Gpu {
+        static UNKNOWN: LazyLock<Gpu> = LazyLock::new(Gpu::default);
+        self.described.get(id.0 as usize).unwrap_or(&UNKNOWN)
+    }
+
+    /// Each image with each ordinal that it described.
+    pub fn devices(&self) -> impl Iterator<Item = (ImageId, u32)> {
+        self.by_ordinal.keys().copied()
+    }
+
+    pub(super) fn clock(&self, image: ImageId, id: u64) -> Option<&GpuClock> {
+        self.clocks.get(&(image, id))
+    }
+}

@@ -1,0 +1,95 @@
+//! Joins GPU work to the call that launched it, in bounded memory. Either may come first in the file.
+
+use hashbrown::HashMap;
+
+use super::{CudaCall, Detail, Event, ImageId, Launch, NameId, Trace};
+use crate::clock::Nanos;
+
+/// Far more than a GPU can have queued, or than are recorded between two blocks of one thread.
+const GENERATION: usize = 1 << 18;
+
+type Key = (ImageId, u64);
+
+/// The last one or two generations of calls. One that is used stays, as a graph's does for all its nodes.
+#[derive(Default)]
+struct Recent([HashMap<Key, Launch>; 2]);
+
+impl Recent {
+    fn insert(&mut self, key: Key, launch: Launch) {
+        if self.0[0].len() >= GENERATION {
+            self.0.swap(0, 1);
+            self.0[0].clear();
+        }
+        self.0[0].insert(key, launch);
+    }
+
+    fn get(&mut self, key: Key) -> Option<Launch> {
+        self.0[0]
+            .get(&key)
+            .copied()
+            .or_else(|| self.0[1].remove(&key).inspect(|&launch| self.insert(key, launch)))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Launches {
+    /// Apart from the other calls, so that a thread that polls cannot push them out.
+    submissions: Recent,
+    others: Recent,
+    submits_by_name: HashMap<NameId, bool>,
+    /// Work whose call has not come yet.
+    waiting: HashMap<Key, Vec<Event>>,
+    waiting_count: usize,
+}
+
+impl Launches {
+    pub fn add_call(
+        &mut self,
+        trace: &Trace,
+        call: &CudaCall,
+        launch: Launch,
+        visit: &mut impl FnMut(&Event),
+    ) {
+        let key = (trace.thread(launch.thread).image, call.correlation);
+        let submits = *self.submits_by_name.entry(call.name).or_insert_with(|| {
+            ["Launch", "Memcpy", "Memset"].iter().any(|part| trace.names.get(call.name).contains(part))
+        });
+        if submits { &mut self.submissions } else { &mut self.others }.insert(key, launch);
+        for event in self.waiting.remove(&key).unwrap_or_default() {
+            self.waiting_count -= 1;
+            visit(&joined(event, launch));
+        }
+    }
+
+    pub fn add_work(&mut self, key: Key, event: Event, visit: &mut impl FnMut(&Event)) {
+        match self.submissions.get(key).or_else(|| self.others.get(key)) {
+            Some(launch) => visit(&joined(event, launch)),
+            None if key.1 == 0 => visit(&event),
+            None => {
+                self.waiting.entry(key).or_default().push(event);
+                self.waiting_count += 1;
+                if self.waiting_count >= GENERATION {
+                    self.release_waiting(visit);
+                }
+            }
+        }
+    }
+
+    pub fn release_waiting(&mut self, visit: &mut impl FnMut(&Event)) {
+        let mut events: Vec<Event> = self.waiting.drain().flat_map(|(_, events)| events).collect();
+        events.sort_by_key(|event| event.start);
+        events.iter().for_each(visit);
+        self.waiting_count = 0;
+    }
+}
+
+fn joined(mut event: Event, launch: Launch) -> Event {
+    if let Detail::GpuWork(work) = &mut event.detail {
+        work.launch = Some(launch);
+        if work.error_bound.is_none() {
+            (event.start, event.end) =
+                (launch.end, event.end.map(|length| Nanos(launch.end.0.saturating_add(length.0))));
+        }
+    }
+    event
+}

@@ -1,0 +1,163 @@
+//! CUPTI's types, from CUDA 10.2 to 13. tests/signatures.rs checks them against NVIDIA's headers.
+//!
+//! Records have only ever grown at the end, so each struct here is the part that all versions share.
+
+use crate::{Ptr, Text};
+
+pub type CuptiResult = u32;
+
+pub const SUCCESS: CuptiResult = 0;
+pub const ERROR_INVALID_DEVICE: CuptiResult = 2;
+/// Ends a buffer. Before CUDA 11 it is also the answer to a second subscriber.
+pub const ERROR_MAX_LIMIT_REACHED: CuptiResult = 12;
+pub const ERROR_NOT_COMPATIBLE: CuptiResult = 14;
+pub const ERROR_NOT_INITIALIZED: CuptiResult = 15;
+pub const ERROR_INSUFFICIENT_PRIVILEGES: CuptiResult = 35;
+pub const ERROR_MULTIPLE_SUBSCRIBERS: CuptiResult = 39;
+pub const ERROR_VIRTUALIZED_INSUFFICIENT_PRIVILEGES: CuptiResult = 40;
+
+pub const DRIVER_API: u32 = 1;
+pub const RUNTIME_API: u32 = 2;
+pub const API_ENTER: u32 = 0;
+pub const FLUSH_FORCED: u32 = 1;
+
+/// The API version of CUDA 11.1, from which each record is followed by its graph node.
+pub const FIRST_VERSION_WITH_NODES: u32 = 14;
+
+numbered! {
+    /// Kind 3 also gives kernels, but makes them run one at a time.
+    ActivityKind {
+        Copy = 1,
+        Memset = 2,
+        Kernel = 10,
+        PeerCopy = 22,
+        /// While this is on, the nodes of a graph get no records.
+        Graph = 51,
+    }
+}
+
+pub type Callback = unsafe extern "C" fn(user: Ptr, domain: u32, id: u32, data: *const CallbackData);
+pub type BufferRequested = unsafe extern "C" fn(buffer: *mut *mut u8, bytes: *mut usize, records: *mut usize);
+pub type BufferCompleted =
+    unsafe extern "C" fn(context: Ptr, stream: u32, buffer: *mut u8, bytes: usize, used: usize);
+
+#[repr(C)]
+pub struct CallbackData {
+    pub site: u32,
+    pub function_name: Text,
+    pub parameters: Ptr,
+    pub result: *const u32,
+    pub symbol_name: Text,
+    pub context: Ptr,
+    pub context_id: u32,
+    /// Ours, from a call's entry to its exit.
+    pub scratch: *mut u64,
+    pub correlation: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub start: u64,
+    pub end: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub device: u32,
+    pub context: u32,
+    pub stream: u32,
+}
+
+#[repr(C)]
+pub struct Kernel {
+    pub kind: u32,
+    pub cache_config: [u8; 2],
+    pub registers: u16,
+    pub partitioned_cache: [u32; 2],
+    pub span: Span,
+    pub completed: u64,
+    pub place: Place,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub static_shared_bytes: u32,
+    pub dynamic_shared_bytes: u32,
+    pub local_bytes_per_thread: u32,
+    pub local_bytes: u32,
+    pub correlation: u32,
+    pub grid_id: u64,
+    pub name: Text,
+    pub rest: [u64; 4],
+}
+
+/// How both kinds of copy begin.
+#[repr(C)]
+pub struct Transfer {
+    pub kind: u32,
+    pub direction: u8,
+    pub source_memory: u8,
+    pub destination_memory: u8,
+    pub flags: u8,
+    pub bytes: u64,
+    pub span: Span,
+}
+
+#[repr(C)]
+pub struct Copy {
+    pub transfer: Transfer,
+    pub place: Place,
+    pub correlation: u32,
+    pub rest: [u64; 2],
+}
+
+#[repr(C)]
+pub struct PeerCopy {
+    pub transfer: Transfer,
+    pub place: Place,
+    pub source_device: u32,
+    pub source_context: u32,
+    pub destination_device: u32,
+    pub destination_context: u32,
+    pub correlation: u32,
+    pub reserved: Ptr,
+}
+
+#[repr(C)]
+pub struct Memset {
+    pub kind: u32,
+    pub value: u32,
+    pub bytes: u64,
+    pub span: Span,
+    pub place: Place,
+    pub correlation: u32,
+    pub flags: u16,
+    pub memory: u16,
+    pub reserved: Ptr,
+}
+
+#[repr(C)]
+pub struct Graph {
+    pub kind: u32,
+    pub correlation: u32,
+    pub span: Span,
+    pub device: u32,
+    pub graph: u32,
+    pub context: u32,
+    pub stream: u32,
+}
+
+/// Follows a copy or a memset.
+#[repr(C)]
+pub struct Node {
+    pub node: u64,
+    pub graph: u32,
+}
+
+/// Follows a kernel.
+#[repr(C)]
+pub struct KernelNode {
+    pub node: u64,
+    pub shared_limit: u32,
+    pub graph: u32,
+}

@@ -1,0 +1,115 @@
+//! The ids of contexts, and their ends, which take our events and the program's memory with them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::cuda::Teardown;
+
+use super::driver::{ask, call};
+use super::{Occasion, events, lock, memory};
+use crate::runtime::thread::Thread;
+
+/// Ids that we make up start here, clear of those that CUPTI may have given before a hand-over.
+pub const FIRST_OWN_ID: u64 = 1000;
+
+/// How often the program has retained each device's primary context, less its releases.
+static RETAINED: Mutex<BTreeMap<i32, u32>> = Mutex::new(BTreeMap::new());
+
+/// The driver's id, from CUDA 12 on. CUPTI uses the same, and a primary context gets a new one when it is reset.
+///
+/// # Safety
+/// The driver has accepted `context`, and it has not been destroyed.
+pub(super) unsafe fn driver_id(context: Ptr) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    unsafe { ask(|out| call!(cuCtxGetId(context => Ptr, out => *mut u64))) }.ok()
+}
+
+/// # Safety
+/// As for [`driver_id`].
+pub(super) unsafe fn id_of(context: Ptr) -> u64 {
+    static OWN_IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
+    // SAFETY: the caller's promise.
+    unsafe { driver_id(context) }.unwrap_or_else(|| {
+        let mut ids = lock(&OWN_IDS);
+        let next = FIRST_OWN_ID + ids.len() as u64;
+        *ids.entry(context as usize).or_insert(next)
+    })
+}
+
+pub fn count_retain(device: i32) {
+    *lock(&RETAINED).entry(device).or_default() += 1;
+}
+
+/// Returns whether it was the last.
+fn count_release(device: i32) -> bool {
+    let mut retained = lock(&RETAINED);
+    let count = retained.entry(device).or_default();
+    *count = count.saturating_sub(1);
+    *count == 0
+}
+
+fn primary_is_active(device: i32) -> bool {
+    // SAFETY: the call stores two numbers.
+    unsafe {
+        ask(|out| call!(cuDevicePrimaryCtxGetState(device => i32, &mut 0 => *mut u32, out => *mut i32)))
+    }
+    .is_ok_and(|active| active != 0)
+}
+
+fn primary_context(device: i32) -> Option<Ptr> {
+    primary_is_active(device).then_some(())?;
+    // SAFETY: the context exists and someone holds it, so this pair neither makes nor ends it.
+    unsafe {
+        let context = ask(|out| call!(cuDevicePrimaryCtxRetain(out => *mut Ptr, device => i32))).ok()?;
+        let _ = call!(cuDevicePrimaryCtxRelease(device => i32));
+        Some(context)
+    }
+}
+
+/// A call that may end a context is in progress. Our thread keeps away from that context meanwhile.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    teardown: Teardown,
+    context: Ptr,
+}
+
+/// # Safety
+/// `teardown` is from the program's call, which is about to be made.
+pub unsafe fn begin_ending(thread: &Thread, teardown: Teardown) -> Option<Ending> {
+    if super::timing().is_none() && thread.settings().memory_usage == 0 {
+        return None;
+    }
+    let (context, is_expected) = match teardown {
+        Teardown::Context(context) => (context, true),
+        Teardown::GreenContext(green) => {
+            // SAFETY: the driver is about to be given the same handle.
+            (unsafe { ask(|out| call!(cuCtxFromGreenCtx(out => *mut Ptr, green => Ptr))) }.ok()?, true)
+        }
+        Teardown::Reset(device) => (primary_context(device)?, true),
+        Teardown::Release(device) => {
+            let is_last = count_release(device);
+            (primary_context(device)?, is_last)
+        }
+    };
+    if is_expected {
+        super::harvest(Occasion::ContextEnd);
+    }
+    events::pause(context);
+    Some(Ending { teardown, context })
+}
+
+impl Ending {
+    pub fn finish(self, thread: &Thread, succeeded: bool, correlation: u64) {
+        let has_ended = match self.teardown {
+            Teardown::Release(device) => !primary_is_active(device),
+            _ => succeeded,
+        };
+        if has_ended {
+            events::forget(thread, self.context);
+            memory::free_all_of(thread, self.context, correlation);
+        } else {
+            events::resume(self.context);
+        }
+    }
+}

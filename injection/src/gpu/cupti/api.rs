@@ -1,0 +1,110 @@
+//! The functions of the libcupti that we chose.
+
+use core::ffi::CStr;
+use std::error::Error;
+use std::path::PathBuf;
+
+use cutrace_ffi::cupti::{BufferCompleted, BufferRequested, Callback, CuptiResult, SUCCESS};
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::{Ptr, Text};
+use libloading::os::unix::Library;
+
+use super::Refusal;
+use super::search::Found;
+use crate::sys::symbols;
+
+pub fn check(result: CuptiResult) -> Result<(), CuptiResult> {
+    if result == SUCCESS { Ok(()) } else { Err(result) }
+}
+
+macro_rules! api {
+    ($($field:ident = $symbol:literal($($type:ty),*);)*) => {
+        pub struct Api {
+            pub path: PathBuf,
+            /// The program had not loaded it.
+            is_private: bool,
+            pub version: u32,
+            /// From CUDA 11.6 on.
+            pub register_clock: Option<unsafe extern "C" fn(extern "C" fn() -> u64) -> CuptiResult>,
+            $(pub $field: unsafe extern "C" fn($($type),*) -> CuptiResult,)*
+        }
+
+        impl Api {
+            /// # Safety
+            /// `found` is a libcupti.
+            unsafe fn open(found: &Found) -> Result<Self, libloading::Error> {
+                // SAFETY: the rows state CUPTI's signatures, and the library is never unloaded.
+                unsafe {
+                    let library = Library::open(Some(&found.path), libc::RTLD_LAZY | libc::RTLD_NODELETE)?;
+                    Ok(Self {
+                        path: found.path.clone(),
+                        is_private: !found.is_loaded,
+                        version: 0,
+                        register_clock: library.get(c"cuptiActivityRegisterTimestampCallback").ok().map(|symbol| *symbol),
+                        $($field: *library.get($symbol)?,)*
+                    })
+                }
+            }
+        }
+    };
+}
+
+api! {
+    get_version = c"cuptiGetVersion"(*mut u32);
+    result_string = c"cuptiGetResultString"(CuptiResult, *mut Text);
+    take_last_error = c"cuptiGetLastError"();
+    timestamp = c"cuptiGetTimestamp"(*mut u64);
+    subscribe = c"cuptiSubscribe"(*mut Ptr, Callback, Ptr);
+    unsubscribe = c"cuptiUnsubscribe"(Ptr);
+    callback_name = c"cuptiGetCallbackName"(u32, u32, *mut Text);
+    enable_callback = c"cuptiEnableCallback"(u32, Ptr, u32, u32);
+    register_buffers = c"cuptiActivityRegisterCallbacks"(BufferRequested, BufferCompleted);
+    enable = c"cuptiActivityEnable"(u32);
+    disable = c"cuptiActivityDisable"(u32);
+    flush = c"cuptiActivityFlushAll"(u32);
+    next_record = c"cuptiActivityGetNextRecord"(*mut u8, usize, *mut *const u32);
+    take_dropped = c"cuptiActivityGetNumDroppedRecords"(Ptr, u32, *mut usize);
+}
+
+impl Api {
+    pub fn load(found: Found) -> Result<Self, Refusal> {
+        // SAFETY: the search or the user has named it as a libcupti.
+        let mut api = unsafe { Self::open(&found) }.map_err(|error| {
+            let text = error.source().map_or(error.to_string(), ToString::to_string);
+            Refusal { kind: NoticeKind::CuptiUnloadable, value: 0, text }
+        })?;
+        // SAFETY: the call stores one number.
+        unsafe { (api.get_version)(&mut api.version) };
+        Ok(api)
+    }
+
+    /// Such as CUPTI_ERROR_NOT_INITIALIZED.
+    pub fn describe(&self, error: CuptiResult) -> String {
+        // SAFETY: it answers with a constant.
+        let name = unsafe { text(|out| (self.result_string)(error, out)) };
+        name.map_or(format!("error {error}"), |name| name.to_string_lossy().into())
+    }
+}
+
+/// # Safety
+/// `ask` stores a constant string when it succeeds.
+pub unsafe fn text(ask: impl FnOnce(*mut Text) -> CuptiResult) -> Option<&'static CStr> {
+    let mut text = core::ptr::null();
+    // SAFETY: the caller's promise.
+    (ask(&mut text) == SUCCESS && !text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
+}
+
+/// The function that the program means by `name`. It may have loaded another libcupti after we loaded ours.
+pub fn next_definition(name: &CStr) -> Option<Ptr> {
+    let private = super::API.get().filter(|api| api.is_private).map(|api| api.get_version as Ptr);
+    symbols::search_loaded(|objects| {
+        let definitions = objects.skip(1).filter_map(|object| Some((object, object.own_function(name)?)));
+        Some(
+            definitions
+                .min_by_key(|(object, _)| {
+                    private.is_some() && object.function(c"cuptiGetVersion") == private
+                })?
+                .1,
+        )
+    })
+}

@@ -1,0 +1,166 @@
+//! Timing with CUPTI, which also names the runtime's calls. It is loaded when the driver starts.
+
+mod activity;
+mod api;
+pub mod callbacks;
+mod clock;
+mod search;
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::SeqCst;
+use core::time::Duration;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::cupti::{self, ActivityKind, CuptiResult};
+use cutrace_ffi::wire::notice::NoticeKind;
+
+pub use self::api::next_definition;
+use self::api::{Api, check};
+use super::{Occasion, Timer, say};
+use crate::runtime::thread::Thread;
+use crate::sys::kernel;
+
+const WORK_KINDS: [ActivityKind; 4] =
+    [ActivityKind::Kernel, ActivityKind::Copy, ActivityKind::Memset, ActivityKind::PeerCopy];
+/// The first API version that can trace each compute capability. An older one may record nothing, and not say so.
+const FIRST_VERSIONS: [(u32, u32); 4] = [(100, 26), (89, 18), (86, 14), (80, 13)];
+/// Lets a launch that has just chosen CUPTI reach the driver.
+const LAUNCH_TIME: Duration = Duration::from_millis(2);
+
+static API: OnceLock<Api> = OnceLock::new();
+/// Our subscriber's handle, or 0.
+static SUBSCRIBER: AtomicUsize = AtomicUsize::new(0);
+
+/// Why CUPTI cannot be used, as a notice.
+pub(super) struct Refusal {
+    pub kind: NoticeKind,
+    pub value: u64,
+    pub text: String,
+}
+
+impl Refusal {
+    fn about(kind: NoticeKind, path: &Path) -> Self {
+        Self { kind, value: 0, text: path.to_string_lossy().into() }
+    }
+
+    pub fn in_use() -> Self {
+        Self { kind: NoticeKind::CuptiInUse, value: 0, text: String::new() }
+    }
+
+    fn from_result(api: &Api, error: CuptiResult) -> Self {
+        let kind = match error {
+            cupti::ERROR_MULTIPLE_SUBSCRIBERS | cupti::ERROR_MAX_LIMIT_REACHED => NoticeKind::CuptiInUse,
+            cupti::ERROR_INSUFFICIENT_PRIVILEGES | cupti::ERROR_VIRTUALIZED_INSUFFICIENT_PRIVILEGES => {
+                NoticeKind::CuptiNotPermitted
+            }
+            cupti::ERROR_INVALID_DEVICE | cupti::ERROR_NOT_COMPATIBLE | cupti::ERROR_NOT_INITIALIZED => {
+                NoticeKind::CuptiUnsuited
+            }
+            _ => NoticeKind::CuptiFailed,
+        };
+        Self {
+            kind,
+            value: error.into(),
+            text: format!("{} answered {}", api.path.display(), api.describe(error)),
+        }
+    }
+}
+
+#[inline]
+pub fn is_subscribed() -> bool {
+    SUBSCRIBER.load(SeqCst) != 0
+}
+
+pub(super) fn start(thread: &Thread, newest_architecture: u32) -> Result<(), Refusal> {
+    search::check_access()?;
+    let loaded = Api::load(search::find()?)?;
+    let api = API.get_or_init(|| loaded);
+    let needed = FIRST_VERSIONS.into_iter().find(|row| newest_architecture >= row.0).map_or(0, |row| row.1);
+    if api.version < needed {
+        let (major, minor) = (newest_architecture / 10, newest_architecture % 10);
+        let text =
+            format!("{} is too old for a GPU of compute capability {major}.{minor}", api.path.display());
+        return Err(Refusal { kind: NoticeKind::CuptiUnsuited, value: 0, text });
+    }
+    subscribe(thread, api).map_err(|error| {
+        if is_subscribed() {
+            disable_activities(api);
+            unsubscribe(api);
+        }
+        Refusal::from_result(api, error)
+    })?;
+    say(thread, NoticeKind::CuptiStarted, api.version.into(), api.path.as_os_str().as_encoded_bytes());
+    Ok(())
+}
+
+fn subscribe(thread: &Thread, api: &Api) -> Result<(), CuptiResult> {
+    let mut subscriber = core::ptr::null_mut();
+    // SAFETY: the callbacks are functions of this library, which is never unloaded.
+    unsafe {
+        check((api.subscribe)(&mut subscriber, callbacks::on_call, core::ptr::null_mut()))?;
+        SUBSCRIBER.store(subscriber as usize, SeqCst);
+        clock::start(thread, api);
+        check((api.register_buffers)(activity::on_buffer_requested, activity::on_buffer_completed))?;
+        for kind in WORK_KINDS {
+            // A board with one GPU may refuse peer copies.
+            check((api.enable)(kind as u32))
+                .or_else(|error| if kind == ActivityKind::PeerCopy { Ok(()) } else { Err(error) })?;
+        }
+        if thread.settings().whole_graphs != 0 && check((api.enable)(ActivityKind::Graph as u32)).is_err() {
+            say(thread, NoticeKind::GraphsByNode, 0, b"");
+        }
+    }
+    callbacks::enable(api, subscriber)
+}
+
+fn disable_activities(api: &Api) {
+    // SAFETY: a kind that is not on is only refused.
+    ActivityKind::ALL.iter().for_each(|&kind| _ = unsafe { (api.disable)(kind as u32) });
+}
+
+fn unsubscribe(api: &Api) {
+    // SAFETY: the handle is ours, and is used once. cuptiFinalize would free more, but has crashed with graphs.
+    unsafe { (api.unsubscribe)(SUBSCRIBER.swap(0, SeqCst) as Ptr) };
+    clock::release();
+}
+
+fn subscribed_api() -> Option<&'static Api> {
+    API.get().filter(|_| is_subscribed())
+}
+
+/// The first half of a hand-over. What is running is harvested next, and `conclude` lets go.
+pub(super) fn stop_timing(thread: &Thread) {
+    if let Some(api) = subscribed_api() {
+        if super::timing().is_some() {
+            say(thread, NoticeKind::CuptiHandedOver, 0, b"");
+            super::fall_back_on_events(thread);
+        }
+        kernel::sleep(LAUNCH_TIME);
+        disable_activities(api);
+    }
+}
+
+pub(super) struct CuptiTimer;
+
+impl Timer for CuptiTimer {
+    fn harvest(&self, thread: &Thread) -> bool {
+        subscribed_api().is_some_and(|api| activity::flush(thread, api, 0))
+    }
+
+    /// CUPTI keeps back a whole buffer while any of its work is running, and force gives that work no times.
+    fn waits_on(&self, _: Occasion) -> bool {
+        true
+    }
+
+    fn conclude(&self, thread: &Thread, occasion: Occasion) {
+        // CUPTI completes a dying context's records itself, and force would cost those of other contexts.
+        if let Some(api) = subscribed_api().filter(|_| occasion != Occasion::ContextEnd) {
+            activity::flush(thread, api, cupti::FLUSH_FORCED);
+            if occasion == Occasion::HandOver {
+                unsubscribe(api);
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The driver itself: finding its functions, and asking it questions of our own.
+//!
+//! Runs in CUDA calls, dlsym, and our constructor and destructor.
+
+use core::ffi::CStr;
+use core::ptr;
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use cutrace_ffi::cuda::{CAPTURE_MODE_RELAXED, CuResult};
+use cutrace_ffi::{Ptr, Text};
+
+use crate::runtime::{current, notify_once};
+use crate::sys::symbols::{self, Object};
+
+/// The object in which a function was last found.
+static DRIVER: AtomicPtr<Object> = AtomicPtr::new(ptr::null_mut());
+
+/// The driver's function, unhooked, as an `Option` of a function pointer.
+macro_rules! function {
+    ($name:ident($($type:ty),*)) => {
+        $crate::sys::symbols::cached!(unsafe extern "C" fn($($type),*) -> cutrace_ffi::cuda::CuResult, || {
+            $crate::gpu::driver::find($crate::sys::symbols::c_name!($name))
+        })
+    };
+}
+pub(crate) use function;
+
+/// Calls the driver, unhooked, with each argument written as `value => Type`. A function that an old driver
+/// lacks gives an error, and is not looked for again.
+macro_rules! call {
+    ($name:ident($($argument:expr => $type:ty),*)) => {{
+        use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+        static IS_MISSING: AtomicBool = AtomicBool::new(false);
+        let function = if IS_MISSING.load(Relaxed) { None } else { $crate::gpu::driver::function!($name($($type),*)) };
+        match function.map(|function| function($($argument),*)) {
+            Some(cutrace_ffi::cuda::SUCCESS) => Ok(()),
+            Some(error) => Err(error),
+            None => {
+                IS_MISSING.store(true, Relaxed);
+                Err(cutrace_ffi::cuda::ERROR_NOT_FOUND)
+            }
+        }
+    }};
+}
+pub(crate) use call;
+
+/// The answer of a [`call`] that stores one.
+///
+/// # Safety
+/// Zeros are a valid `T`, and so is whatever `question` stores.
+pub unsafe fn ask<T>(question: impl FnOnce(*mut T) -> Result<(), CuResult>) -> Result<T, CuResult> {
+    // SAFETY: the caller's promise.
+    let mut answer = unsafe { core::mem::zeroed() };
+    question(&mut answer).map(|()| answer)
+}
+
+/// Runs `work` with the context current.
+///
+/// # Safety
+/// The context has not been destroyed.
+pub(super) unsafe fn within<T>(
+    context: Ptr,
+    work: impl FnOnce() -> Result<T, CuResult>,
+) -> Result<T, CuResult> {
+    // SAFETY: the caller's promise, and the pop undoes our own push.
+    unsafe {
+        call!(cuCtxPushCurrent_v2(context => Ptr))?;
+        let outcome = work();
+        let _ = ask(|out| call!(cuCtxPopCurrent_v2(out => *mut Ptr)));
+        outcome
+    }
+}
+
+/// Runs `work` in the mode in which querying an event does not break another thread's graph capture.
+pub(super) fn beside_captures<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the call swaps one number with the thread's own.
+    let exchange = |mode: &mut u32| unsafe { call!(cuThreadExchangeStreamCaptureMode(mode => *mut u32)) };
+    let mut mode = CAPTURE_MODE_RELAXED;
+    let exchanged = exchange(&mut mode);
+    let outcome = work();
+    let _ = exchanged.and_then(|()| exchange(&mut mode));
+    outcome
+}
+
+pub fn find(symbol: &CStr) -> Option<Ptr> {
+    let (object, address) = symbols::find_next(symbol)?;
+    if !ptr::eq(DRIVER.swap(ptr::from_ref(object).cast_mut(), Relaxed), object) {
+        // Hooks keep its addresses, so it must never be unloaded.
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the object is loaded already, so none of its code runs.
+        current::hidden(|| unsafe { libc::dlopen(object.path().as_ptr(), flags) });
+        report(object.path());
+    }
+    Some(address)
+}
+
+fn report(path: &CStr) {
+    notify_once!(DriverLoaded, 0, path.to_bytes());
+}
+
+/// Covers a program that loads the driver and never calls it.
+pub fn report_if_loaded() {
+    let loaded =
+        symbols::search_loaded(|objects| objects.filter(|object| object.is_named("libcuda.so")).last());
+    if let Some(driver) = loaded {
+        report(driver.path());
+    }
+}
+
+/// Whether `address` lies in a second library behind the driver that the program uses, as under WSL2 or a
+/// GPU-sharing layer. Calls to it have been through our hooks already.
+pub fn is_behind_a_shim(address: Ptr) -> bool {
+    let base_of = |address: Ptr| {
+        // SAFETY: zeros are a valid `Dl_info`, which is all that dladdr writes.
+        unsafe {
+            let mut info: libc::Dl_info = core::mem::zeroed();
+            (libc::dladdr(address, &mut info) != 0).then_some(info.dli_fbase)
+        }
+    };
+    let front = symbols::find_next(c"cuInit").filter(|(object, _)| object.is_named("libcuda.so"));
+    matches!((front.and_then(|front| base_of(front.1)), base_of(address)), (Some(front), Some(other)) if front != other)
+}
+
+/// Calls a function that answers with a string that the driver owns.
+///
+/// # Safety
+/// `question` stores such a string when it succeeds.
+pub unsafe fn ask_for_text<'a>(question: impl FnOnce(*mut Text) -> Result<(), CuResult>) -> Option<&'a CStr> {
+    // SAFETY: the caller's promise.
+    unsafe { ask(question).ok().filter(|text| !text.is_null()).map(|text| CStr::from_ptr(text)) }
+}
+
+/// Such as CUDA_ERROR_NO_DEVICE.
+pub fn error_name(error: CuResult) -> &'static CStr {
+    // SAFETY: it answers with a constant, and works without cuInit.
+    unsafe { ask_for_text(|out| call!(cuGetErrorName(error => CuResult, out => *mut Text))) }
+        .unwrap_or_default()
+}

@@ -1,0 +1,191 @@
+//! One context's pool of events, and its work that has yet to be read.
+
+use core::ffi::CStr;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::cuda::{CuResult, ERROR_NOT_READY, PER_THREAD_STREAM, Stream};
+use cutrace_ffi::wire::gpu::Work;
+use cutrace_ffi::wire::notice::NoticeKind;
+
+use super::clock::{DeviceClock, create_event};
+use super::{Event, lose_to};
+use crate::gpu::driver::{self, ask, call};
+use crate::gpu::{Occasion, contexts, harvester, lock, lose, write_work};
+use crate::runtime::thread::Thread;
+
+/// Each pair of events holds memory on the device.
+const MOST_PAIRS: usize = 1 << 16;
+/// With this much work waiting, a harvest comes early, which keeps the pool small.
+const HURRY_AT: usize = 1024;
+
+pub struct Pending {
+    pub events: [Event; 2],
+    pub work: Work,
+    pub name: Option<&'static CStr>,
+}
+
+/// What the program's threads use. Nobody calls the driver while holding it.
+#[derive(Default)]
+struct Pool {
+    spare: Vec<[Event; 2]>,
+    pairs: usize,
+    submitted: Vec<Pending>,
+    /// For drivers before CUDA 12, by handle and, for the per-thread stream, tid.
+    stream_ids: BTreeMap<(usize, u32), u64>,
+}
+
+/// Held throughout a harvest.
+struct Reader {
+    clock: DeviceClock,
+    running: Vec<Pending>,
+    /// How many calls that may end the context are in progress. A context that has ended stays paused.
+    pauses: u32,
+}
+
+pub struct Context {
+    handle: usize,
+    pub driver_id: Option<u64>,
+    pub id: u64,
+    pub device: i32,
+    pool: Mutex<Pool>,
+    reader: Mutex<Reader>,
+}
+
+impl Context {
+    /// # Safety
+    /// `handle` is a live context.
+    pub unsafe fn new(thread: &Thread, handle: Ptr) -> Result<Self, CuResult> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            driver::within(handle, || {
+                Ok(Self {
+                    handle: handle as usize,
+                    driver_id: contexts::driver_id(handle),
+                    id: contexts::id_of(handle),
+                    device: ask(|out| call!(cuCtxGetDevice(out => *mut i32)))?,
+                    pool: Mutex::default(),
+                    reader: Mutex::new(Reader {
+                        clock: DeviceClock::new(thread)?,
+                        running: Vec::new(),
+                        pauses: 0,
+                    }),
+                })
+            })
+        }
+    }
+
+    pub fn is(&self, handle: Ptr) -> bool {
+        self.handle == handle as usize
+    }
+
+    /// `None` if the pool is at its limit, and all of its work is still running.
+    pub fn take_events(&self) -> Result<Option<[Event; 2]>, CuResult> {
+        let mut pool = lock(&self.pool);
+        if let Some(events) = pool.spare.pop() {
+            return Ok(Some(events));
+        }
+        if pool.pairs >= MOST_PAIRS {
+            drop(pool);
+            harvester::ask(Occasion::PoolEmpty);
+            return Ok(lock(&self.pool).spare.pop());
+        }
+        pool.pairs += 1;
+        drop(pool);
+        // SAFETY: the program is using the context.
+        driver::beside_captures(|| unsafe {
+            driver::within(self.handle as Ptr, || Ok(Some([create_event()?, create_event()?])))
+        })
+    }
+
+    pub fn return_events(&self, events: [Event; 2]) {
+        lock(&self.pool).spare.push(events);
+    }
+
+    /// # Safety
+    /// The driver has just accepted the stream.
+    pub unsafe fn id_of_stream(&self, thread: &Thread, stream: Stream) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { ask(|out| call!(cuStreamGetId(stream => Stream, out => *mut u64))) }.unwrap_or_else(|_| {
+            let tid = if stream as u64 == PER_THREAD_STREAM { thread.tid() } else { 0 };
+            let ids = &mut lock(&self.pool).stream_ids;
+            let next = contexts::FIRST_OWN_ID + ids.len() as u64;
+            *ids.entry((stream as usize, tid)).or_insert(next)
+        })
+    }
+
+    pub fn submit(&self, pending: Pending) {
+        let mut pool = lock(&self.pool);
+        pool.submitted.push(pending);
+        if pool.submitted.len() == HURRY_AT {
+            harvester::hurry();
+        }
+    }
+
+    /// Writes the work that has finished. Returns whether any is left.
+    pub fn harvest(&self, thread: &Thread) -> bool {
+        let reader = &mut *lock(&self.reader);
+        reader.running.append(&mut lock(&self.pool).submitted);
+        if reader.pauses > 0 || reader.running.is_empty() {
+            return false;
+        }
+        // SAFETY: a call that ends the context pauses it first.
+        if let Err(error) = unsafe { driver::within(self.handle as Ptr, || self.read(thread, reader)) } {
+            lose_to(thread, error, reader.running.drain(..).count());
+        }
+        !reader.running.is_empty()
+    }
+
+    fn read(&self, thread: &Thread, Reader { clock, running, .. }: &mut Reader) -> Result<(), CuResult> {
+        let (mut busy_streams, mut spare) = (Vec::new(), Vec::new());
+        let mut outcome = clock.synchronise(thread);
+        running.retain(|&Pending { events, work, name }| {
+            if outcome.is_err() || busy_streams.contains(&work.stream) {
+                return true;
+            }
+            match clock.time(events) {
+                Ok(timed) => {
+                    let work = Work {
+                        duration: timed.duration,
+                        clock: clock.id,
+                        slack: work.slack + timed.rounding,
+                        ..work
+                    };
+                    write_work(thread, timed.start, name, &work);
+                    spare.push(events);
+                    return false;
+                }
+                Err(ERROR_NOT_READY) => busy_streams.push(work.stream),
+                Err(error) => outcome = Err(error),
+            }
+            true
+        });
+        lock(&self.pool).spare.append(&mut spare);
+        outcome
+    }
+
+    pub fn set_paused(&self, is_paused: bool) {
+        let pauses = &mut lock(&self.reader).pauses;
+        *pauses = if is_paused { *pauses + 1 } else { pauses.saturating_sub(1) };
+    }
+
+    pub fn is_paused(&self) -> bool {
+        lock(&self.reader).pauses > 0
+    }
+
+    /// Counts the work that is still running.
+    pub fn give_up(&self, thread: &Thread) {
+        let mut reader = lock(&self.reader);
+        let count = core::mem::take(&mut reader.running).len()
+            + core::mem::take(&mut lock(&self.pool).submitted).len();
+        lose(thread, NoticeKind::GpuWorkUnfinished, count, c"");
+    }
+
+    /// The context has ended, and its events with it.
+    pub fn close(&self, thread: &Thread) {
+        lock(&self.reader).pauses = u32::MAX / 2;
+        self.give_up(thread);
+        *lock(&self.pool) = Pool::default();
+    }
+}

@@ -1,0 +1,168 @@
+//! Timing with the driver alone: an event goes into the program's stream before and after each piece of work.
+//!
+//! No event goes into a stream that is capturing, and nothing here waits for a stream of the program's.
+
+mod clock;
+mod context;
+
+use core::ffi::CStr;
+use std::sync::{PoisonError, RwLock};
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::cuda::{CuResult, Stream};
+use cutrace_ffi::wire::gpu::{Timing, Work};
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::ticks::system_nanos;
+
+use self::context::{Context, Pending};
+use super::driver::{self, ask, call};
+use super::{Occasion, Timer, contexts, lose};
+use crate::runtime::thread::Thread;
+
+/// A CUevent.
+type Event = usize;
+
+/// They are never freed, so that a hook can hold one across the real call without a destructor.
+static CONTEXTS: RwLock<Vec<&'static Context>> = RwLock::new(Vec::new());
+
+fn all_contexts() -> Vec<&'static Context> {
+    CONTEXTS.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// # Safety
+/// The driver has just given this handle.
+unsafe fn context_of(thread: &Thread, handle: Ptr) -> Result<&'static Context, CuResult> {
+    // SAFETY: the caller's promise.
+    let driver_id = unsafe { contexts::driver_id(handle) };
+    let find = |all: &[&'static Context]| {
+        all.iter().copied().find(|context| context.is(handle) && context.driver_id == driver_id)
+    };
+    if let Some(known) = find(&CONTEXTS.read().unwrap_or_else(PoisonError::into_inner)) {
+        return Ok(known);
+    }
+    let mut all = CONTEXTS.write().unwrap_or_else(PoisonError::into_inner);
+    if let Some(known) = find(&all) {
+        return Ok(known);
+    }
+    // The handle is that of a context whose end we did not see.
+    all.extract_if(.., |old| old.is(handle)).for_each(|old| old.close(thread));
+    // SAFETY: the caller's promise.
+    let context = Box::leak(Box::new(driver::beside_captures(|| unsafe { Context::new(thread, handle) })?));
+    all.push(context);
+    Ok(context)
+}
+
+/// The first event is in the stream, and the work is about to follow.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    context: &'static Context,
+    stream: Stream,
+    events: [Event; 2],
+    started_at: u64,
+}
+
+impl Stopwatch {
+    /// `None` if the work is only being captured, or cannot be timed. `prepare` runs just before the first event.
+    ///
+    /// # Safety
+    /// The program is about to give the driver this stream, which is not 0.
+    pub unsafe fn start(thread: &Thread, stream: Stream, prepare: impl FnOnce(i32)) -> Option<Self> {
+        // SAFETY: the caller's promise. If the driver refuses the stream, it will refuse the program's work too.
+        unsafe {
+            let capture = ask(|out| call!(cuStreamIsCapturing(stream => Stream, out => *mut u32)));
+            (capture == Ok(0)).then_some(())?;
+            let start = || {
+                let context =
+                    context_of(thread, ask(|out| call!(cuStreamGetCtx(stream => Stream, out => *mut Ptr)))?)?;
+                let Some(events) = context.take_events()? else {
+                    lose(thread, NoticeKind::GpuWorkDropped, 1, c"");
+                    return Ok(None);
+                };
+                prepare(context.device);
+                let started_at = system_nanos();
+                record(events[0], stream).inspect_err(|_| context.return_events(events))?;
+                Ok(Some(Self { context, stream, events, started_at }))
+            };
+            start().inspect_err(|&error| lose_to(thread, error, 1)).ok()?
+        }
+    }
+
+    /// Call as soon as the work has been submitted. `describe` is given the device.
+    pub fn stop(self, thread: &Thread, describe: impl FnOnce(i32) -> (Work, Option<&'static CStr>)) {
+        let Self { context, stream, events, .. } = self;
+        // SAFETY: the driver has just accepted the stream.
+        if let Err(error) = unsafe { record(events[1], stream) } {
+            lose_to(thread, error, 1);
+            return self.cancel();
+        }
+        // On an idle stream, the events mark this stretch of our own time rather than the work.
+        let slack = system_nanos() - self.started_at;
+        let (work, name) = describe(context.device);
+        let work = Work {
+            timing: Timing::Events as u64,
+            slack,
+            device: context.device as u64,
+            context: context.id,
+            // SAFETY: as above.
+            stream: unsafe { context.id_of_stream(thread, stream) },
+            ..work
+        };
+        context.submit(Pending { events, work, name });
+    }
+
+    /// No work was submitted.
+    pub fn cancel(self) {
+        self.context.return_events(self.events);
+    }
+}
+
+/// # Safety
+/// Both are alive, and of one context.
+unsafe fn record(event: Event, stream: Stream) -> Result<(), CuResult> {
+    // SAFETY: the caller's promise.
+    unsafe { call!(cuEventRecord(event => Event, stream => Stream)) }
+}
+
+fn lose_to(thread: &Thread, error: CuResult, count: usize) {
+    lose(thread, NoticeKind::GpuEventsFailed, count, driver::error_name(error));
+}
+
+/// Returns once our thread has let go of the context.
+pub(super) fn pause(handle: Ptr) {
+    all_contexts()
+        .into_iter()
+        .filter(|context| context.is(handle))
+        .for_each(|context| context.set_paused(true));
+}
+
+pub(super) fn resume(handle: Ptr) {
+    all_contexts()
+        .into_iter()
+        .filter(|context| context.is(handle))
+        .for_each(|context| context.set_paused(false));
+}
+
+/// The context has ended. Its handle may be another's already, but that one is not paused.
+pub(super) fn forget(thread: &Thread, handle: Ptr) {
+    let mut all = CONTEXTS.write().unwrap_or_else(PoisonError::into_inner);
+    all.extract_if(.., |context| context.is(handle) && context.is_paused())
+        .for_each(|context| context.close(thread));
+}
+
+pub(super) struct EventTimer;
+
+impl Timer for EventTimer {
+    fn harvest(&self, thread: &Thread) -> bool {
+        all_contexts().into_iter().fold(false, |any, context| context.harvest(thread) | any)
+    }
+
+    fn waits_on(&self, occasion: Occasion) -> bool {
+        matches!(occasion, Occasion::ContextEnd | Occasion::Exit)
+    }
+
+    fn conclude(&self, thread: &Thread, occasion: Occasion) {
+        if occasion == Occasion::Exit {
+            all_contexts().into_iter().for_each(|context| context.give_up(thread));
+        }
+    }
+}

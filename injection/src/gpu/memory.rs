@@ -1,0 +1,63 @@
+//! `--cuda-memory-usage`: each allocation, and its end with the same size.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::wire::gpu::MemoryUse;
+use cutrace_ffi::wire::record::Kind;
+use cutrace_ffi::wire::session::Source;
+
+use super::driver::{ask, call};
+use super::{contexts, lock};
+use crate::runtime::thread::Thread;
+
+#[derive(Clone, Copy)]
+pub struct Allocated {
+    record: MemoryUse,
+    /// The context whose end frees it, or 0.
+    owner: usize,
+}
+
+static LIVE: Mutex<BTreeMap<u64, Allocated>> = Mutex::new(BTreeMap::new());
+
+fn write(thread: &Thread, record: &MemoryUse) {
+    thread.write(Source::Tracer, |writer| writer.record(Kind::MemoryUse, thread.now(), record));
+}
+
+/// `device` is `None` for that of the current context. Memory of a pool, or physical memory, outlives its context.
+pub fn allocate(thread: &Thread, mut record: MemoryUse, device: Option<i32>, outlives_context: bool) {
+    // SAFETY: each call stores one value, and the current context has just been used.
+    let context = unsafe {
+        let context =
+            ask(|out| call!(cuCtxGetCurrent(out => *mut Ptr))).ok().filter(|context| !context.is_null());
+        record.context = context.map_or(0, |context| contexts::id_of(context));
+        record.device =
+            device.or_else(|| ask(|out| call!(cuCtxGetDevice(out => *mut i32))).ok()).unwrap_or(0) as u64;
+        context
+    };
+    let owner = context.filter(|_| !outlives_context).map_or(0, |context| context as usize);
+    lock(&LIVE).insert(record.address, Allocated { record, owner });
+    write(thread, &record);
+}
+
+/// Call before the free, since another thread may be given the same address before that returns.
+pub fn take(address: u64) -> Option<Allocated> {
+    lock(&LIVE).remove(&address)
+}
+
+impl Allocated {
+    pub fn free(self, thread: &Thread, correlation: u64) {
+        write(thread, &MemoryUse { correlation, is_freed: 1, ..self.record });
+    }
+
+    pub fn put_back(self) {
+        lock(&LIVE).insert(self.record.address, self);
+    }
+}
+
+pub(super) fn free_all_of(thread: &Thread, context: Ptr, correlation: u64) {
+    let mut live = lock(&LIVE);
+    live.extract_if(.., |_, allocated| allocated.owner == context as usize)
+        .for_each(|(_, allocated)| allocated.free(thread, correlation));
+}

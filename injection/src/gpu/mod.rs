@@ -1,0 +1,179 @@
+//! Work on the device. It is timed by CUPTI or by CUDA events, and one thread of ours harvests both.
+//!
+//! Runs in CUDA calls only, hidden, unless a function says otherwise.
+
+pub mod contexts;
+pub mod cupti;
+mod devices;
+pub mod driver;
+pub mod events;
+mod harvester;
+pub mod memory;
+
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use cutrace_ffi::wire::gpu::{ClockSample, Timing, Work};
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::record::Kind;
+use cutrace_ffi::wire::session::Source;
+
+pub use self::harvester::Occasion;
+use crate::runtime::current;
+use crate::runtime::thread::Thread;
+use crate::sys::kernel;
+
+/// A way to time work on the device.
+trait Timer: Sync {
+    /// Writes the work that has finished. Returns whether any is left.
+    fn harvest(&self, thread: &Thread) -> bool;
+
+    /// Whether `occasion` would cost work that is still running its times.
+    fn waits_on(&self, occasion: Occasion) -> bool;
+
+    /// Ends a wait: writes what can be had now, and counts what `occasion` leaves no later chance for.
+    fn conclude(&self, thread: &Thread, occasion: Occasion);
+}
+
+/// The process that started the driver. The child of its fork cannot use CUDA, and may have inherited a held lock.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+/// The [`Timing`] for work that is submitted now, or 0.
+static TIMING: AtomicU32 = AtomicU32::new(0);
+static PROGRAM_USES_CUPTI: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn is_owner(thread: &Thread) -> bool {
+    OWNER.load(Relaxed) == thread.pid
+}
+
+#[inline]
+pub fn timing() -> Option<Timing> {
+    // Pairs with the Release below.
+    Timing::from_number(TIMING.load(Acquire).into())
+}
+
+fn set_timing(timing: Option<Timing>) {
+    TIMING.store(timing.map_or(0, |timing| timing as u32), Release);
+}
+
+/// Call after each cuInit that succeeds. Other threads wait here, so that none of their work is missed.
+pub fn start(thread: &Thread) {
+    static STARTED: Once = Once::new();
+    let _ = OWNER.compare_exchange(0, thread.pid, Relaxed, Relaxed);
+    if is_owner(thread) {
+        STARTED.call_once(|| {
+            say(thread, NoticeKind::CudaStarted, 0, b"");
+            let newest_architecture = devices::describe_all(thread);
+            if thread.settings().gpu_timings != 0 {
+                start_timing(thread, newest_architecture);
+            }
+        });
+    }
+}
+
+fn allows(thread: &Thread, timing: Timing) -> bool {
+    thread.settings().gpu_timings & timing.bit() != 0
+}
+
+fn start_timing(thread: &Thread, newest_architecture: u32) {
+    if let Err(errno) = harvester::start() {
+        return say(thread, NoticeKind::NoGpuThread, errno as u64, b"");
+    }
+    if allows(thread, Timing::Cupti) {
+        let started = if PROGRAM_USES_CUPTI.load(Relaxed) {
+            Err(cupti::Refusal::in_use())
+        } else {
+            cupti::start(thread, newest_architecture)
+        };
+        match started {
+            Ok(()) => set_timing(Some(Timing::Cupti)),
+            Err(refusal) => say(thread, refusal.kind, refusal.value, refusal.text.as_bytes()),
+        }
+    }
+    if timing().is_none() {
+        fall_back_on_events(thread);
+    }
+    // SAFETY: it is a function of this library, which is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
+fn fall_back_on_events(thread: &Thread) {
+    let timing = allows(thread, Timing::Events).then_some(Timing::Events);
+    timing.inspect(|_| say(thread, NoticeKind::EventTimingStarted, 0, b""));
+    set_timing(timing);
+}
+
+/// Handlers run last first. So this runs before those that cuInit and CUPTI have registered to shut down.
+extern "C" fn at_exit() {
+    harvest(Occasion::Exit);
+    if OWNER.load(Relaxed) == kernel::pid() {
+        set_timing(None);
+    }
+}
+
+/// Returns once the work that `occasion` calls for is in our ring, or after a few seconds. Runs in any hook.
+pub fn harvest(occasion: Occasion) {
+    if timing().is_some() && OWNER.load(Relaxed) == kernel::pid() {
+        harvester::ask(occasion);
+    }
+}
+
+/// The program is about to use CUPTI, which has room for only one user. Runs in CUPTI's hooks.
+pub fn leave_cupti_to_the_program() {
+    if !current::is_hidden() {
+        PROGRAM_USES_CUPTI.store(true, Relaxed);
+        if cupti::is_subscribed() && OWNER.load(Relaxed) == kernel::pid() {
+            harvester::ask(Occasion::HandOver);
+        }
+    }
+}
+
+/// Nothing of ours panics under a lock and lives on.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn say(thread: &Thread, kind: NoticeKind, value: u64, text: &[u8]) {
+    thread.notify(kind, value, text, thread.now());
+}
+
+/// Reports work that has no times, unless `count` is 0.
+fn lose(thread: &Thread, why: NoticeKind, count: usize, detail: &CStr) {
+    if count > 0 {
+        say(thread, why, count as u64, detail.to_bytes());
+    }
+}
+
+fn new_clock() -> u64 {
+    static CLOCKS: AtomicU64 = AtomicU64::new(0);
+    CLOCKS.fetch_add(1, Relaxed) + 1
+}
+
+/// A GPU clock's reading, and the ticks between which it was taken.
+#[derive(Clone, Copy)]
+struct Reading {
+    nanos: u64,
+    earliest: u64,
+    latest: u64,
+}
+
+impl Reading {
+    fn width(&self) -> u64 {
+        self.latest.saturating_sub(self.earliest)
+    }
+
+    fn write(&self, thread: &Thread, clock: u64) {
+        let sample = ClockSample { clock, nanos: self.nanos, width: self.width() };
+        thread.write(Source::Tracer, |writer| writer.record(Kind::GpuClock, self.earliest, &sample));
+    }
+}
+
+/// `name` must never change.
+fn write_work(thread: &Thread, start: u64, name: Option<&'static CStr>, work: &Work) {
+    thread.write(Source::Gpu, |writer| {
+        let name = name.map_or(Some(0), |name| writer.name_of_constant(name))?.into();
+        writer.record(Kind::GpuWork, start, &Work { name, ..*work })
+    });
+}

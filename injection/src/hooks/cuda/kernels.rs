@@ -1,0 +1,91 @@
+//! What lies behind a kernel's handle, which may be a CUfunction or a CUkernel.
+//!
+//! Runs in CUDA calls only, hidden.
+
+use core::ffi::CStr;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use cutrace_ffi::cuda::{FUNCTION_LOCAL_BYTES, FUNCTION_REGISTERS, FUNCTION_SHARED_BYTES};
+use cutrace_ffi::{Ptr, Text};
+
+use crate::gpu::driver::{ask, ask_for_text, call};
+use crate::runtime::interned;
+
+#[derive(Clone, Copy)]
+struct Known {
+    name: &'static CStr,
+    /// The module or library, or 0 if the driver was asked for the name.
+    owner: usize,
+    resources: Option<[u32; 3]>,
+}
+
+static BY_HANDLE: RwLock<BTreeMap<usize, Known>> = RwLock::new(BTreeMap::new());
+
+fn get(handle: Ptr) -> Option<Known> {
+    BY_HANDLE.read().unwrap_or_else(PoisonError::into_inner).get(&(handle as usize)).copied()
+}
+
+fn insert(handle: Ptr, known: Known) {
+    BY_HANDLE.write().unwrap_or_else(PoisonError::into_inner).insert(handle as usize, known);
+}
+
+pub(super) fn remember(handle: Ptr, owner: Ptr, name: &CStr) {
+    insert(
+        handle,
+        Known { name: interned::constant(name.to_bytes()), owner: owner as usize, resources: None },
+    );
+}
+
+pub(super) fn alias(handle: Ptr, kernel: Ptr) {
+    if let Some(known) = get(kernel) {
+        insert(handle, known);
+    }
+}
+
+/// The driver reuses the handles of what was unloaded. Those of no known owner may be among them.
+pub(super) fn forget(owner: Ptr) {
+    let mut known = BY_HANDLE.write().unwrap_or_else(PoisonError::into_inner);
+    known.retain(|_, known| known.owner != 0 && known.owner != owner as usize);
+}
+
+/// The driver is asked only about a handle that it has just accepted; it can tell from CUDA 12.3 on.
+pub(super) fn name_of(handle: Ptr, is_valid: bool) -> Option<&'static CStr> {
+    if let Some(known) = get(handle) {
+        return Some(known.name);
+    }
+    if !is_valid {
+        return None;
+    }
+    // SAFETY: each answers with a string, or refuses the other kind of handle.
+    let name = unsafe {
+        ask_for_text(|out| call!(cuFuncGetName(out => *mut Text, handle => Ptr)))
+            .or_else(|| ask_for_text(|out| call!(cuKernelGetName(out => *mut Text, handle => Ptr))))
+    };
+    remember(handle, core::ptr::null_mut(), name.unwrap_or_default());
+    get(handle).map(|known| known.name)
+}
+
+/// Registers, static shared bytes and local bytes for each thread. Zeros for a handle that is not known to be good.
+pub(super) fn resources_of(handle: Ptr, device: i32) -> [u32; 3] {
+    let Some(known) = get(handle) else { return [0; 3] };
+    known.resources.unwrap_or_else(|| {
+        // SAFETY: each answers with a number, or refuses the other kind of handle.
+        let attribute = |attribute| unsafe {
+            ask(|out| call!(cuFuncGetAttribute(out => *mut u32, attribute => u32, handle => Ptr))).or_else(|_| {
+                ask(|out| call!(cuKernelGetAttribute(out => *mut u32, attribute => u32, handle => Ptr, device => i32)))
+            })
+        };
+        let resources = [FUNCTION_REGISTERS, FUNCTION_SHARED_BYTES, FUNCTION_LOCAL_BYTES].map(|number| attribute(number).unwrap_or(0));
+        insert(handle, Known { resources: Some(resources), ..known });
+        resources
+    })
+}
+
+/// A small number for an executable graph's handle.
+pub(super) fn id_of_graph(handle: Ptr) -> u64 {
+    static IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
+    let mut ids = IDS.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = crate::gpu::contexts::FIRST_OWN_ID + ids.len() as u64;
+    *ids.entry(handle as usize).or_insert(next)
+}

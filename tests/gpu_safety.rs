@@ -1,0 +1,146 @@
+//! Timing work neither disturbs the program nor loses work silently, however contexts and processes end.
+
+use std::process::Stdio;
+
+use crate::support::gpu::*;
+use crate::support::*;
+
+#[test]
+fn a_capture_on_another_thread_is_never_broken() {
+    for timing in TIMINGS {
+        gpu_sandbox().record_scene(timing, "capture").assert_counts("cuda_gpu_kern_sum", &[("tick", 5)]);
+    }
+}
+
+#[test]
+fn events_never_wait_for_the_programs_work() {
+    let run = gpu_sandbox().record_scene(TIMINGS[1], "releases");
+    let waits: Vec<String> =
+        run.simulation_log("call").concat().into_iter().filter(|call| call.contains("Synchronize")).collect();
+    assert_eq!(waits, ["cuEventSynchronize"], "that one is the program's");
+    let before_its_end = "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_RUNTIME call JOIN StringIds ON id = nameId, CUPTI_ACTIVITY_KIND_KERNEL kernel
+        WHERE value LIKE '%Release%' AND call.end < kernel.end";
+    assert_eq!(run.query(before_its_end), ["20"]);
+}
+
+#[test]
+fn work_and_memory_are_accounted_for_however_their_context_ends() {
+    for (timing, failures) in [(TIMINGS[0], ""), (TIMINGS[1], ""), (TIMINGS[1], "cuCtxGetId:500")] {
+        let run = gpu_sandbox()
+            .with("SIM_FAIL", failures)
+            .record_scene(&format!("{timing} --cuda-memory-usage=true"), "contexts");
+        run.compare_kernels_with_the_truth();
+        run.assert_whole();
+        let uses: Vec<String> =
+            (100..109).flat_map(|bytes| [format!("0|{bytes}"), format!("1|{bytes}")]).collect();
+        assert_eq!(
+            run.query("SELECT memoryOperationType, bytes FROM CUDA_GPU_MEMORY_USAGE_EVENTS ORDER BY start"),
+            uses
+        );
+    }
+}
+
+#[test]
+fn work_that_is_still_queued_is_timed_at_every_orderly_end() {
+    for (timing, ending) in TIMINGS
+        .into_iter()
+        .flat_map(|timing| ["exit", "_exit", "exec", "fork"].map(|ending| (timing, ending)))
+    {
+        let run = gpu_sandbox().record_scene(timing, &format!("ending {ending}"));
+        run.assert_counts("cuda_gpu_kern_sum", &[("last", 1)]);
+        run.assert_whole();
+    }
+}
+
+#[test]
+fn a_kernel_that_never_ends_does_not_hold_up_the_exit_and_is_counted() {
+    for timing in TIMINGS {
+        let run = gpu_sandbox().record_scene(timing, "ending endless");
+        assert_eq!(
+            (run.info("Lost"), run.warnings()),
+            ("1 GPU operation".into(), vec!["gpu-work-unfinished".into()])
+        );
+        assert_contains(&run.read("stats -q -f csv").stderr, "Lost while recording: 1 GPU operation");
+    }
+}
+
+#[test]
+fn work_reaches_the_file_while_the_program_runs() {
+    for timing in TIMINGS {
+        let run = Recorded::new(gpu_sandbox(), Ran::default());
+        let mut command = run.sandbox.traced(Way::Profile, timing, &[&cuda_guest("gpu_work.c"), "killed"]);
+        let mut profile = command.stderr(Stdio::null()).spawn().unwrap();
+        wait_until("the kernel is in the file", || {
+            run.sandbox.cutrace(&["stats", "report1.cutrace"]).stdout.contains("early")
+        });
+        send_signal(&profile, libc::SIGTERM);
+        profile.wait().unwrap();
+        run.assert_whole();
+    }
+}
+
+#[test]
+fn a_kill_is_said_to_have_cost_work_only_if_some_was_unread() {
+    for timing in TIMINGS {
+        gpu_sandbox().record_scene(timing, "killed idle").assert_whole();
+        let run = gpu_sandbox().record_scene(timing, "killed busy");
+        run.assert_counts("cuda_gpu_kern_sum", &[("early", 1)]);
+        assert_contains(&run.read("stats").stderr, "The last GPU work of process");
+    }
+}
+
+#[test]
+fn profiler_stop_saves_all_finished_work_before_the_collector_is_killed_too() {
+    for timing in TIMINGS {
+        let run = gpu_sandbox().try_record(Way::Profile, timing, &[cuda_guest("stop_then_kill.c")]);
+        assert_contains(&run.info("Warning"), "cut short");
+        run.assert_counts("cuda_gpu_kern_sum", &[("tick", 400)]);
+        gpu_sandbox()
+            .record_scene(timing, "stop_while_running")
+            .assert_counts("cuda_gpu_kern_sum", &[("finished", 1)]);
+    }
+}
+
+#[test]
+fn what_cupti_drops_or_leaves_untimed_is_counted() {
+    for fault in ["SIM_CUPTI_DROP", "SIM_CUPTI_UNTIMED"] {
+        let run = gpu_sandbox().with(fault, "10").record_scene("", "flood 100");
+        run.assert_counts("cuda_gpu_kern_sum", &[("tick", 270)]);
+        assert_eq!(
+            (run.info("Lost"), run.warnings()),
+            ("30 GPU operations".into(), vec!["gpu-work-dropped".into()])
+        );
+    }
+}
+
+#[test]
+fn each_refusal_by_the_driver_is_counted_and_named_and_the_program_runs_on() {
+    for refused in [
+        "cuStreamGetCtx",
+        "cuEventCreate",
+        "cuEventRecord",
+        "cuEventQuery",
+        "cuEventElapsedTime",
+        "cuCtxPushCurrent_v2",
+    ] {
+        let run = gpu_sandbox().with("SIM_FAIL", format!("{refused}:1")).record_scene(TIMINGS[1], "flood 2");
+        assert_eq!(
+            (run.info("Lost"), run.counts("cuda_api_sum")["cuLaunchKernel"]),
+            ("6 GPU operations".into(), 6),
+            "{refused}"
+        );
+        assert_contains(&run.diagnostic("gpu-events-failed"), "(CUDA_ERROR_INVALID_VALUE)");
+    }
+}
+
+#[test]
+fn a_process_that_can_start_no_thread_keeps_its_calls_and_says_why_it_has_no_work() {
+    let preload = Guest::new("no_threads.c").library("libnothreads.so").build();
+    let script = "LD_PRELOAD=$1:$LD_PRELOAD exec $0";
+    let run =
+        gpu_sandbox().record(Way::Profile, "", &["sh", "-c", script, &cuda_guest("cuda_exec.c"), &preload]);
+    assert_eq!(
+        (run.warnings(), run.counts("cuda_api_sum")["cuLaunchKernel"]),
+        (vec!["gpu-thread-refused".into()], 1)
+    );
+}

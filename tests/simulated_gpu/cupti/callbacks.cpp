@@ -1,0 +1,96 @@
+// The one subscriber, correlation ids, and callbacks around calls.
+#include <atomic>
+#include <cstring>
+#include <map>
+
+#include "simulated.h"
+
+#define DRIVER(name) {CUPTI_DRIVER_TRACE_CBID_##name, #name}
+#define RUNTIME(name) {CUPTI_RUNTIME_TRACE_CBID_##name, #name}
+
+// By domain. Never destroyed, because the driver is called from exit handlers.
+static const auto *NAMES = new std::map<unsigned, const char *>[3]{
+    {},
+    {DRIVER(cuLaunchKernel), DRIVER(cuLaunchKernel_ptsz), DRIVER(cuLaunchKernelEx), DRIVER(cuGraphLaunch),
+     DRIVER(cuMemcpy), DRIVER(cuMemcpyAsync), DRIVER(cuMemcpyHtoD_v2), DRIVER(cuMemcpyDtoH_v2),
+     DRIVER(cuMemcpyHtoDAsync_v2), DRIVER(cuMemcpyDtoHAsync_v2), DRIVER(cuMemcpyPeerAsync), DRIVER(cuMemsetD8_v2),
+     DRIVER(cuMemsetD32_v2), DRIVER(cuMemAlloc_v2), DRIVER(cuCtxSynchronize)},
+    {RUNTIME(cudaLaunchKernel_v7000), RUNTIME(cudaDeviceSynchronize_v3020), RUNTIME(cudaGetDevice_v3020)},
+};
+
+static std::atomic<CUpti_CallbackFunc> subscriber;
+static std::atomic<bool> is_enabled[3][2000];
+static std::atomic<uint32_t> next_id = sim::setting("SIM_CUPTI_FIRST_ID", 1);
+// By domain.
+static thread_local uint32_t open_ids[3];
+static thread_local uint64_t scratch[3];
+
+static void on_call(CUpti_CallbackDomain domain, unsigned id, const char *name, const int *result) {
+    // A driver call inside a runtime call shares its id.
+    if (!result) open_ids[domain] = open_ids[CUPTI_CB_DOMAIN_RUNTIME_API];
+    while (!open_ids[domain]) open_ids[domain] = next_id++;
+    CUpti_CallbackData data = {};
+    data.callbackSite = result ? CUPTI_API_EXIT : CUPTI_API_ENTER;
+    data.functionName = name;
+    data.functionReturnValue = (void *)result;
+    data.correlationData = &scratch[domain];
+    data.correlationId = open_ids[domain];
+    if (CUpti_CallbackFunc callback = subscriber; callback && is_enabled[domain][id])
+        callback(nullptr, domain, id, &data);
+    if (result) open_ids[domain] = 0;
+}
+
+static struct : sim::Tool {
+    void on_driver_call(const char *name, const int *result) override {
+        unsigned id = 0;
+        for (auto [number, known] : NAMES[CUPTI_CB_DOMAIN_DRIVER_API])
+            if (!strcmp(known, name)) id = number;
+        on_call(CUPTI_CB_DOMAIN_DRIVER_API, id, name, result);
+    }
+    void on_runtime_call(unsigned id, const int *result) override {
+        on_call(CUPTI_CB_DOMAIN_RUNTIME_API, id, NAMES[CUPTI_CB_DOMAIN_RUNTIME_API].at(id), result);
+    }
+    void on_work(const sim::Work &work, const sim::Run &run) override { simulated::record_work(work, run); }
+    void on_graph(const sim::Run &run) override { simulated::record_graph(run); }
+} attached;
+
+uint32_t simulated::correlation() { return open_ids[CUPTI_CB_DOMAIN_DRIVER_API]; }
+unsigned simulated::version() { return sim::setting("SIM_CUPTI_VERSION", CUPTI_API_VERSION); }
+
+CUptiResult cuptiGetVersion(uint32_t *out) { return *out = simulated::version(), CUPTI_SUCCESS; }
+CUptiResult cuptiGetLastError() { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **out) {
+#define NAME(code)                                                                                                     \
+    if (result == code) return *out = #code, CUPTI_SUCCESS
+    NAME(CUPTI_ERROR_INVALID_DEVICE);
+    NAME(CUPTI_ERROR_NOT_INITIALIZED);
+    NAME(CUPTI_ERROR_INSUFFICIENT_PRIVILEGES);
+    NAME(CUPTI_ERROR_UNKNOWN);
+    return CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc callback, void *) {
+    sim::log("cupti subscribe %u\n", CUPTI_API_VERSION);
+    FAIL_IF_PLANNED();
+    CUpti_CallbackFunc none = nullptr;
+    if (!subscriber.compare_exchange_strong(none, callback)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    sim::tool = &attached;
+    return *out = (CUpti_SubscriberHandle)&subscriber, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+    for (auto &domain : is_enabled)
+        for (auto &callback : domain) callback = false;
+    return subscriber = nullptr, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **out) {
+    return NAMES[domain].count(id) ? *out = NAMES[domain].at(id), CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    FAIL_IF_PLANNED();
+    return is_enabled[domain][id] = enable, CUPTI_SUCCESS;
+}

@@ -1,0 +1,56 @@
+// What the simulated driver shows to the simulated CUPTI, which is built against other versions of NVIDIA's headers.
+#pragma once
+#include <cstdint>
+#include <string>
+
+namespace sim {
+
+enum class Kind { Kernel, Copy, Memset };
+
+struct Work {
+    Kind kind = Kind::Kernel;
+    std::string name;
+    uint64_t nanos = 0;
+    unsigned grid[3] = {}, block[3] = {}, shared_bytes = 0;
+    uint64_t bytes = 0;
+    const void *source = nullptr, *destination = nullptr;
+    unsigned value = 0;
+};
+
+// Every kernel has these.
+constexpr int REGISTERS = 24, STATIC_SHARED_BYTES = 512;
+
+// A device, or the host if `device` is -1.
+struct Memory {
+    size_t bytes;
+    int device;
+};
+
+// Where and when some work runs. `graph` is 0 outside a graph.
+struct Run {
+    unsigned device, context, stream, graph, node;
+    uint64_t start, end;
+};
+
+struct Tool {
+    // `result` is null on entry.
+    virtual void on_driver_call(const char *name, const int *result) = 0;
+    virtual void on_runtime_call(unsigned id, const int *result) = 0;
+    // These two run under the driver's lock. A graph comes after its nodes.
+    virtual void on_work(const Work &, const Run &) = 0;
+    virtual void on_graph(const Run &) = 0;
+};
+extern Tool *tool;
+
+// CLOCK_MONOTONIC_RAW, which is also the clock of the log.
+uint64_t now();
+// What the device's own clock reads at that time.
+uint64_t device_time(int device, uint64_t time);
+long setting(const char *name, long otherwise);
+// The error that SIM_FAIL gives this function, or 0.
+int planned_failure(const char *function);
+void log(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Null for pageable memory.
+const Memory *find_memory(const void *address);
+
+} // namespace sim
