@@ -143,3 +143,14 @@ fn a_closed_pipe_ends_the_output_quietly() {
         );
     }
 }
+
+#[test]
+fn the_manuals_query_finds_every_range_around_a_launch() {
+    let manual = include_str!("../docs/sqlite.md");
+    let query = manual.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let rows = gpu_sandbox().record_scene("", "everything").query(query.trim());
+    assert_eq!(
+        rows.iter().map(|row| row.rsplit_once('|').unwrap().0).collect::<Vec<_>>(),
+        ["inner|1", "outer|7"]
+    );
+}
