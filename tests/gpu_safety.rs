@@ -102,6 +102,23 @@ fn profiler_stop_saves_all_finished_work_before_the_collector_is_killed_too() {
 }
 
 #[test]
+fn the_time_that_starting_and_flushing_take_is_shown_as_our_overhead() {
+    let run = gpu_sandbox().record_scene("", "contexts");
+    assert_eq!(
+        run.query("SELECT value FROM PROFILER_OVERHEAD JOIN StringIds ON id = nameId"),
+        ["Starting to time the GPU"]
+    );
+    let run = gpu_sandbox().record(
+        Way::Profile,
+        "",
+        &[&cuda_guest("own_profiler.c"), "later", &simulated_cupti(&CUDA_13)],
+    );
+    let waited_for_work =
+        "SELECT value FROM PROFILER_OVERHEAD JOIN StringIds ON id = nameId WHERE end - start > 2000000";
+    assert!(run.query(waited_for_work).contains(&"Flushing the trace".into()));
+}
+
+#[test]
 fn what_cupti_drops_or_leaves_untimed_is_counted() {
     for fault in ["SIM_CUPTI_DROP", "SIM_CUPTI_UNTIMED"] {
         let run = gpu_sandbox().with(fault, "10").record_scene("", "flood 100");

@@ -45,8 +45,9 @@ def known_work_is_exact(bench, timing):
 def the_callback_gives_our_hook_the_id_of_the_work(bench):
     traced = bench.trace(bench.compile("known_calls.cu"), ["--cuda-graph-trace=graph"])
     chain = f"""
-        SELECT (SELECT value FROM StringIds WHERE id = launch.nameId), (SELECT value FROM StringIds WHERE id = hook.nameId),
-            count(*) {WITH_LAUNCH} JOIN CUTRACE_NESTED_DRIVER_CALLS hook ON hook.correlationId = kernel.correlationId
+        SELECT (SELECT value FROM StringIds WHERE id = launch.nameId),
+            (SELECT value FROM StringIds WHERE id = hook.nameId), count(*) {WITH_LAUNCH}
+        JOIN CUTRACE_NESTED_DRIVER_CALLS hook ON hook.correlationId = kernel.correlationId
         AND hook.start >= launch.start AND hook.end <= launch.end GROUP BY 1, 2"""
     found = {
         (runtime.split("_v")[0], driver): count for runtime, driver, count in traced.rows(chain) if "Launch" in driver
@@ -63,7 +64,9 @@ def the_callback_gives_our_hook_the_id_of_the_work(bench):
 @needs_quiet_gpu
 def kernels_lie_between_their_launch_and_the_wait_for_them(bench, timing):
     traced = scene(bench, "bracketed", timing)
-    waits = "SELECT end FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId WHERE value LIKE '%Synchronize%' ORDER BY start"
+    waits = """
+        SELECT end FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON id = nameId
+        WHERE value LIKE '%Synchronize%' ORDER BY start"""
     kernels = traced.rows(f"SELECT launch.start, kernel.start, kernel.end, cutraceErrorNs {WITH_LAUNCH} ORDER BY 1")
     expect_equal(len(kernels), 300, "kernels")
     after_launch = [start - launch for launch, start, _, _ in kernels]
@@ -71,7 +74,8 @@ def kernels_lie_between_their_launch_and_the_wait_for_them(bench, timing):
     length = statistics.median(end - start for _, start, end, _ in kernels)
     bound = statistics.median(bound for *_, bound in kernels)
     figures = (
-        f"a kernel of 100 µs reads {length / 1000:.1f}; it starts {min(after_launch) / 1000:.1f} µs or more after its launch began, "
+        f"a kernel of 100 µs reads {length / 1000:.1f}; "
+        f"it starts {min(after_launch) / 1000:.1f} µs or more after its launch began, "
         f"and ends {min(before_wait) / 1000:.1f} µs or more before the wait does; median bound {bound / 1000:.1f} µs"
     )
     expect(min(after_launch) > 0 and min(before_wait) > -bound and abs(length - 100_000) < 2000 + 2 * bound, figures)
@@ -94,8 +98,9 @@ def a_deep_queue_on_one_hardware_channel_is_timed(bench, timing):
     traced.expect_no_warnings()
     lengths = [length for (length,) in traced.rows("SELECT end - start FROM CUPTI_ACTIVITY_KIND_KERNEL")]
     bound = traced.value("SELECT max(cutraceErrorNs) FROM CUPTI_ACTIVITY_KIND_KERNEL")
-    figures = f"{len(lengths)} kernels of 1000 µs read {statistics.median(lengths) / 1000:.1f}; worst bound {bound / 1000:.1f} µs"
-    expect(len(lengths) == 2000 and abs(statistics.median(lengths) - 1_000_000) < 10_000, figures)
+    length = statistics.median(lengths)
+    figures = f"{len(lengths)} kernels of 1000 µs read {length / 1000:.1f}; worst bound {bound / 1000:.1f} µs"
+    expect(len(lengths) == 2000 and abs(length - 1_000_000) < 10_000, figures)
     return figures
 
 

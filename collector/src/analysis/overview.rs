@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::gpu_overview::GpuOverview;
-use crate::model::{Detail, Source, ThreadNames, Trace};
+use crate::model::{Detail, Overhead, Source, ThreadNames, Trace};
 
 #[derive(Clone, Copy, Default)]
 pub struct Count {
@@ -34,7 +34,7 @@ impl Overview {
                 count.events += 1;
                 count.unfinished += u64::from(event.is_unfinished());
                 overview.events_by_thread[event.thread.0 as usize] += 1;
-            } else if matches!(event.detail, Detail::RingWait) {
+            } else if matches!(event.detail, Detail::Overhead(Overhead::RingFull)) {
                 overview.ring_waits += 1;
                 overview.ring_wait_nanos =
                     overview.ring_wait_nanos.saturating_add(event.duration().unwrap_or(0));

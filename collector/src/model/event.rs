@@ -1,6 +1,6 @@
 //! The events of a trace. They carry ids, not strings, and cost no allocation.
 
-use super::{Api, Direction, GpuWork, Labelled, MemoryUse, NameId, Source, ThreadId};
+use super::{Api, Direction, GpuWork, Labelled, MemoryUse, NameId, Overhead, Source, ThreadId};
 use crate::clock::Nanos;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,14 +17,14 @@ impl Event {
         Some(self.end?.since(self.start))
     }
 
-    /// `None` for names, for the use of memory and for our own waits.
+    /// `None` for names, for the use of memory and for our own overhead.
     pub fn source(&self) -> Option<Source> {
         match self.detail {
             Detail::Range(..) | Detail::Mark(_) => Some(Source::Nvtx),
             Detail::OsCall(_) => Some(Source::Osrt),
             Detail::CudaCall(_) => Some(Source::Cuda),
             Detail::GpuWork(_) => Some(Source::Gpu),
-            Detail::Label(_) | Detail::MemoryUse(_) | Detail::RingWait => None,
+            Detail::Label(_) | Detail::MemoryUse(_) | Detail::Overhead(_) => None,
         }
     }
 
@@ -43,8 +43,8 @@ pub enum Detail {
     GpuWork(GpuWork),
     MemoryUse(MemoryUse),
     Label(Label),
-    /// The thread waited for the collector to make room: our own overhead.
-    RingWait,
+    /// We held the thread up.
+    Overhead(Overhead),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -6,8 +6,8 @@ use cutrace_ffi::wire::record::{self, Asked, Kind, from_fields};
 use super::launches::Launches;
 use super::ranges::{Stacks, StartEnds};
 use super::{
-    Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, NameId, OsCall, Payload,
-    Request, Source, ThreadId, Trace,
+    Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, NameId, OsCall, Overhead,
+    Payload, Request, Source, ThreadId, Trace,
 };
 use crate::store::block::BlockKind;
 use crate::store::columns;
@@ -135,7 +135,10 @@ impl Replay<'_> {
                 (None, Some(Detail::MemoryUse(self.trace.memory_use(image, &from_fields(fields)))))
             }
             Kind::UnfinishedCall => (None, self.unfinished_call(&from_fields(fields))),
-            Kind::RingWait => (Some(first_field), Some(Detail::RingWait)),
+            Kind::Overhead => {
+                let [duration, cause] = from_fields(fields);
+                (Some(duration), Overhead::from_number(cause).map(Detail::Overhead))
+            }
             Kind::GpuWork
             | Kind::Text
             | Kind::ThreadStart

@@ -48,8 +48,8 @@ numbered! {
         CudaCall = 9,
         /// [`UnfinishedCall`]
         UnfinishedCall = 10,
-        /// For how many ticks the thread waited for room in its ring.
-        RingWait = 11,
+        /// For how many ticks we held the thread up, and an [`Overhead`].
+        Overhead = 11,
         /// [`super::gpu::Work`]
         GpuWork = 12,
         /// [`super::gpu::MemoryUse`]
@@ -220,6 +220,17 @@ pub struct UnfinishedCall {
     /// A [`Source`].
     pub source: u64,
     pub nesting: u64,
+}
+
+numbered! {
+    /// Why we held a thread up.
+    Overhead {
+        RingFull = 0,
+        /// Describing the devices, and loading CUPTI.
+        GpuStart = 1,
+        /// Waiting for GPU work to be read, or for the file to be written.
+        Flush = 2,
+    }
 }
 
 numbered! {

@@ -17,12 +17,12 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use cutrace_ffi::wire::gpu::{ClockSample, Timing, Work};
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::record::Kind;
+use cutrace_ffi::wire::record::{Kind, Overhead};
 use cutrace_ffi::wire::session::Source;
 
 pub use self::harvester::Occasion;
-use crate::runtime::current;
 use crate::runtime::thread::Thread;
+use crate::runtime::{self, current};
 use crate::sys::kernel;
 
 /// A way to time work on the device.
@@ -41,6 +41,7 @@ trait Timer: Sync {
 static OWNER: AtomicU32 = AtomicU32::new(0);
 /// The [`Timing`] for work that is submitted now, or 0.
 static TIMING: AtomicU32 = AtomicU32::new(0);
+static STARTED: Once = Once::new();
 static PROGRAM_USES_CUPTI: AtomicBool = AtomicBool::new(false);
 
 #[inline]
@@ -58,9 +59,12 @@ fn set_timing(timing: Option<Timing>) {
     TIMING.store(timing.map_or(0, |timing| timing as u32), Release);
 }
 
-/// Call after each cuInit that succeeds. Other threads wait here, so that none of their work is missed.
+pub fn has_started() -> bool {
+    STARTED.is_completed()
+}
+
+/// Call after a cuInit that succeeds. Other threads wait here, so that none of their work is missed.
 pub fn start(thread: &Thread) {
-    static STARTED: Once = Once::new();
     let _ = OWNER.compare_exchange(0, thread.pid, Relaxed, Relaxed);
     if is_owner(thread) {
         STARTED.call_once(|| {
@@ -125,7 +129,7 @@ pub fn leave_cupti_to_the_program() {
     if !current::is_hidden() {
         PROGRAM_USES_CUPTI.store(true, Relaxed);
         if cupti::is_subscribed() && OWNER.load(Relaxed) == kernel::pid() {
-            harvester::ask(Occasion::HandOver);
+            runtime::as_overhead(Overhead::Flush, || harvester::ask(Occasion::HandOver));
         }
     }
 }

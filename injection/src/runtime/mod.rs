@@ -13,11 +13,24 @@ pub mod thread;
 pub mod writer;
 
 use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::record::{Kind, Overhead};
+use cutrace_ffi::wire::session::Source;
 
 /// Tells the collector something, from the calling thread. Runs in any hook.
 pub fn notify(kind: NoticeKind, value: u64, text: &[u8]) {
     if let Some(thread) = current::thread() {
         thread.notify(kind, value, text, thread.now());
+    }
+}
+
+/// Runs `work`, and shows it on the calling thread's timeline as our doing. Runs in any hook.
+pub fn as_overhead(cause: Overhead, work: impl FnOnce()) {
+    let started = current::thread().map(|thread| (thread, thread.now()));
+    work();
+    if let Some((thread, start)) = started {
+        thread.write(Source::Tracer, |writer| {
+            writer.fields(Kind::Overhead, start, &[thread.now().wrapping_sub(start), cause as u64])
+        });
     }
 }
 

@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use bytemuck::Pod;
 use cutrace_ffi::wire::notice::{Notice, NoticeKind};
-use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES};
+use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES, Overhead};
 use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::wire::ticks::system_nanos;
 
@@ -154,6 +154,10 @@ impl Writer<'_> {
             }
         });
         found.then_some(())?;
-        self.fields(Kind::RingWait, start, &[self.thread.now().wrapping_sub(start)])
+        self.fields(
+            Kind::Overhead,
+            start,
+            &[self.thread.now().wrapping_sub(start), Overhead::RingFull as u64],
+        )
     }
 }

@@ -1,4 +1,4 @@
-"""Multiplies matrices before, inside and after torch.profiler, and prints what that saw. With `off`, it never starts."""
+"""Multiplies matrices before, inside and after torch.profiler, and prints what that saw, unless it is `off`."""
 
 import contextlib
 import json

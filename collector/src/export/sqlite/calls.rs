@@ -1,15 +1,16 @@
-//! The tables of OS-runtime and CUDA calls, and of our own waits.
+//! The tables of OS-runtime and CUDA calls, and of our own overhead.
 
 use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
 use super::{NULL, insert, insert_into};
-use crate::model::{Api, CudaCall, Event, Label, NameId, OsCall, Request};
+use crate::model::{Api, CudaCall, Event, Label, NameId, OsCall, Overhead, Request};
 
 const RUNTIME_API: i64 = 0;
 const DRIVER_API: i64 = 1;
 const OS_RUNTIME: i64 = 27;
 const BUFFER_FLUSH_OVERHEAD: i64 = 3;
+const INSTRUMENTATION_OVERHEAD: i64 = 4;
 
 pub struct Tables<'a> {
     os: Statement<'a>,
@@ -95,15 +96,13 @@ impl<'a> Tables<'a> {
         insert!(self.names, ids.global_pid_of(event.thread), kind, label.id as i64, ids.name(label.name))
     }
 
-    pub fn ring_wait(&mut self, ids: &mut Ids, event: &Event) -> Result<()> {
-        let (end, name) = (event.end.unwrap_or(event.start), ids.text("Waiting for the cutrace collector"));
-        insert!(
-            self.overhead,
-            event.start.0,
-            end.0,
-            ids.global_tid(event.thread),
-            name,
-            BUFFER_FLUSH_OVERHEAD
-        )
+    pub fn overhead(&mut self, ids: &mut Ids, event: &Event, cause: Overhead) -> Result<()> {
+        let (name, kind) = match cause {
+            Overhead::RingFull => ("Waiting for the cutrace collector", BUFFER_FLUSH_OVERHEAD),
+            Overhead::GpuStart => ("Starting to time the GPU", INSTRUMENTATION_OVERHEAD),
+            Overhead::Flush => ("Flushing the trace", BUFFER_FLUSH_OVERHEAD),
+        };
+        let end = event.end.unwrap_or(event.start);
+        insert!(self.overhead, event.start.0, end.0, ids.global_tid(event.thread), ids.text(name), kind)
     }
 }

@@ -44,7 +44,7 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
             Detail::CudaCall(call) => calls.cuda_call(&mut ids, event, call),
             Detail::GpuWork(work) => gpu.work(&mut ids, event, work),
             Detail::MemoryUse(used) => gpu.memory_use(&ids, event, used),
-            Detail::RingWait => calls.ring_wait(&mut ids, event),
+            Detail::Overhead(cause) => calls.overhead(&mut ids, event, *cause),
         }
     })?;
     gpu.write_devices(database, &ids)?;

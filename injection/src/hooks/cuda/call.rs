@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicU64;
 use cutrace_ffi::calls::CudaCall;
 use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::record::{self, Api, Kind};
+use cutrace_ffi::wire::record::{self, Api, Kind, Overhead};
 use cutrace_ffi::wire::session::Source;
 
 use super::description::Description;
@@ -39,8 +39,10 @@ pub(super) unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
 
 fn flush() {
     if let Some(session) = process::session() {
-        gpu::harvest(Occasion::ProfilerStop);
-        session.flush();
+        runtime::as_overhead(Overhead::Flush, || {
+            gpu::harvest(Occasion::ProfilerStop);
+            session.flush();
+        });
     }
 }
 
@@ -91,7 +93,9 @@ pub(super) unsafe fn end(
         Action::Init if result != SUCCESS => {
             runtime::notify(NoticeKind::CudaInitFailed, result.into(), driver::error_name(result).to_bytes());
         }
-        Action::Init => current::hidden(|| gpu::start(thread)),
+        Action::Init if !gpu::has_started() => {
+            runtime::as_overhead(Overhead::GpuStart, || current::hidden(|| gpu::start(thread)))
+        }
         Action::ProfilerStop => flush(),
         _ => {}
     }
