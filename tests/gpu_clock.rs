@@ -94,3 +94,20 @@ fn a_device_that_the_driver_says_nothing_about_still_gets_its_timeline() {
         assert_eq!(run.report("cuda_gpu_trace")[0]["Device"], "Unnamed GPU (0)");
     }
 }
+
+#[test]
+fn the_bound_holds_for_threads_that_share_a_stream() {
+    gpu_sandbox().record_scene(TIMINGS[1], "shared_stream").compare_kernels_with_the_truth();
+}
+
+#[test]
+fn an_exec_that_changes_the_visible_devices_leaves_earlier_work_on_its_gpu() {
+    let program = cuda_guest("cuda_exec.c");
+    let run = gpu_sandbox().with("CUDA_VISIBLE_DEVICES", "0").record(
+        Way::Profile,
+        "",
+        &[&program, "env", "CUDA_VISIBLE_DEVICES=1", &program],
+    );
+    let gpus = "SELECT name FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN TARGET_INFO_GPU ON id = cutraceGpuId ORDER BY start";
+    assert_eq!(run.query(gpus), ["Simulated GPU 0", "Simulated GPU 1"]);
+}

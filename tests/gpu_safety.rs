@@ -20,7 +20,7 @@ fn events_never_wait_for_the_programs_work() {
     assert_eq!(waits, ["cuEventSynchronize"], "that one is the program's");
     let before_its_end = "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_RUNTIME call JOIN StringIds ON id = nameId, CUPTI_ACTIVITY_KIND_KERNEL kernel
         WHERE value LIKE '%Release%' AND call.end < kernel.end";
-    assert_eq!(run.query(before_its_end), ["20"]);
+    assert_eq!(run.query(before_its_end), ["21"]);
 }
 
 #[test]
@@ -133,6 +133,7 @@ fn what_cupti_drops_or_leaves_untimed_is_counted() {
 #[test]
 fn each_refusal_by_the_driver_is_counted_and_named_and_the_program_runs_on() {
     for refused in [
+        "cuStreamIsCapturing",
         "cuStreamGetCtx",
         "cuEventCreate",
         "cuEventRecord",
@@ -160,4 +161,32 @@ fn a_process_that_can_start_no_thread_keeps_its_calls_and_says_why_it_has_no_wor
         (run.warnings(), run.counts("cuda_api_sum")["cuLaunchKernel"]),
         (vec!["gpu-thread-refused".into()], 1)
     );
+}
+
+#[test]
+fn neither_a_profiler_stop_nor_a_failed_exec_costs_the_work_that_is_queued() {
+    for timing in TIMINGS {
+        for scene in ["stop_with_a_queue", "ending failed-exec"] {
+            let run = gpu_sandbox().record_scene(timing, scene);
+            run.compare_kernels_with_the_truth();
+            run.assert_whole();
+        }
+    }
+}
+
+#[test]
+fn profiler_stop_reads_a_context_that_another_thread_keeps_releasing() {
+    for _ in 0..20 {
+        gpu_sandbox()
+            .record_scene(TIMINGS[1], "stop_beside_releases")
+            .assert_counts("cuda_gpu_kern_sum", &[("finished", 10)]);
+    }
+}
+
+#[test]
+fn a_constructor_that_starts_cuda_beside_another_thread_does_not_hang() {
+    let plugin =
+        Guest::new("init_in_constructor.c").library("libplugin.so").linked_to(&simulated_driver()).build();
+    let run = gpu_sandbox().record(Way::Profile, "", &[&cuda_guest("opens_plugin.c"), &plugin]);
+    assert_eq!(run.counts("cuda_api_sum")["cuInit"], 2);
 }

@@ -152,3 +152,19 @@ fn an_empty_gpu_report_says_why() {
     assert_contains(&reason("", &[&cuda_guest("cuda_init.c")]), "launched no kernel, copy, memset or graph");
     assert_contains(&reason(HOOKS_ONLY, &[&cuda_guest("cuda_exec.c")]), "--gpu-timing=none is set");
 }
+
+#[test]
+fn the_packages_of_a_python_environment_that_is_not_activated_are_searched() {
+    let sandbox = gpu_sandbox().with("CUTRACE_CUPTI", "");
+    run(sandbox.command(&["python3", "-m", "venv", "--without-pip", "venv"])).succeeded();
+    install(&sandbox, "venv/lib/python3.99/site-packages/nvidia/cuda_cupti/lib", &CUDA_12);
+    let run = sandbox.record(
+        Way::Profile,
+        "",
+        &["venv/bin/python", "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"],
+    );
+    assert_contains(
+        &run.diagnostic("cupti-started"),
+        "python3.99/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12",
+    );
+}

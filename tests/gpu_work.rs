@@ -12,6 +12,9 @@ const KERNELS: &str = "
     JOIN CUPTI_ACTIVITY_KIND_RUNTIME launch ON launch.correlationId = kernel.correlationId AND globalPid >> 24 = globalTid >> 24
     JOIN StringIds call ON call.id = nameId ORDER BY launch.start, kernel.start";
 const SCALE: &str = "void ns::scale<float>(float*, int)";
+const MEMORY_USES: &str = "
+        SELECT memoryOperationType, bytes, memKind, deviceId, value FROM CUDA_GPU_MEMORY_USAGE_EVENTS uses
+        JOIN CUPTI_ACTIVITY_KIND_RUNTIME USING (correlationId) JOIN StringIds ON id = nameId ORDER BY uses.start";
 
 #[track_caller]
 fn assert_everything_is_there(run: &Recorded, by_node: bool) {
@@ -195,10 +198,7 @@ fn a_flood_from_three_threads_is_all_there_and_all_joined() {
 
 #[test]
 fn memory_is_followed_only_when_asked_and_a_free_has_its_size() {
-    let uses = "
-        SELECT memoryOperationType, bytes, memKind, deviceId, value FROM CUDA_GPU_MEMORY_USAGE_EVENTS uses
-        JOIN CUPTI_ACTIVITY_KIND_RUNTIME USING (correlationId) JOIN StringIds ON id = nameId ORDER BY uses.start";
-    assert_eq!(gpu_sandbox().record_scene("", "everything").query(uses), [""; 0]);
+    assert_eq!(gpu_sandbox().record_scene("", "everything").query(MEMORY_USES), [""; 0]);
     let wanted = [
         "0|4000|2|1|cuMemAlloc_v2",
         "0|3000|2|0|cuMemAlloc_v2",
@@ -209,7 +209,7 @@ fn memory_is_followed_only_when_asked_and_a_free_has_its_size() {
         assert_eq!(
             gpu_sandbox()
                 .record_scene(&format!("{timing} --cuda-memory-usage=true"), "everything")
-                .query(uses),
+                .query(MEMORY_USES),
             wanted
         );
     }
@@ -222,4 +222,29 @@ fn unmodified_numba_is_timed_by_both_sources() {
         run.compare_kernels_with_the_truth();
         run.assert_counts("cuda_gpu_kern_sum:base", &[("spread", 100)]);
     }
+}
+
+#[test]
+fn a_long_kernel_keeps_its_launch_however_many_overtake_it() {
+    let run = gpu_sandbox().with("SIM_LOG", "").record(
+        Way::Profile,
+        TIMINGS[0],
+        &[&cuda_guest("gpu_work.c"), "overtaken", "600000"],
+    );
+    run.assert_counts("cuda_gpu_kern_sum:nvtx-name", &[("range/overtaken", 1), ("tick", 600_000)]);
+}
+
+#[test]
+fn physical_memory_ends_when_it_is_both_released_and_unmapped_and_a_captured_allocation_is_none() {
+    let wanted = [
+        "0|1000|2|1|cuMemCreate",
+        "0|1001|2|1|cuMemCreate",
+        "1|1000|2|1|cuMemUnmap",
+        "1|1001|2|1|cuMemRelease",
+        "0|2000|2|0|cuMemAllocAsync",
+    ];
+    assert_eq!(
+        gpu_sandbox().record_scene("--cuda-memory-usage=true", "other_memory").query(MEMORY_USES),
+        wanted
+    );
 }

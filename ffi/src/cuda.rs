@@ -180,6 +180,14 @@ pub enum Action {
         out: *const u64,
     },
     Free(u64),
+    Map {
+        address: u64,
+        handle: u64,
+    },
+    Unmap {
+        address: u64,
+        bytes: usize,
+    },
     /// The driver stores in `out` the kernel called `name` of a module or library.
     FindKernel {
         out: *const Ptr,
@@ -224,7 +232,7 @@ impl AllocationProperties {
 #[derive(Clone, Copy)]
 pub enum Allocation {
     Device,
-    Pooled,
+    Pooled(Stream),
     Physical(*const AllocationProperties),
     Pinned,
     Managed,

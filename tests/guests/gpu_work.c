@@ -107,7 +107,7 @@ static void contexts(void) {
 // Neither a release that is not the last, nor anything else, may wait for the long kernel.
 static void releases(void) {
     use_device(0);
-    launch(kernel_named("long"), 1000000, NULL);
+    launch(kernel_named("long"), 2000000, NULL);
     CUevent done;
     CU(cuEventCreate(&done, 0));
     CU(cuEventRecord(done, NULL));
@@ -115,6 +115,9 @@ static void releases(void) {
         use_device(0);
         CU(cuDevicePrimaryCtxRelease(0));
     }
+    // Nor may the end of another context.
+    use_device(1);
+    CU(cuDevicePrimaryCtxRelease(1));
     CU(cuEventSynchronize(done));
 }
 
@@ -124,6 +127,11 @@ static void ending(void) {
     launch(kernel_named("last"), strcmp(argument, "endless") ? 20000 : 1000000000, NULL);
     if (!strcmp(argument, "_exit")) _exit(0);
     if (!strcmp(argument, "exec")) execlp("true", "true", NULL);
+    if (!strcmp(argument, "failed-exec")) {
+        launch(kernel_named("last"), 700000, NULL);
+        execlp("/nowhere", "nowhere", NULL);
+        CU(cuCtxSynchronize());
+    }
     if (!strcmp(argument, "fork")) {
         pid_t child = fork();
         if (child) reap(child);
@@ -151,6 +159,76 @@ static void stop_while_running(void) {
     raise(SIGKILL);
 }
 
+// The stop comes with a second of work queued, and the program goes on.
+static void stop_with_a_queue(void) {
+    use_device(0);
+    for (int i = 0; i < 100; i++) launch(kernel_named("queued"), 10000, NULL);
+    CU(cuProfilerStop());
+    CU(cuCtxSynchronize());
+}
+
+static void *launch_on_default_stream(void *name) {
+    use_device(0);
+    CUfunction kernel = kernel_named(name);
+    for (int i = 0; i < 2000; i++) launch(kernel, strcmp(name, "short") ? 200 : 1, NULL);
+    return NULL;
+}
+
+static void shared_stream(void) {
+    pthread_t other;
+    pthread_create(&other, NULL, launch_on_default_stream, "long");
+    launch_on_default_stream("short");
+    pthread_join(other, NULL);
+    CU(cuCtxSynchronize());
+}
+
+static void *retain_and_release(void *unused) {
+    for (;;) {
+        use_device(0);
+        CU(cuDevicePrimaryCtxRelease(0));
+    }
+    return NULL;
+}
+
+static void stop_beside_releases(void) {
+    use_device(0);
+    pthread_t other;
+    pthread_create(&other, NULL, retain_and_release, NULL);
+    for (int i = 0; i < 10; i++) launch(kernel_named("finished"), 10, NULL);
+    CU(cuCtxSynchronize());
+    CU(cuProfilerStop());
+    raise(SIGKILL);
+}
+
+// One kernel stays queued while this many others come and go.
+static void overtaken(void) {
+    use_device(0);
+    nvtxRangePushA("range");
+    launch(kernel_named("overtaken"), 6000000, new_stream());
+    nvtxRangePop();
+    launch_many((void *)atol(argument));
+    CU(cuCtxSynchronize());
+}
+
+static void other_memory(void) {
+    use_device(0);
+    CUmemAllocationProp properties = {.location = {CU_MEM_LOCATION_TYPE_DEVICE, 1}};
+    CUmemGenericAllocationHandle handles[2];
+    for (int i = 0; i < 2; i++) {
+        CU(cuMemCreate(&handles[i], 1000 + i, &properties, 0));
+        CU(cuMemMap((i + 1ull) << 40, 1000 + i, 0, handles[i], 0));
+    }
+    CU(cuMemRelease(handles[0]));
+    CU(cuMemUnmap(1ull << 40, 2ull << 40));
+    CU(cuMemRelease(handles[1]));
+
+    CUstream stream = new_stream();
+    CUdeviceptr pooled;
+    CU(cuMemAllocAsync(&pooled, 2000, stream));
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CU(cuMemAllocAsync(&pooled, 3000, stream));
+}
+
 int main(int argc, char **argv) {
 #define SCENE(name)                                                                                                    \
     if (!strcmp(argv[1], #name)) return name(), 0
@@ -165,5 +243,10 @@ int main(int argc, char **argv) {
     SCENE(ending);
     SCENE(killed);
     SCENE(stop_while_running);
+    SCENE(stop_with_a_queue);
+    SCENE(shared_stream);
+    SCENE(stop_beside_releases);
+    SCENE(overtaken);
+    SCENE(other_memory);
     return 2;
 }

@@ -31,6 +31,24 @@ API(cuMemFreeHost, (void *address), (address)) {
 
 API(cuMemFree_v2, (CUdeviceptr address), (address)) { return cuMemFreeHost_body((void *)address); }
 
+STREAM_API(cuMemAllocAsync, _ptsz, (CUdeviceptr * out, size_t bytes, CUstream stream), (out, bytes, stream)) {
+    return allocate(out, bytes, true);
+}
+
+// Physical memory is only a handle.
+API(cuMemCreate,
+    (CUmemGenericAllocationHandle * out, size_t bytes, const CUmemAllocationProp *properties, unsigned long long flags),
+    (out, bytes, properties, flags)) {
+    return answer(out, next_id());
+}
+API(cuMemRelease, (CUmemGenericAllocationHandle handle), (handle)) { return CUDA_SUCCESS; }
+API(cuMemMap,
+    (CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags),
+    (address, bytes, offset, handle, flags)) {
+    return CUDA_SUCCESS;
+}
+API(cuMemUnmap, (CUdeviceptr address, size_t bytes), (address, bytes)) { return CUDA_SUCCESS; }
+
 API(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total), (free_bytes, total)) {
     return answer(total, *free_bytes = 8ull << 30);
 }

@@ -32,6 +32,11 @@ STREAM_API(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
     return CUDA_SUCCESS;
 }
 
+STREAM_API(cuStreamGetFlags, _ptsz, (CUstream stream, unsigned *out), (stream, out)) {
+    RESOLVE(stream);
+    return answer(out, stream->is_blocking ? 0 : CU_STREAM_NON_BLOCKING);
+}
+
 STREAM_API(cuStreamGetId, _ptsz, (CUstream stream, unsigned long long *out), (stream, out)) {
     RESOLVE(stream);
     return answer(out, stream->id);

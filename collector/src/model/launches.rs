@@ -23,6 +23,10 @@ impl Recent {
         self.0[0].insert(key, launch);
     }
 
+    fn take(&mut self, key: Key) -> Option<Launch> {
+        self.0.iter_mut().find_map(|generation| generation.remove(&key))
+    }
+
     fn get(&mut self, key: Key) -> Option<Launch> {
         self.0[0]
             .get(&key)
@@ -33,8 +37,10 @@ impl Recent {
 
 #[derive(Default)]
 pub(super) struct Launches {
-    /// Apart from the other calls, so that a thread that polls cannot push them out.
-    submissions: Recent,
+    /// Three kinds of call, so that a flood of one cannot push out another: submissions whose work has not
+    /// come yet, submissions that may have more, and all the others.
+    awaited: Recent,
+    joined: Recent,
     others: Recent,
     submits_by_name: HashMap<NameId, bool>,
     /// Work whose call has not come yet.
@@ -54,15 +60,22 @@ impl Launches {
         let submits = *self.submits_by_name.entry(call.name).or_insert_with(|| {
             ["Launch", "Memcpy", "Memset"].iter().any(|part| trace.names.get(call.name).contains(part))
         });
-        if submits { &mut self.submissions } else { &mut self.others }.insert(key, launch);
-        for event in self.waiting.remove(&key).unwrap_or_default() {
+        let waiting = self.waiting.remove(&key).unwrap_or_default();
+        let recent = match (submits, waiting.is_empty()) {
+            (true, true) => &mut self.awaited,
+            (true, false) => &mut self.joined,
+            (false, _) => &mut self.others,
+        };
+        recent.insert(key, launch);
+        for event in waiting {
             self.waiting_count -= 1;
             visit(&joined(event, launch));
         }
     }
 
     pub fn add_work(&mut self, key: Key, event: Event, visit: &mut impl FnMut(&Event)) {
-        match self.submissions.get(key).or_else(|| self.others.get(key)) {
+        let first = self.awaited.take(key).inspect(|&launch| self.joined.insert(key, launch));
+        match first.or_else(|| self.joined.get(key)).or_else(|| self.others.get(key)) {
             Some(launch) => visit(&joined(event, launch)),
             None if key.1 == 0 => visit(&event),
             None => {

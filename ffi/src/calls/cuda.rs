@@ -150,9 +150,9 @@ macro_rules! cuda_calls {
             cuMemAllocHost_v2(out: Ptr, bytes: usize) => Allocate { out: out.cast(), bytes, kind: Pinned };
             cuMemHostAlloc(out: Ptr, bytes: usize, flags: u32) => Allocate { out: out.cast(), bytes, kind: Pinned };
             cuMemAllocAsync | cuMemAllocAsync_ptsz(out: Ptr, bytes: usize, stream: Ptr)
-                => Allocate { out: out.cast(), bytes, kind: Pooled };
+                => Allocate { out: out.cast(), bytes, kind: Pooled(stream) };
             cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(out: Ptr, bytes: usize, pool: Ptr, stream: Ptr)
-                => Allocate { out: out.cast(), bytes, kind: Pooled };
+                => Allocate { out: out.cast(), bytes, kind: Pooled(stream) };
             cuMemCreate(out: Ptr, bytes: usize, properties: Ptr, flags: u64)
                 => Allocate { out: out.cast(), bytes, kind: Physical(properties.cast()) };
             cuArrayCreate_v2 | cuArray3DCreate_v2(out: Ptr, descriptor: Ptr) => AllocateArray { out: out.cast() };
@@ -163,8 +163,9 @@ macro_rules! cuda_calls {
             cuMipmappedArrayDestroy | cuMemHostUnregister | cuMemPoolDestroy(handle: Ptr);
             cuMemHostRegister | cuMemHostRegister_v2(address: Ptr, bytes: usize, flags: u32);
             cuMemAddressReserve(out: Ptr, bytes: usize, alignment: usize, address: u64, flags: u64);
-            cuMemAddressFree | cuMemUnmap(address: u64, bytes: usize);
-            cuMemMap(address: u64, bytes: usize, offset: usize, handle: u64, flags: u64);
+            cuMemAddressFree(address: u64, bytes: usize);
+            cuMemUnmap(address: u64, bytes: usize) => Unmap { address, bytes };
+            cuMemMap(address: u64, bytes: usize, offset: usize, handle: u64, flags: u64) => Map { address, handle };
             cuMemMapArrayAsync | cuMemMapArrayAsync_ptsz(mappings: Ptr, count: u32, stream: Ptr) => OnStream(stream);
             cuMemSetAccess(address: u64, bytes: usize, access: Ptr, count: usize);
             cuMemPoolCreate(out: Ptr, properties: Ptr);

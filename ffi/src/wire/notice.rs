@@ -61,6 +61,8 @@ numbered! {
         GpuEventsFailed = 34,
         /// All work that was submitted before this has been written or counted.
         GpuWorkRead = 35,
+        /// A thread has gone on without waiting any longer for timing to start.
+        GpuTimingLate = 36,
     }
 }
 

@@ -93,6 +93,7 @@ pub unsafe fn begin_ending(thread: &Thread, teardown: Teardown) -> Option<Ending
         }
     };
     if is_expected {
+        events::expect_end(context);
         super::harvest(Occasion::ContextEnd);
     }
     events::pause(context);

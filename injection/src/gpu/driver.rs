@@ -54,6 +54,13 @@ pub unsafe fn ask<T>(question: impl FnOnce(*mut T) -> Result<(), CuResult>) -> R
     question(&mut answer).map(|()| answer)
 }
 
+/// # Safety
+/// The program has given the driver this stream, or is about to.
+pub unsafe fn is_capturing(stream: Ptr) -> Result<bool, CuResult> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { ask(|out| call!(cuStreamIsCapturing(stream => Ptr, out => *mut u32))) }? != 0)
+}
+
 /// Runs `work` with the context current.
 ///
 /// # Safety

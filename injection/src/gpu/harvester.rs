@@ -13,17 +13,14 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::ticks::system_nanos;
 use rustix::thread::futex;
 
-use super::{Timer, cupti, driver, events};
+use super::{Timer, cupti, driver, events, wait_until};
 use crate::runtime::current;
 use crate::runtime::thread::Thread;
 use crate::sys::kernel;
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// How long to wait for running work that would otherwise go untimed. A kernel may run for ever.
-const GRACE: Duration = Duration::from_millis(500);
-const RETRY: Duration = Duration::from_millis(1);
 /// How long a thread of the program waits for ours.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
@@ -33,13 +30,22 @@ pub enum Occasion {
     ProfilerStop,
     ContextEnd,
     HandOver,
-    /// An exit or an exec.
+    /// The exec may fail, so nothing is given up for it.
+    Exec,
     Exit,
 }
 
+impl Occasion {
+    /// How long to wait for work that is running. A kernel may run for ever, and untraced, the end of a
+    /// process would not wait at all.
+    pub(super) fn grace(self) -> Duration {
+        Duration::from_millis(if matches!(self, Self::Exec | Self::Exit) { 500 } else { 3000 })
+    }
+}
+
 /// Those that call for more than the usual harvest.
-const OCCASIONS: [Occasion; 4] =
-    [Occasion::ProfilerStop, Occasion::ContextEnd, Occasion::HandOver, Occasion::Exit];
+const OCCASIONS: [Occasion; 5] =
+    [Occasion::ProfilerStop, Occasion::ContextEnd, Occasion::HandOver, Occasion::Exec, Occasion::Exit];
 const TIMERS: [&dyn Timer; 2] = [&cupti::CuptiTimer, &events::EventTimer];
 
 /// A bit for each occasion that has been asked for.
@@ -101,20 +107,19 @@ extern "C" fn run(_: Ptr) -> Ptr {
 }
 
 fn serve(thread: &Thread, wanted: u32) {
-    let start = thread.now();
     for occasion in OCCASIONS.into_iter().filter(|&occasion| wanted & 1 << occasion as u32 != 0) {
         if occasion == Occasion::HandOver {
             cupti::stop_timing(thread);
         }
-        let deadline = system_nanos() + GRACE.as_nanos() as u64;
+        let arose_at = thread.now();
         for timer in TIMERS {
-            while timer.harvest(thread) && timer.waits_on(occasion) && system_nanos() < deadline {
-                kernel::sleep(RETRY);
-            }
-            timer.conclude(thread, occasion);
+            wait_until(occasion.grace(), || {
+                timer.harvest(thread).is_none() || !timer.must_wait(occasion, arose_at)
+            });
+            timer.conclude(thread, occasion, arose_at);
         }
     }
-    if !TIMERS.iter().fold(false, |any, timer| timer.harvest(thread) | any) {
-        thread.notify(NoticeKind::GpuWorkRead, 0, b"", start);
-    }
+    let start = thread.now();
+    let all_read_before = TIMERS.iter().filter_map(|timer| timer.harvest(thread)).fold(start, u64::min);
+    thread.notify(NoticeKind::GpuWorkRead, 0, b"", all_read_before);
 }

@@ -1,5 +1,6 @@
 //! `--cuda-memory-usage`: each allocation, and its end with the same size.
 
+use core::ops::Range;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -20,6 +21,8 @@ pub struct Allocated {
 }
 
 static LIVE: Mutex<BTreeMap<u64, Allocated>> = Mutex::new(BTreeMap::new());
+/// The handle of the physical memory that is mapped at each address.
+static MAPPED: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 fn write(thread: &Thread, record: &MemoryUse) {
     thread.write(Source::Tracer, |writer| writer.record(Kind::MemoryUse, thread.now(), record));
@@ -46,8 +49,25 @@ pub fn take(address: u64) -> Option<Allocated> {
     lock(&LIVE).remove(&address)
 }
 
+pub fn map(address: u64, handle: u64) {
+    lock(&MAPPED).insert(address, handle);
+}
+
+pub fn unmap(thread: &Thread, addresses: Range<u64>, correlation: u64) {
+    let unmapped: Vec<u64> =
+        lock(&MAPPED).extract_if(addresses, |_, _| true).map(|(address, _)| address).collect();
+    unmapped.into_iter().filter_map(take).for_each(|released| released.free(thread, correlation));
+}
+
 impl Allocated {
     pub fn free(self, thread: &Thread, correlation: u64) {
+        // Physical memory that is released lives on while it is mapped, and is known by that address meanwhile.
+        let is_its = |(_, handle): &(&u64, &u64)| self.owner == 0 && **handle == self.record.address;
+        let mapped_at = lock(&MAPPED).iter().find(is_its).map(|(&address, _)| address);
+        if let Some(address) = mapped_at {
+            lock(&LIVE).insert(address, self);
+            return;
+        }
         write(thread, &MemoryUse { correlation, is_freed: 1, ..self.record });
     }
 
@@ -57,7 +77,7 @@ impl Allocated {
 }
 
 pub(super) fn free_all_of(thread: &Thread, context: Ptr, correlation: u64) {
-    let mut live = lock(&LIVE);
-    live.extract_if(.., |_, allocated| allocated.owner == context as usize)
-        .for_each(|(_, allocated)| allocated.free(thread, correlation));
+    let owned: Vec<_> =
+        lock(&LIVE).extract_if(.., |_, allocated| allocated.owner == context as usize).collect();
+    owned.into_iter().for_each(|(_, allocated)| allocated.free(thread, correlation));
 }

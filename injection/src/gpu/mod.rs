@@ -11,14 +11,16 @@ mod harvester;
 pub mod memory;
 
 use core::ffi::CStr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use core::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cutrace_ffi::wire::gpu::{ClockSample, Timing, Work};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, Overhead};
 use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::ticks::system_nanos;
 
 pub use self::harvester::Occasion;
 use crate::runtime::thread::Thread;
@@ -27,21 +29,21 @@ use crate::sys::kernel;
 
 /// A way to time work on the device.
 trait Timer: Sync {
-    /// Writes the work that has finished. Returns whether any is left.
-    fn harvest(&self, thread: &Thread) -> bool;
+    /// Writes the work that has finished. Returns ticks from before the oldest of what is left was submitted.
+    fn harvest(&self, thread: &Thread) -> Option<u64>;
 
-    /// Whether `occasion` would cost work that is still running its times.
-    fn waits_on(&self, occasion: Occasion) -> bool;
+    /// Whether `occasion`, which arose at these ticks, needs work that is still unread.
+    fn must_wait(&self, occasion: Occasion, arose_at: u64) -> bool;
 
-    /// Ends a wait: writes what can be had now, and counts what `occasion` leaves no later chance for.
-    fn conclude(&self, thread: &Thread, occasion: Occasion);
+    /// Ends the wait: writes what can be had now, and counts what `occasion` leaves no later chance for.
+    fn conclude(&self, thread: &Thread, occasion: Occasion, arose_at: u64);
 }
 
 /// The process that started the driver. The child of its fork cannot use CUDA, and may have inherited a held lock.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 /// The [`Timing`] for work that is submitted now, or 0.
 static TIMING: AtomicU32 = AtomicU32::new(0);
-static STARTED: Once = Once::new();
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static PROGRAM_USES_CUPTI: AtomicBool = AtomicBool::new(false);
 
 #[inline]
@@ -51,30 +53,45 @@ pub fn is_owner(thread: &Thread) -> bool {
 
 #[inline]
 pub fn timing() -> Option<Timing> {
-    // Pairs with the Release below.
-    Timing::from_number(TIMING.load(Acquire).into())
+    Timing::from_number(TIMING.load(SeqCst).into())
 }
 
 fn set_timing(timing: Option<Timing>) {
-    TIMING.store(timing.map_or(0, |timing| timing as u32), Release);
+    TIMING.store(timing.map_or(0, |timing| timing as u32), SeqCst);
 }
 
 pub fn has_started() -> bool {
-    STARTED.is_completed()
+    HAS_STARTED.load(SeqCst)
 }
 
 /// Call after a cuInit that succeeds. Other threads wait here, so that none of their work is missed.
 pub fn start(thread: &Thread) {
-    let _ = OWNER.compare_exchange(0, thread.pid, Relaxed, Relaxed);
-    if is_owner(thread) {
-        STARTED.call_once(|| {
-            say(thread, NoticeKind::CudaStarted, 0, b"");
-            let newest_architecture = devices::describe_all(thread);
-            if thread.settings().gpu_timings != 0 {
-                start_timing(thread, newest_architecture);
-            }
-        });
+    /// One of them may hold the loader's lock, in a constructor, while the first needs it for CUPTI.
+    const PATIENCE: Duration = Duration::from_secs(3);
+    if OWNER.compare_exchange(0, thread.pid, SeqCst, SeqCst).is_ok() {
+        say(thread, NoticeKind::CudaStarted, 0, b"");
+        let newest_architecture = devices::describe_all(thread);
+        if thread.settings().gpu_timings != 0 {
+            start_timing(thread, newest_architecture);
+        }
+        HAS_STARTED.store(true, SeqCst);
+    } else if is_owner(thread) && !wait_until(PATIENCE, has_started) {
+        say(thread, NoticeKind::GpuTimingLate, 0, b"");
+        HAS_STARTED.store(true, SeqCst);
     }
+}
+
+/// Returns whether it came true in time. The pauses grow, since asking CUPTI often would use up its buffers.
+fn wait_until(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = system_nanos();
+    while !condition() {
+        let waited = Duration::from_nanos(system_nanos() - start);
+        if waited > limit {
+            return false;
+        }
+        kernel::sleep(Duration::from_micros(200) + waited / 16);
+    }
+    true
 }
 
 fn allows(thread: &Thread, timing: Timing) -> bool {

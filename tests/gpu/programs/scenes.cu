@@ -85,7 +85,7 @@ static void faulting() {
 // One kernel has finished and one is running, in the same buffer of CUPTI's.
 static void stop_while_running() {
     tick<<<1, 1>>>();
-    spin<<<1, 1>>>(1500 * MILLISECOND);
+    spin<<<1, 1>>>(4000 * MILLISECOND);
     usleep(10000);
     CHECK(cudaProfilerStop());
     CHECK(cudaDeviceSynchronize());

@@ -114,6 +114,12 @@ pub fn from_notice(notice: &Heard, timings: &[Timing]) -> Option<Finding> {
             "graphs-by-node",
             "Graphs are timed node by node: --cuda-graph-trace=graph needs the CUPTI of CUDA 11.7 or later."
         ),
+        NoticeKind::GpuTimingLate => finding!(
+            Warning,
+            "gpu-timing-late",
+            "The first GPU work of a thread may be missing: it went on after waiting 3 s for CUPTI to load. That happens \
+             when a library starts CUDA from its constructor while another thread starts it too. Use --gpu-timing=events."
+        ),
         NoticeKind::NoGpuThread => finding!(
             Error,
             "gpu-thread-refused",

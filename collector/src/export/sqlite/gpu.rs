@@ -28,7 +28,7 @@ impl<'a> Tables<'a> {
         // Columns that are not listed stay NULL.
         let insert_work = |table: &str, columns: &str| {
             let columns = format!(
-                "start, end, deviceId, contextId, streamId, correlationId, globalPid, graphNodeId, cutraceApproximate, cutraceErrorNs, {columns}"
+                "start, end, deviceId, contextId, streamId, correlationId, globalPid, graphNodeId, cutraceApproximate, cutraceErrorNs, cutraceGpuId, {columns}"
             );
             let places = vec!["?"; columns.split(',').count()].join(",");
             database
@@ -61,6 +61,7 @@ impl<'a> Tables<'a> {
             work.graph_node.map(signed),
             Some((work.timing == Timing::Events).into()),
             work.error_bound.map(signed),
+            Some(work.gpu.0.into()),
         ];
         let mut add_kernel = |names: [i64; 3], kernel: Kernel| {
             let sizes = [
@@ -123,18 +124,19 @@ impl<'a> Tables<'a> {
 
     pub fn write_devices(self, database: &Connection, ids: &Ids) -> Result<()> {
         let gpus = &ids.trace.gpus;
-        // An exec keeps the pid, and a script's join must still find one row.
-        let devices: BTreeMap<(u32, u32), GpuId> = (gpus.devices().chain(self.used_devices))
+        let all: Vec<_> = (gpus.devices().chain(self.used_devices))
             .map(|(image, ordinal)| ((ids.trace.image(image).pid, ordinal), gpus.id_of(image, ordinal)))
             .collect();
+        // An exec keeps the pid, and a script's join must still find one row: that of the last to use the ordinal.
+        let devices: BTreeMap<(u32, u32), GpuId> = all.iter().copied().collect();
         let mut table = insert_into(database, "TARGET_INFO_CUDA_DEVICE")?;
         for (&(pid, ordinal), &id) in &devices {
             let gpu = gpus.get(id);
             insert!(table, id.0, ordinal, pid, gpu.uuid, gpu.attribute("multiprocessor_count"))?;
         }
         let mut table = insert_into(database, "TARGET_INFO_GPU")?;
-        devices
-            .into_values()
+        all.into_iter()
+            .map(|(_, id)| id)
             .collect::<BTreeSet<GpuId>>()
             .into_iter()
             .try_for_each(|id| write_gpu(&mut table, id, gpus.get(id)))

@@ -32,7 +32,7 @@ CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
     staticSharedMemory INTEGER NOT NULL, dynamicSharedMemory INTEGER NOT NULL,
     localMemoryPerThread INTEGER NOT NULL, localMemoryTotal INTEGER NOT NULL, gridId INTEGER NOT NULL,
     sharedMemoryExecuted INTEGER, graphNodeId INTEGER, sharedMemoryLimitConfig INTEGER, graphId INTEGER,
-    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER
+    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER, cutraceGpuId INTEGER NOT NULL
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
@@ -41,14 +41,14 @@ CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
     bytes INTEGER NOT NULL, copyKind INTEGER NOT NULL, deprecatedSrcId INTEGER, srcKind INTEGER,
     dstKind INTEGER, srcDeviceId INTEGER, srcContextId INTEGER, dstDeviceId INTEGER, dstContextId INTEGER,
     migrationCause INTEGER, graphNodeId INTEGER, virtualAddress INTEGER, copyCount INTEGER,
-    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER
+    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER, cutraceGpuId INTEGER NOT NULL
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_MEMSET (
     start INTEGER NOT NULL, end INTEGER NOT NULL, deviceId INTEGER NOT NULL, contextId INTEGER NOT NULL,
     greenContextId INTEGER, streamId INTEGER NOT NULL, correlationId INTEGER, globalPid INTEGER,
     value INTEGER NOT NULL, bytes INTEGER NOT NULL, graphNodeId INTEGER, memKind INTEGER,
-    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER
+    cutraceApproximate INTEGER NOT NULL, cutraceErrorNs INTEGER, cutraceGpuId INTEGER NOT NULL
 );
 
 CREATE TABLE CUDA_GPU_MEMORY_USAGE_EVENTS (

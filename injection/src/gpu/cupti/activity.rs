@@ -4,8 +4,6 @@
 
 use core::ffi::CStr;
 use core::ptr;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::SeqCst;
 use std::sync::Mutex;
 
 use cutrace_ffi::Ptr;
@@ -17,7 +15,7 @@ use super::api::{Api, check};
 use super::{callbacks, clock};
 use crate::gpu::{harvester, lock, lose, write_work};
 use crate::runtime::thread::Thread;
-use crate::runtime::{current, interned};
+use crate::runtime::{current, interned, process};
 
 /// Room for about 500 kernels. One long kernel keeps back all that share its buffer.
 const BUFFER_BYTES: usize = 120 << 10;
@@ -25,45 +23,57 @@ const BUFFER_BYTES: usize = 120 << 10;
 const MOST_BUFFERS: usize = 2048;
 const HURRY_AT: usize = 16;
 
-/// Each buffer's address, and its bytes in use.
-static COMPLETED: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
-static BUFFERS: AtomicUsize = AtomicUsize::new(0);
+/// Each by its address.
+struct Buffers {
+    /// Until it has been read. With the ticks at which CUPTI was given it, oldest first.
+    lent: Vec<(usize, u64)>,
+    /// With its bytes in use.
+    completed: Vec<(usize, usize)>,
+}
+
+static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers { lent: Vec::new(), completed: Vec::new() });
 
 pub unsafe extern "C" fn on_buffer_requested(buffer: *mut *mut u8, bytes: *mut usize, records: *mut usize) {
+    let now = process::inherited_session().map_or(0, |session| session.tick_source().now());
     // SAFETY: CUPTI passes three places for the answer, and takes NULL as a refusal.
-    unsafe {
-        *buffer = if BUFFERS.load(SeqCst) < MOST_BUFFERS {
-            current::hidden(|| libc::malloc(BUFFER_BYTES).cast())
-        } else {
-            ptr::null_mut()
-        };
-        BUFFERS.fetch_add((!(*buffer).is_null()).into(), SeqCst);
-        *bytes = if (*buffer).is_null() { 0 } else { BUFFER_BYTES };
-        *records = 0;
-    }
+    current::hidden(|| unsafe {
+        let mut buffers = lock(&BUFFERS);
+        let has_room = buffers.lent.len() < MOST_BUFFERS;
+        (*buffer, *bytes, *records) =
+            (if has_room { libc::malloc(BUFFER_BYTES).cast() } else { ptr::null_mut() }, 0, 0);
+        if !(*buffer).is_null() {
+            *bytes = BUFFER_BYTES;
+            buffers.lent.push((*buffer as usize, now));
+        }
+    });
 }
 
 pub unsafe extern "C" fn on_buffer_completed(_: Ptr, _: u32, buffer: *mut u8, _: usize, used: usize) {
-    if !buffer.is_null() {
-        current::hidden(|| {
-            let mut completed = lock(&COMPLETED);
-            completed.push((buffer as usize, used));
-            if completed.len() == HURRY_AT {
-                harvester::hurry();
-            }
-        });
-    }
+    current::hidden(|| {
+        let mut buffers = lock(&BUFFERS);
+        if buffers.lent.iter().any(|lent| lent.0 == buffer as usize) {
+            buffers.completed.push((buffer as usize, used));
+        }
+        if buffers.completed.len() == HURRY_AT {
+            harvester::hurry();
+        }
+    });
 }
 
-/// Writes what CUPTI gives back. Returns whether it has kept a buffer.
-pub fn flush(thread: &Thread, api: &Api, flags: u32) -> bool {
+/// When the oldest buffer that has not been read was lent.
+pub fn oldest_loan() -> Option<u64> {
+    lock(&BUFFERS).lent.first().map(|lent| lent.1)
+}
+
+/// Writes what CUPTI gives back.
+pub fn flush(thread: &Thread, api: &Api, flags: u32) {
     let (mut dropped, mut untimed) = (0, 0);
     // SAFETY: the second call stores one number.
     unsafe {
         (api.flush)(flags);
         (api.take_dropped)(ptr::null_mut(), 0, &mut dropped);
     }
-    let completed = core::mem::take(&mut *lock(&COMPLETED));
+    let completed = core::mem::take(&mut lock(&BUFFERS).completed);
     let clock = clock::sample(thread, api, !completed.is_empty());
     for (buffer, used) in completed {
         let mut record = ptr::null();
@@ -79,15 +89,14 @@ pub fn flush(thread: &Thread, api: &Api, flags: u32) -> bool {
                     None => {}
                 }
             }
+            lock(&BUFFERS).lent.retain(|lent| lent.0 != buffer);
             libc::free(buffer as Ptr);
         }
-        BUFFERS.fetch_sub(1, SeqCst);
     }
     let why =
         if flags == cupti::FLUSH_FORCED { NoticeKind::GpuWorkUnfinished } else { NoticeKind::GpuWorkDropped };
     lose(thread, why, untimed, c"");
     lose(thread, NoticeKind::GpuWorkDropped, dropped, c"");
-    BUFFERS.load(SeqCst) > 0
 }
 
 fn work(operation: Operation, place: Place, correlation: u32, node: Option<(u64, u32)>) -> Work {

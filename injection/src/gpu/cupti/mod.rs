@@ -8,30 +8,50 @@ mod search;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
-use core::time::Duration;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cupti::{self, ActivityKind, CuptiResult};
+use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::notice::NoticeKind;
 
 pub use self::api::next_definition;
 use self::api::{Api, check};
-use super::{Occasion, Timer, say};
+use super::{Occasion, Timer, say, wait_until};
 use crate::runtime::thread::Thread;
-use crate::sys::kernel;
 
 const WORK_KINDS: [ActivityKind; 4] =
     [ActivityKind::Kernel, ActivityKind::Copy, ActivityKind::Memset, ActivityKind::PeerCopy];
 /// The first API version that can trace each compute capability. An older one may record nothing, and not say so.
 const FIRST_VERSIONS: [(u32, u32); 4] = [(100, 26), (89, 18), (86, 14), (80, 13)];
-/// Lets a launch that has just chosen CUPTI reach the driver.
-const LAUNCH_TIME: Duration = Duration::from_millis(2);
 
 static API: OnceLock<Api> = OnceLock::new();
 /// Our subscriber's handle, or 0.
 static SUBSCRIBER: AtomicUsize = AtomicUsize::new(0);
+
+static SUBMISSIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// A call in progress that relies on CUPTI to time its work. A hand-over waits for it.
+#[derive(Clone, Copy)]
+pub struct Submission(());
+
+impl Submission {
+    /// `None` if CUPTI is not, or no longer, the source.
+    pub fn begin() -> Option<Self> {
+        let is_source = || super::timing() == Some(Timing::Cupti);
+        is_source().then(|| SUBMISSIONS.fetch_add(1, SeqCst))?;
+        if is_source() {
+            return Some(Self(()));
+        }
+        Self(()).end();
+        None
+    }
+
+    pub fn end(self) {
+        SUBMISSIONS.fetch_sub(1, SeqCst);
+    }
+}
 
 /// Why CUPTI cannot be used, as a notice.
 pub(super) struct Refusal {
@@ -137,7 +157,7 @@ pub(super) fn stop_timing(thread: &Thread) {
             say(thread, NoticeKind::CuptiHandedOver, 0, b"");
             super::fall_back_on_events(thread);
         }
-        kernel::sleep(LAUNCH_TIME);
+        wait_until(Occasion::HandOver.grace(), || SUBMISSIONS.load(SeqCst) == 0);
         disable_activities(api);
     }
 }
@@ -145,22 +165,26 @@ pub(super) fn stop_timing(thread: &Thread) {
 pub(super) struct CuptiTimer;
 
 impl Timer for CuptiTimer {
-    fn harvest(&self, thread: &Thread) -> bool {
-        subscribed_api().is_some_and(|api| activity::flush(thread, api, 0))
+    fn harvest(&self, thread: &Thread) -> Option<u64> {
+        activity::flush(thread, subscribed_api()?, 0);
+        activity::oldest_loan()
     }
 
-    /// CUPTI keeps back a whole buffer while any of its work is running, and force gives that work no times.
-    fn waits_on(&self, _: Occasion) -> bool {
-        true
+    /// CUPTI keeps back a whole buffer while any of its work is running. It completes the records of a context
+    /// that ends by itself.
+    fn must_wait(&self, occasion: Occasion, arose_at: u64) -> bool {
+        occasion != Occasion::ContextEnd && activity::oldest_loan().is_some_and(|ticks| ticks < arose_at)
     }
 
-    fn conclude(&self, thread: &Thread, occasion: Occasion) {
-        // CUPTI completes a dying context's records itself, and force would cost those of other contexts.
-        if let Some(api) = subscribed_api().filter(|_| occasion != Occasion::ContextEnd) {
+    /// Force brings out the finished work in those buffers, and leaves all running work without times.
+    fn conclude(&self, thread: &Thread, occasion: Occasion, arose_at: u64) {
+        let Some(api) = subscribed_api() else { return };
+        let is_last_chance = matches!(occasion, Occasion::HandOver | Occasion::Exit);
+        if is_last_chance || occasion == Occasion::ProfilerStop && self.must_wait(occasion, arose_at) {
             activity::flush(thread, api, cupti::FLUSH_FORCED);
-            if occasion == Occasion::HandOver {
-                unsubscribe(api);
-            }
+        }
+        if occasion == Occasion::HandOver {
+            unsubscribe(api);
         }
     }
 }

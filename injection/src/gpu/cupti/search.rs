@@ -69,10 +69,10 @@ fn directories(loaded: &[PathBuf]) -> Vec<PathBuf> {
     let of_modules = loaded
         .iter()
         .filter_map(|path| path.ancestors().find(|folder| file_name(folder).ends_with("-packages")));
-    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
-    let of_prefixes = prefixes
-        .flat_map(|prefix| entries(&prefix.join("lib"), "python3"))
-        .map(|python| python.join("site-packages"));
+    let prefixes =
+        python_prefixes().into_iter().chain(["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable));
+    let of_prefixes = (prefixes.flat_map(|prefix| entries(&prefix.join("lib"), "python3")))
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|packages| python.join(packages)));
     let mut packages: Vec<PathBuf> = of_modules.map(Path::to_owned).chain(of_prefixes).collect();
     packages.dedup();
 
@@ -86,6 +86,19 @@ fn directories(loaded: &[PathBuf]) -> Vec<PathBuf> {
         .chain(toolkits.flat_map(|toolkit| IN_TOOLKITS.map(|inside| toolkit.join(inside))))
         .chain(SYSTEM.map(PathBuf::from))
         .collect()
+}
+
+/// Where the running program, if it is Python, gets its packages: its environment, itself, the user, the system.
+fn python_prefixes() -> Vec<PathBuf> {
+    let Some(python) = env::current_exe().ok().filter(|program| file_name(program).starts_with("python"))
+    else {
+        return Vec::new();
+    };
+    // SAFETY: the kernel gives every program the path by which it was started, as a C string.
+    let started_as = unsafe { core::ffi::CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
+    let programs = [Path::new(OsStr::from_bytes(started_as.to_bytes())), &python];
+    let prefixes = programs.into_iter().filter_map(|program| Some(program.parent()?.join("..")));
+    prefixes.chain(env::home_dir().map(|home| home.join(".local"))).chain(["/usr/local".into()]).collect()
 }
 
 fn file_name(path: &Path) -> &str {

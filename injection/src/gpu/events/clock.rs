@@ -122,6 +122,10 @@ impl DeviceClock {
         Ok(Some(Reading { nanos, earliest, latest }))
     }
 
+    pub fn has_reference(&self) -> bool {
+        self.reference_nanos.is_some()
+    }
+
     pub fn time(&self, [start, end]: [Event; 2]) -> Result<Timed, CuResult> {
         let reference_nanos = self.reference_nanos.ok_or(ERROR_NOT_READY)?;
         let (to_end, duration) = (nanos_between(self.reference, end)?, nanos_between(start, end)?.max(0));

@@ -10,6 +10,7 @@ use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::notice::NoticeKind;
 
 use super::clock::{DeviceClock, create_event};
+use super::overlap::Submissions;
 use super::{Event, lose_to};
 use crate::gpu::driver::{self, ask, call};
 use crate::gpu::{Occasion, contexts, harvester, lock, lose, write_work};
@@ -24,6 +25,9 @@ pub struct Pending {
     pub events: [Event; 2],
     pub work: Work,
     pub name: Option<&'static CStr>,
+    pub submitted_at: u64,
+    /// Other work may lie between its events.
+    pub is_overlapped: bool,
 }
 
 /// What the program's threads use. Nobody calls the driver while holding it.
@@ -42,6 +46,9 @@ struct Reader {
     running: Vec<Pending>,
     /// How many calls that may end the context are in progress. A context that has ended stays paused.
     pauses: u32,
+    is_about_to_end: bool,
+    /// All work that had finished at these ticks has been written.
+    read_at: u64,
 }
 
 pub struct Context {
@@ -49,6 +56,7 @@ pub struct Context {
     pub driver_id: Option<u64>,
     pub id: u64,
     pub device: i32,
+    pub submissions: Submissions,
     pool: Mutex<Pool>,
     reader: Mutex<Reader>,
 }
@@ -65,11 +73,14 @@ impl Context {
                     driver_id: contexts::driver_id(handle),
                     id: contexts::id_of(handle),
                     device: ask(|out| call!(cuCtxGetDevice(out => *mut i32)))?,
+                    submissions: Submissions::default(),
                     pool: Mutex::default(),
                     reader: Mutex::new(Reader {
                         clock: DeviceClock::new(thread)?,
                         running: Vec::new(),
                         pauses: 0,
+                        is_about_to_end: false,
+                        read_at: 0,
                     }),
                 })
             })
@@ -123,24 +134,34 @@ impl Context {
         }
     }
 
-    /// Writes the work that has finished. Returns whether any is left.
-    pub fn harvest(&self, thread: &Thread) -> bool {
-        let reader = &mut *lock(&self.reader);
+    /// Writes the work that has finished. Returns when the oldest of what is left was submitted.
+    pub fn harvest(&self, thread: &Thread) -> Option<u64> {
+        let (reader, start) = (&mut *lock(&self.reader), thread.now());
         reader.running.append(&mut lock(&self.pool).submitted);
-        if reader.pauses > 0 || reader.running.is_empty() {
-            return false;
+        if reader.pauses == 0 && !reader.running.is_empty() {
+            // SAFETY: a call that ends the context pauses it first.
+            if let Err(error) = unsafe { driver::within(self.handle as Ptr, || self.read(thread, reader)) } {
+                lose_to(thread, error, reader.running.drain(..).count());
+            }
+            if reader.clock.has_reference() {
+                reader.read_at = start;
+            }
         }
-        // SAFETY: a call that ends the context pauses it first.
-        if let Err(error) = unsafe { driver::within(self.handle as Ptr, || self.read(thread, reader)) } {
-            lose_to(thread, error, reader.running.drain(..).count());
-        }
-        !reader.running.is_empty()
+        reader.running.iter().map(|pending| pending.submitted_at).min()
+    }
+
+    pub fn must_wait(&self, occasion: Occasion, arose_at: u64) -> bool {
+        let reader = lock(&self.reader);
+        let needs_all = matches!(occasion, Occasion::Exec | Occasion::Exit)
+            || occasion == Occasion::ContextEnd && reader.is_about_to_end;
+        let needs_finished = occasion == Occasion::ProfilerStop && reader.read_at < arose_at;
+        (needs_all || needs_finished) && reader.running.iter().any(|pending| pending.submitted_at < arose_at)
     }
 
     fn read(&self, thread: &Thread, Reader { clock, running, .. }: &mut Reader) -> Result<(), CuResult> {
         let (mut busy_streams, mut spare) = (Vec::new(), Vec::new());
         let mut outcome = clock.synchronise(thread);
-        running.retain(|&Pending { events, work, name }| {
+        running.retain(|&Pending { events, work, name, is_overlapped, .. }| {
             if outcome.is_err() || busy_streams.contains(&work.stream) {
                 return true;
             }
@@ -149,7 +170,7 @@ impl Context {
                     let work = Work {
                         duration: timed.duration,
                         clock: clock.id,
-                        slack: work.slack + timed.rounding,
+                        slack: work.slack + timed.rounding + if is_overlapped { timed.duration } else { 0 },
                         ..work
                     };
                     write_work(thread, timed.start, name, &work);
@@ -165,9 +186,14 @@ impl Context {
         outcome
     }
 
+    pub fn expect_end(&self) {
+        lock(&self.reader).is_about_to_end = true;
+    }
+
     pub fn set_paused(&self, is_paused: bool) {
-        let pauses = &mut lock(&self.reader).pauses;
-        *pauses = if is_paused { *pauses + 1 } else { pauses.saturating_sub(1) };
+        let mut reader = lock(&self.reader);
+        reader.pauses = if is_paused { reader.pauses + 1 } else { reader.pauses.saturating_sub(1) };
+        reader.is_about_to_end = false;
     }
 
     pub fn is_paused(&self) -> bool {

@@ -4,6 +4,7 @@
 
 mod clock;
 mod context;
+mod overlap;
 
 use core::ffi::CStr;
 use std::sync::{PoisonError, RwLock};
@@ -59,37 +60,61 @@ pub struct Stopwatch {
     stream: Stream,
     events: [Event; 2],
     started_at: u64,
+    started_at_ticks: u64,
+}
+
+/// Why work that is about to be submitted will have no times.
+#[derive(Clone, Copy)]
+pub enum Untimed {
+    /// It only becomes part of a graph.
+    Captured,
+    PoolEmpty,
+    Refused(CuResult),
+}
+
+impl From<CuResult> for Untimed {
+    fn from(error: CuResult) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl Untimed {
+    /// Call if the driver has accepted the work.
+    pub fn count(self, thread: &Thread) {
+        match self {
+            Self::Captured => {}
+            Self::PoolEmpty => lose(thread, NoticeKind::GpuWorkDropped, 1, c""),
+            Self::Refused(error) => lose_to(thread, error, 1),
+        }
+    }
 }
 
 impl Stopwatch {
-    /// `None` if the work is only being captured, or cannot be timed. `prepare` runs just before the first event.
+    /// `prepare` is given the device, and runs just before the first event.
     ///
     /// # Safety
     /// The program is about to give the driver this stream, which is not 0.
-    pub unsafe fn start(thread: &Thread, stream: Stream, prepare: impl FnOnce(i32)) -> Option<Self> {
-        // SAFETY: the caller's promise. If the driver refuses the stream, it will refuse the program's work too.
+    pub unsafe fn start(thread: &Thread, stream: Stream, prepare: impl FnOnce(i32)) -> Result<Self, Untimed> {
+        // SAFETY: the caller's promise.
         unsafe {
-            let capture = ask(|out| call!(cuStreamIsCapturing(stream => Stream, out => *mut u32)));
-            (capture == Ok(0)).then_some(())?;
-            let start = || {
-                let context =
-                    context_of(thread, ask(|out| call!(cuStreamGetCtx(stream => Stream, out => *mut Ptr)))?)?;
-                let Some(events) = context.take_events()? else {
-                    lose(thread, NoticeKind::GpuWorkDropped, 1, c"");
-                    return Ok(None);
-                };
-                prepare(context.device);
-                let started_at = system_nanos();
-                record(events[0], stream).inspect_err(|_| context.return_events(events))?;
-                Ok(Some(Self { context, stream, events, started_at }))
-            };
-            start().inspect_err(|&error| lose_to(thread, error, 1)).ok()?
+            if driver::is_capturing(stream)? {
+                return Err(Untimed::Captured);
+            }
+            let context =
+                context_of(thread, ask(|out| call!(cuStreamGetCtx(stream => Stream, out => *mut Ptr)))?)?;
+            let events = context.take_events()?.ok_or(Untimed::PoolEmpty)?;
+            prepare(context.device);
+            context.submissions.begin(events[0], stream);
+            let stopwatch =
+                Self { context, stream, events, started_at: system_nanos(), started_at_ticks: thread.now() };
+            record(events[0], stream).inspect_err(|_| stopwatch.cancel())?;
+            Ok(stopwatch)
         }
     }
 
     /// Call as soon as the work has been submitted. `describe` is given the device.
     pub fn stop(self, thread: &Thread, describe: impl FnOnce(i32) -> (Work, Option<&'static CStr>)) {
-        let Self { context, stream, events, .. } = self;
+        let Self { context, stream, events, started_at_ticks: submitted_at, .. } = self;
         // SAFETY: the driver has just accepted the stream.
         if let Err(error) = unsafe { record(events[1], stream) } {
             lose_to(thread, error, 1);
@@ -97,6 +122,7 @@ impl Stopwatch {
         }
         // On an idle stream, the events mark this stretch of our own time rather than the work.
         let slack = system_nanos() - self.started_at;
+        let is_overlapped = context.submissions.end(events[0]);
         let (work, name) = describe(context.device);
         let work = Work {
             timing: Timing::Events as u64,
@@ -107,11 +133,12 @@ impl Stopwatch {
             stream: unsafe { context.id_of_stream(thread, stream) },
             ..work
         };
-        context.submit(Pending { events, work, name });
+        context.submit(Pending { events, work, name, is_overlapped, submitted_at });
     }
 
     /// No work was submitted.
     pub fn cancel(self) {
+        self.context.submissions.end(self.events[0]);
         self.context.return_events(self.events);
     }
 }
@@ -127,19 +154,22 @@ fn lose_to(thread: &Thread, error: CuResult, count: usize) {
     lose(thread, NoticeKind::GpuEventsFailed, count, driver::error_name(error));
 }
 
+fn with_handle(handle: Ptr) -> impl Iterator<Item = &'static Context> {
+    all_contexts().into_iter().filter(move |context| context.is(handle))
+}
+
+/// Has [`Occasion::ContextEnd`] wait for this context's work.
+pub(super) fn expect_end(handle: Ptr) {
+    with_handle(handle).for_each(Context::expect_end);
+}
+
 /// Returns once our thread has let go of the context.
 pub(super) fn pause(handle: Ptr) {
-    all_contexts()
-        .into_iter()
-        .filter(|context| context.is(handle))
-        .for_each(|context| context.set_paused(true));
+    with_handle(handle).for_each(|context| context.set_paused(true));
 }
 
 pub(super) fn resume(handle: Ptr) {
-    all_contexts()
-        .into_iter()
-        .filter(|context| context.is(handle))
-        .for_each(|context| context.set_paused(false));
+    with_handle(handle).for_each(|context| context.set_paused(false));
 }
 
 /// The context has ended. Its handle may be another's already, but that one is not paused.
@@ -152,15 +182,15 @@ pub(super) fn forget(thread: &Thread, handle: Ptr) {
 pub(super) struct EventTimer;
 
 impl Timer for EventTimer {
-    fn harvest(&self, thread: &Thread) -> bool {
-        all_contexts().into_iter().fold(false, |any, context| context.harvest(thread) | any)
+    fn harvest(&self, thread: &Thread) -> Option<u64> {
+        all_contexts().into_iter().filter_map(|context| context.harvest(thread)).min()
     }
 
-    fn waits_on(&self, occasion: Occasion) -> bool {
-        matches!(occasion, Occasion::ContextEnd | Occasion::Exit)
+    fn must_wait(&self, occasion: Occasion, arose_at: u64) -> bool {
+        all_contexts().into_iter().any(|context| context.must_wait(occasion, arose_at))
     }
 
-    fn conclude(&self, thread: &Thread, occasion: Occasion) {
+    fn conclude(&self, thread: &Thread, occasion: Occasion, _: u64) {
         if occasion == Occasion::Exit {
             all_contexts().into_iter().for_each(|context| context.give_up(thread));
         }

@@ -23,7 +23,7 @@ pub(super) fn explicit_stream(call: CudaCall, stream: Stream) -> u64 {
 }
 
 pub(super) struct Description {
-    call: CudaCall,
+    pub call: CudaCall,
     pub record: record::CudaCall,
     pub kernel: Option<&'static CStr>,
     function: Ptr,
@@ -74,8 +74,13 @@ impl Description {
                 Action::AliasKernel { out, kernel } => kernels::alias(*out, kernel),
                 Action::Unload(owner) => kernels::forget(owner),
                 Action::Teardown(_) => kernels::forget(core::ptr::null_mut()),
-                Action::Plain | Action::Init | Action::Free(_) | Action::Retain(_) | Action::ProfilerStop => {
-                }
+                Action::Plain
+                | Action::Init
+                | Action::Free(_)
+                | Action::Map { .. }
+                | Action::Unmap { .. }
+                | Action::Retain(_)
+                | Action::ProfilerStop => {}
             }
         }
     }

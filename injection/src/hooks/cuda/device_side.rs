@@ -10,8 +10,8 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use super::description::{Description, explicit_stream};
 use super::{copies, kernels};
 use crate::gpu::contexts::{self, Ending};
-use crate::gpu::events::Stopwatch;
-use crate::gpu::{self, memory};
+use crate::gpu::events::{Stopwatch, Untimed};
+use crate::gpu::{self, cupti, driver, memory};
 use crate::runtime::current;
 use crate::runtime::thread::Thread;
 
@@ -19,7 +19,9 @@ use crate::runtime::thread::Thread;
 #[derive(Clone, Copy)]
 pub(super) enum Prepared {
     Nothing,
+    ForCupti(cupti::Submission),
     Timing(Stopwatch),
+    Untimed(Untimed),
     Freeing(memory::Allocated),
     Ending(Ending),
 }
@@ -31,16 +33,17 @@ impl Prepared {
     pub unsafe fn new(thread: &Thread, call: CudaCall, action: &Action) -> Self {
         // SAFETY: the caller's promise. The driver would read a launch's configuration first thing, too.
         unsafe {
-            let time = |stream, function| match gpu::timing() {
-                Some(Timing::Events) => {
-                    start_stopwatch(thread, explicit_stream(call, stream) as Stream, function)
-                }
-                _ => None,
+            let time = |stream, function| {
+                let with_events =
+                    || start_stopwatch(thread, explicit_stream(call, stream) as Stream, function);
+                cupti::Submission::begin()
+                    .map(Self::ForCupti)
+                    .or_else(|| (gpu::timing() == Some(Timing::Events)).then(with_events))
             };
             let prepared = match *action {
                 _ if !gpu::is_owner(thread) => None,
                 Action::Launch { function, stream, .. } => time(stream, Some(function)),
-                Action::LaunchEx { function, config } if gpu::timing() == Some(Timing::Events) => {
+                Action::LaunchEx { function, config } if gpu::timing().is_some() => {
                     config.as_ref().and_then(|config| time(config.stream, Some(function)))
                 }
                 Action::LaunchGraph { stream, .. }
@@ -65,8 +68,6 @@ impl Prepared {
     pub unsafe fn finish(self, thread: &Thread, action: &Action, description: &mut Description) {
         let (succeeded, correlation) = (description.succeeded(), description.record.correlation);
         thread.cupti_ids.is_timed_by_events.set(false);
-        // SAFETY: the caller's promise.
-        let mut describe = || unsafe { description.add(action) };
         match self {
             // The second event must not wait for the description.
             Self::Timing(stopwatch) if succeeded => {
@@ -80,9 +81,12 @@ impl Prepared {
             Self::Freeing(allocated) if succeeded => allocated.free(thread, correlation),
             Self::Freeing(allocated) => allocated.put_back(),
             Self::Ending(ending) => ending.finish(thread, succeeded, correlation),
-            Self::Nothing => {}
+            Self::ForCupti(submission) => submission.end(),
+            Self::Untimed(untimed) if succeeded => untimed.count(thread),
+            Self::Untimed(_) | Self::Nothing => {}
         }
-        describe();
+        // SAFETY: the caller's promise.
+        unsafe { description.add(action) };
         match *action {
             _ if !succeeded || !gpu::is_owner(thread) => {}
             Action::Retain(device) => contexts::count_retain(device),
@@ -95,9 +99,7 @@ impl Prepared {
                 );
             }
             // SAFETY: the caller's promise.
-            _ if thread.settings().memory_usage != 0 => unsafe {
-                count_allocation(thread, action, description)
-            },
+            _ if thread.settings().memory_usage != 0 => unsafe { count_memory(thread, action, description) },
             _ => {}
         }
     }
@@ -106,22 +108,18 @@ impl Prepared {
 /// # Safety
 /// The driver is about to be given these.
 #[inline(never)]
-unsafe fn start_stopwatch(
-    thread: &Thread,
-    stream: Stream,
-    function: Option<cutrace_ffi::Ptr>,
-) -> Option<Prepared> {
+unsafe fn start_stopwatch(thread: &Thread, stream: Stream, function: Option<cutrace_ffi::Ptr>) -> Prepared {
     // Asking about a kernel loads it, which would otherwise count as part of its first run.
     let load = |device| _ = function.map(|function| kernels::resources_of(function, device));
     // SAFETY: the caller's promise.
-    let stopwatch = current::hidden(|| unsafe { Stopwatch::start(thread, stream, load) })?;
-    thread.cupti_ids.is_timed_by_events.set(true);
-    Some(Prepared::Timing(stopwatch))
+    let stopwatch = current::hidden(|| unsafe { Stopwatch::start(thread, stream, load) });
+    thread.cupti_ids.is_timed_by_events.set(stopwatch.is_ok());
+    stopwatch.map_or_else(Prepared::Untimed, Prepared::Timing)
 }
 
 /// # Safety
 /// The call has succeeded.
-unsafe fn count_allocation(thread: &Thread, action: &Action, description: &Description) {
+unsafe fn count_memory(thread: &Thread, action: &Action, description: &Description) {
     // SAFETY: the caller's promise shows that the pointers are good.
     unsafe {
         let (address, memory, device, outlives_context) = match *action {
@@ -132,15 +130,25 @@ unsafe fn count_allocation(thread: &Thread, action: &Action, description: &Descr
             Action::Allocate { out, kind: Allocation::Device, .. } | Action::AllocatePitched { out, .. } => {
                 (*out, MemoryKind::Device, None, false)
             }
-            Action::Allocate { out, kind: Allocation::Pooled, .. } => {
+            Action::Allocate { out, kind: Allocation::Pooled(stream), .. } => {
+                if driver::is_capturing(explicit_stream(description.call, stream) as Stream) == Ok(true) {
+                    return;
+                }
                 let side = copies::side_of_pointer(*out);
-                // While it is only captured in a graph, the address is unknown to the driver.
                 (
                     *out,
                     if side.memory == MemoryKind::Pinned { side.memory } else { MemoryKind::Device },
                     side.device,
                     true,
                 )
+            }
+            Action::Map { address, handle } => return memory::map(address, handle),
+            Action::Unmap { address, bytes } => {
+                return memory::unmap(
+                    thread,
+                    address..address.saturating_add(bytes as u64),
+                    description.record.correlation,
+                );
             }
             Action::Allocate { out, kind: Allocation::Physical(properties), .. } => {
                 let device = (*properties).device();

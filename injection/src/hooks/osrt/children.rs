@@ -31,7 +31,7 @@ fn exec(program: &[u8], environment: Environment, real: impl FnOnce(Environment)
         return real(Scratch::new().complete(environment)).unwrap_or_else(missing);
     };
     let pid = kernel::pid().into();
-    gpu::harvest(Occasion::Exit);
+    gpu::harvest(Occasion::Exec);
     if child_environment::joins_our_session(environment) {
         thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
     }
