@@ -19,3 +19,17 @@ fn a_host_trace_of_format_1_is_read_whole() {
     assert_eq!(run.query("SELECT sum(int64Value) FROM NVTX_EVENTS"), ["780"]);
     assert_eq!(run.warnings(), ["cuda-driver-not-loaded"]);
 }
+
+/// tests/gpu/programs/known_calls.cu, on an H200 with driver 580 and a static CUDA 13.0 runtime.
+#[test]
+fn the_driver_calls_of_a_real_cuda_program_are_read() {
+    let run = Recorded::fixture("h200-calls");
+    let calls = run.counts("cuda_api_sum");
+    assert_eq!((calls.values().sum::<u64>(), calls["cuLaunchKernel"], calls["cuGraphLaunch"]), (147, 105, 3));
+    let launches =
+        "SELECT value, count(*) FROM CUTRACE_CUDA_ARGUMENTS JOIN StringIds ON id = demangledName GROUP BY 1";
+    assert_eq!(
+        run.query(launches),
+        ["extended(float*)|1", "scale(float*, float)|100", "void add<int>(float*, int)|5"]
+    );
+}

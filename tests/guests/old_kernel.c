@@ -1,4 +1,5 @@
-// Runs a command as on Linux 4.9: without pidfd_open, close_range and MADV_WIPEONFORK.
+// Runs a command as on Linux 4.9: without pidfd_open, close_range and MADV_WIPEONFORK. As under qemu, mremap
+// cannot copy a mapping either.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -16,6 +17,10 @@ int main(int argc, char **argv) {
         LOAD(nr),
         REFUSE(SYS_pidfd_open, ENOSYS),
         REFUSE(SYS_close_range, ENOSYS),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_mremap, 0, 4),
+        LOAD(args[1]),
+        REFUSE(0, ENOMEM),
+        LOAD(nr),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_madvise, 0, 3),
         LOAD(args[2]),
         REFUSE(MADV_WIPEONFORK, EINVAL),

@@ -113,7 +113,7 @@ impl Ring {
             };
         }
         recording.count(kind, stored);
-        if kind == Kind::CudaCall
+        if matches!(kind, Kind::DriverCall | Kind::NestedDriverCall)
             && let Some(ticks) = gpu::submitted_at(ticks, stored)
         {
             (self.last_submission, recording.has_submitted_work) = (ticks, true);

@@ -1,6 +1,6 @@
 //! The events of a trace. They carry ids, not strings, and cost no allocation.
 
-use super::{Api, Direction, GpuWork, Labelled, MemoryUse, NameId, Overhead, Source, ThreadId};
+use super::{Direction, GpuWork, Labelled, MemoryUse, NameId, Overhead, Source, ThreadId};
 use crate::clock::Nanos;
 
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +83,15 @@ pub struct OsCall {
     pub errno: i32,
     /// How many recorded calls it ran inside.
     pub nesting: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Api {
+    #[default]
+    Driver,
+    /// Made by a call of the runtime, whose correlation id it has.
+    DriverForRuntime,
+    Runtime,
 }
 
 /// One that never returned has only its name.

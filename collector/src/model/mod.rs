@@ -15,7 +15,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use cutrace_ffi::wire::record::{Api, Direction, Labelled, Overhead};
+pub use cutrace_ffi::wire::record::{Direction, Labelled, Overhead};
 pub use cutrace_ffi::wire::session::Source;
 use hashbrown::HashMap;
 

@@ -121,9 +121,9 @@ impl Replay<'_> {
                 };
                 (Some(duration), Some(Detail::OsCall(call)))
             }
-            Kind::CudaCall => {
+            Kind::DriverCall | Kind::RuntimeCall | Kind::NestedDriverCall => {
                 let record: record::CudaCall = from_fields(fields);
-                let call = self.cuda_call(&record);
+                let call = self.cuda_call(kind, &record);
                 if call.api != Api::DriverForRuntime {
                     let end = clock.nanos(ticks.wrapping_add(record.duration)).max(start);
                     let launch = Launch { thread, start, end, range: self.stacks.innermost() };
@@ -208,7 +208,7 @@ impl Replay<'_> {
         }
     }
 
-    fn cuda_call(&self, call: &record::CudaCall) -> CudaCall {
+    fn cuda_call(&self, kind: Kind, call: &record::CudaCall) -> CudaCall {
         let bytes = call.bytes;
         let request = Asked::from_number(call.asked).and_then(|asked| match asked {
             Asked::StreamCall | Asked::GraphLaunch => None,
@@ -229,7 +229,11 @@ impl Replay<'_> {
         CudaCall {
             name: self.name(call.name),
             result: call.result as u32,
-            api: Api::from_number(call.api).unwrap_or_default(),
+            api: match kind {
+                Kind::RuntimeCall => Api::Runtime,
+                Kind::NestedDriverCall => Api::DriverForRuntime,
+                _ => Api::Driver,
+            },
             correlation: self.trace.image(self.trace.thread(self.thread).image).correlation(call.correlation),
             stream,
             request,

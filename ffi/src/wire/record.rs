@@ -45,7 +45,7 @@ numbered! {
         /// [`OsCall`]
         OsCall = 8,
         /// [`CudaCall`]
-        CudaCall = 9,
+        DriverCall = 9,
         /// [`UnfinishedCall`]
         UnfinishedCall = 10,
         /// For how many ticks we held the thread up, and an [`Overhead`].
@@ -54,6 +54,10 @@ numbered! {
         GpuWork = 12,
         /// [`super::gpu::MemoryUse`]
         MemoryUse = 13,
+        /// [`CudaCall`]
+        RuntimeCall = 14,
+        /// [`CudaCall`] that a call of the runtime made. That follows, with the same correlation id.
+        NestedDriverCall = 15,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -76,7 +80,9 @@ impl Kind {
             Self::Push | Self::Mark | Self::RangeStart => 0b101,
             Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall | Self::GpuWork => 0b1,
             Self::Label => 0b11,
-            Self::CudaCall => 0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8),
+            Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => {
+                0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8)
+            }
             _ => 0,
         }
     }
@@ -87,7 +93,7 @@ impl Kind {
         match self {
             Self::Push | Self::Mark | Self::RangeStart => Some(Source::Nvtx),
             Self::OsCall => Some(Source::Osrt),
-            Self::CudaCall => Some(Source::Cuda),
+            Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => Some(Source::Cuda),
             Self::GpuWork => Some(Source::Gpu),
             _ => None,
         }
@@ -268,28 +274,15 @@ numbered! {
     }
 }
 
-numbered! {
-    #[derive(Default)]
-    Api {
-        #[default]
-        Driver = 0,
-        /// Made by a call of the runtime, which follows it with the same correlation id.
-        DriverForRuntime = 1,
-        Runtime = 2,
-    }
-}
-
 /// Stamped with its start, and written when it returns.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct CudaCall {
     pub name: u64,
     pub duration: u64,
-    /// Unique in its image, but for [`Api::DriverForRuntime`].
+    /// Unique in its image, but for [`Kind::NestedDriverCall`].
     pub correlation: u64,
     pub result: u64,
-    /// An [`Api`].
-    pub api: u64,
     /// An [`Asked`], or 0.
     pub asked: u64,
     /// The stream's handle. The legacy default stream is always 1, and the per-thread one 2.

@@ -12,7 +12,7 @@ use cutrace_ffi::wire::session::RequestKind;
 use rustix::fd::AsFd;
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::Errno;
-use rustix::mm::{self, Advice, MremapFlags};
+use rustix::mm::{self, Advice, MprotectFlags, MremapFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::session::Session;
@@ -21,6 +21,8 @@ use crate::sys::kernel;
 
 /// How many rings a new thread checks for an owner that has ended, before it makes its own.
 const REUSE_PROBES: u32 = 8;
+/// 1 GiB of address space, where the arena has to be mapped all at once.
+const RESERVED_CHUNKS: u32 = 1 << 14;
 const CHUNK_BITS: u32 = 20;
 
 /// Lives in memory that a fork zeroes, so that even a raw `clone` cannot write to its parent's rings.
@@ -30,6 +32,8 @@ pub struct Image {
     pub session: &'static Session,
     header: &'static ArenaHeader,
     capacity: u32,
+    /// The whole arena, mapped but out of reach, where the kernel cannot copy a mapping. Otherwise null.
+    reserved: *mut u8,
     next_chunk: AtomicU32,
     /// The last chunk that is mapped: its index above its address in pages, so that later is greater.
     frontier: AtomicU64,
@@ -55,6 +59,16 @@ impl Image {
         rustix::fs::ftruncate(&arena, u64::from(capacity) * CHUNK_BYTES as u64)?;
         rustix::fs::fcntl_add_seals(&arena, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let header = kernel::map_shared(&arena, CHUNK_BYTES)?.cast::<ArenaHeader>();
+        let (capacity, reserved) = match stretch(header.cast(), CHUNK_BYTES) {
+            // SAFETY: nothing refers to the copy.
+            Ok(copy) => {
+                unsafe { mm::munmap(copy.cast(), CHUNK_BYTES) }.map(|()| (capacity, ptr::null_mut()))?
+            }
+            Err(_) => {
+                let capacity = capacity.min(RESERVED_CHUNKS);
+                (capacity, kernel::reserve_shared(&arena, capacity as usize * CHUNK_BYTES)?)
+            }
+        };
         let image = kernel::map_zeroed(size_of::<Self>())?.cast::<Self>();
         // SAFETY: both mappings are new, ours alone so far, and never removed. Zeros suit the other fields.
         unsafe {
@@ -65,6 +79,7 @@ impl Image {
             (&raw mut (*image).session).write(session);
             (&raw mut (*image).header).write(&*header);
             (&raw mut (*image).capacity).write(capacity);
+            (&raw mut (*image).reserved).write(reserved);
         }
         // SAFETY: it is whole now.
         let image = unsafe { &*image };
@@ -94,16 +109,25 @@ impl Image {
         let take = |next: u32| Some(next + count as u32).filter(|&end| end <= self.capacity);
         let mapped = self.next_chunk.fetch_update(Relaxed, Relaxed, take).map_err(|_| Errno::FBIG).and_then(
             |first_chunk| {
-                let skipped = (first_chunk - known_chunk) as usize * CHUNK_BYTES;
-                // SAFETY: an old size of 0 makes a new mapping and leaves the old one. We unmap only part of the new.
-                unsafe {
-                    // The copy would inherit the program's mlockall, and be filled at once.
-                    let _ = mm::munlock(known_address, CHUNK_BYTES);
-                    let copy =
-                        mm::mremap(known_address, 0, skipped + count * CHUNK_BYTES, MremapFlags::MAYMOVE)?;
-                    let _ = mm::munmap(copy, skipped);
-                    Ok(Extent { first_chunk, address: copy.cast::<u8>().add(skipped) })
-                }
+                let address = if self.reserved.is_null() {
+                    let skipped = (first_chunk - known_chunk) as usize * CHUNK_BYTES;
+                    let copy = stretch(known_address, skipped + count * CHUNK_BYTES)?;
+                    // SAFETY: this is the part of the new mapping that we do not use.
+                    let _ = unsafe { mm::munmap(copy.cast(), skipped) };
+                    copy.wrapping_add(skipped)
+                } else {
+                    let address = self.reserved.wrapping_add(first_chunk as usize * CHUNK_BYTES);
+                    // SAFETY: the chunks lie within the reservation, and are ours alone.
+                    unsafe {
+                        mm::mprotect(
+                            address.cast(),
+                            count * CHUNK_BYTES,
+                            MprotectFlags::READ | MprotectFlags::WRITE,
+                        )
+                    }?;
+                    address
+                };
+                Ok(Extent { first_chunk, address })
             },
         );
         let extent = mapped
@@ -144,6 +168,16 @@ impl Image {
         self.threads[index].store(ptr::from_ref(thread).cast_mut(), Release);
         self.header.rings[index].store(extent.first_chunk, Release);
         Some(thread)
+    }
+}
+
+/// A new mapping of `bytes`, from the place in the arena that `chunk` maps. qemu refuses this.
+fn stretch(chunk: *mut u8, bytes: usize) -> Result<*mut u8, Errno> {
+    // SAFETY: an old size of 0 makes a new mapping and leaves the old one.
+    unsafe {
+        // The copy would inherit the program's mlockall, and be filled at once.
+        let _ = mm::munlock(chunk.cast(), CHUNK_BYTES);
+        Ok(mm::mremap(chunk.cast(), 0, bytes, MremapFlags::MAYMOVE)?.cast())
     }
 }
 

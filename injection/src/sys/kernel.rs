@@ -114,3 +114,10 @@ pub fn map_shared(file: impl rustix::fd::AsFd, len: usize) -> Result<*mut u8, Er
     // SAFETY: the kernel picks an unused address.
     Ok(unsafe { rustix::mm::mmap(ptr::null_mut(), len, protection, MapFlags::SHARED, file, 0) }?.cast())
 }
+
+/// Address space for the file, which costs no memory until it is made accessible.
+pub fn reserve_shared(file: impl rustix::fd::AsFd, len: usize) -> Result<*mut u8, Errno> {
+    // SAFETY: the kernel picks an unused address.
+    Ok(unsafe { rustix::mm::mmap(ptr::null_mut(), len, ProtFlags::empty(), MapFlags::SHARED, file, 0) }?
+        .cast())
+}

@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock};
 
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cupti::{API_ENTER, CallbackData, CuptiResult, DRIVER_API, RUNTIME_API};
-use cutrace_ffi::wire::record::{self, CudaCall, Kind};
+use cutrace_ffi::wire::record::{CudaCall, Kind};
 use cutrace_ffi::wire::session::Source;
 
 use super::api::{self, Api, check};
@@ -88,7 +88,7 @@ pub(super) unsafe extern "C" fn on_call(_: Ptr, domain: u32, id: u32, data: *con
         if domain == RUNTIME_API {
             ids.of_runtime_call.set(if data.site == API_ENTER { correlation } else { 0 });
             let name = RUNTIME_NAMES.get().and_then(|names| *names.get(id as usize)?);
-            name.inspect(|name| record_call(thread, data, record::Api::Runtime, name));
+            name.inspect(|name| record_call(thread, data, Kind::RuntimeCall, name));
         } else if thread.is_inside(Source::Cuda) {
             if data.site == API_ENTER {
                 ids.of_driver_call.set(correlation);
@@ -98,14 +98,14 @@ pub(super) unsafe extern "C" fn on_call(_: Ptr, domain: u32, id: u32, data: *con
             }
         } else if correlation != ids.of_runtime_call.get() {
             // The call has passed our hooks by, as from a plugin opened with RTLD_DEEPBIND.
-            record_call(thread, data, record::Api::Driver, CStr::from_ptr(data.function_name));
+            record_call(thread, data, Kind::DriverCall, CStr::from_ptr(data.function_name));
         }
     }
 }
 
 /// # Safety
 /// `data` is that of the callback in progress.
-unsafe fn record_call(thread: &Thread, data: &CallbackData, api: record::Api, name: &'static CStr) {
+unsafe fn record_call(thread: &Thread, data: &CallbackData, kind: Kind, name: &'static CStr) {
     let now = thread.now();
     // SAFETY: the caller's promise.
     let (Some(start), result) = (unsafe { (data.scratch.as_mut(), data.result.as_ref()) }) else { return };
@@ -119,10 +119,9 @@ unsafe fn record_call(thread: &Thread, data: &CallbackData, api: record::Api, na
                 duration: now - *start,
                 correlation: correlation(data.correlation),
                 result: result.copied().unwrap_or(0).into(),
-                api: api as u64,
                 ..CudaCall::default()
             };
-            writer.record(Kind::CudaCall, *start, &call)
+            writer.record(kind, *start, &call)
         });
     }
 }

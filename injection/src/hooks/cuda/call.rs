@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicU64;
 use cutrace_ffi::calls::CudaCall;
 use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::record::{self, Api, Kind, Overhead};
+use cutrace_ffi::wire::record::{self, Kind, Overhead};
 use cutrace_ffi::wire::session::Source;
 
 use super::description::Description;
@@ -47,15 +47,15 @@ fn flush() {
 }
 
 /// The call's id, and whether it was made by a call of the runtime, whose id it then shares.
-fn identify(entered: Entered) -> (u64, Api) {
+fn identify(entered: Entered) -> (u64, Kind) {
     let ids = &entered.thread.cupti_ids;
     let (of_runtime_call, of_driver_call) = (ids.of_runtime_call.get(), ids.of_driver_call.take());
     if of_runtime_call != 0 && [0, of_runtime_call].contains(&of_driver_call) && cupti::is_subscribed() {
-        (of_runtime_call, Api::DriverForRuntime)
+        (of_runtime_call, Kind::NestedDriverCall)
     } else if of_driver_call != 0 {
-        (of_driver_call, Api::Driver)
+        (of_driver_call, Kind::DriverCall)
     } else {
-        (2 * entered.thread.correlation_ids.next(&CORRELATION_IDS) - 1, Api::Driver)
+        (2 * entered.thread.correlation_ids.next(&CORRELATION_IDS) - 1, Kind::DriverCall)
     }
 }
 
@@ -69,13 +69,12 @@ pub(super) unsafe fn end(
     result: CuResult,
 ) {
     let Some(duration) = entered.leave() else { return };
-    let (thread, (correlation, api)) = (entered.thread, identify(entered));
+    let (thread, (correlation, kind)) = (entered.thread, identify(entered));
     let record = record::CudaCall {
         name: call.wire_name().into(),
         duration,
         correlation,
         result: result.into(),
-        api: api as u64,
         ..Default::default()
     };
     let mut description = Description::new(call, record);
@@ -87,7 +86,7 @@ pub(super) unsafe fn end(
         if let Some(kernel) = description.kernel {
             description.record.kernel = writer.name_of_constant(kernel)?.into();
         }
-        writer.record(Kind::CudaCall, entered.start, &description.record)
+        writer.record(kind, entered.start, &description.record)
     });
     match action {
         Action::Init if result != SUCCESS => {
