@@ -22,7 +22,7 @@ HAS_NUMBA = $(call works,python3 -c 'from numba import cuda; assert cuda.is_avai
 GPU_DEMO = $(or $(if $(NVCC),target/examples/streams),$(if $(HAS_TORCH),python3 examples/train.py),$(if $(HAS_NUMBA),python3 examples/heat.py))
 DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 
-.PHONY: build demo test test-gpu bench lint format
+.PHONY: build demo test test-programs test-gpu bench lint format
 
 build:
 	cargo build --release --locked
@@ -34,7 +34,17 @@ demo: build
 
 test: $(TEST_DEPS)
 	cargo test --locked
+	cargo test --locked --package cutrace-ffi --features loom
 	python3 tests/gpu/run.py --cutrace target/debug/cutrace
+
+test-programs: $(TEST_DEPS)
+	cargo test --locked --test more_programs
+
+# Needs cargo-fuzz. The collector's parsers are safe Rust, so they run with overflow checks and no sanitizer.
+fuzz-%:
+	mkdir -p fuzz/corpus/$*
+	PARSER=$* cargo fuzz run --sanitizer none --debug-assertions parsers fuzz/corpus/$* tests/fixtures/fuzzed/$* -- \
+		-max_total_time=600 -timeout=10 -malloc_limit_mb=256
 
 test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
@@ -45,6 +55,9 @@ bench: $(DEPS)/nvtx/fetched
 lint: $(DEPS)/python/linters
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test more_programs -- -D warnings
+	cargo clippy --locked --package cutrace-ffi --tests --features loom -- -D warnings
+	rustfmt --check --edition 2024 fuzz/parsers.rs
 	$(DEPS)/python/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(DEPS)/python/bin/ruff check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)

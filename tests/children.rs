@@ -86,7 +86,7 @@ fn a_program_that_cannot_be_traced_runs_and_is_named() {
     assert_contains(&child.diagnostic("untraced-process"), &format!("{linked_statically} (process "));
 
     let program = Sandbox::new().record_unchanged(Way::Profile, "", &[&linked_statically]);
-    assert_contains(&program.ran.stderr, "was not traced: libtrace.so never started in it");
+    assert_contains(&program.ran.stderr, "was not traced: it is statically linked");
     assert_contains(&program.read("stats").stdout, "no process loaded libtrace.so");
 }
 

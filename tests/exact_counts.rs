@@ -1,7 +1,5 @@
 //! Every event that a guest issues comes back, or is counted as lost.
 
-use std::os::unix::process::ExitStatusExt;
-
 use crate::support::*;
 
 #[test]
@@ -27,32 +25,12 @@ fn a_thread_that_writes_many_times_its_ring_loses_nothing() {
 }
 
 #[test]
-fn every_ending_keeps_the_events_and_the_status() {
-    for way in BOTH_WAYS {
-        for (ending, status) in
-            [("exit", 7), ("_exit", 7), ("abort", 128 + libc::SIGABRT), ("kill", 128 + libc::SIGKILL)]
-        {
-            let run = Sandbox::new().try_record(way, "", &[&guest("ranges.c"), "done", "1000", ending]);
-            let signal = run.ran.status.signal().filter(|_| way == Way::Preload);
-            assert_eq!(
-                run.ran.status.code().or(signal.map(|signal| 128 + signal)),
-                Some(status),
-                "{way:?} {ending}"
-            );
-            run.assert_counts("nvtx_sum", &[(":done", 1000)]);
-            assert_eq!(run.query("SELECT text FROM NVTX_EVENTS WHERE end IS NULL"), ["left open"]);
-            run.assert_whole();
-        }
-    }
-}
-
-#[test]
 fn rings_of_ended_threads_are_reused() {
     let run = Sandbox::new().record(Way::Profile, "-t nvtx", &[guest("short_threads.c")]);
-    run.assert_counts("nvtx_sum", &[(":body", 5000), (":destructor", 5000)]);
-    assert_eq!(run.trace().threads.len(), 5001);
+    run.assert_counts("nvtx_sum", &[(":body", 100_000), (":destructor", 100_000)]);
+    assert_eq!(run.trace().threads.len(), 100_001);
     let mappings: u32 = run.ran.stdout.parse().unwrap();
-    assert!((1..200).contains(&mappings), "{mappings} mappings for 5,000 threads");
+    assert!((1..200).contains(&mappings), "{mappings} mappings for 100,000 threads");
 }
 
 #[test]

@@ -64,3 +64,31 @@ fn the_demo_shows_its_threads_its_child_and_its_bottleneck() {
     assert_eq!([run.info("Processes"), run.info("Threads")], ["2", "4"]);
     assert_contains(&run.ran.stderr, "PushPop   :wait for batch");
 }
+
+#[test]
+fn a_bash_script_with_pipes_traps_jobs_and_git_runs_unchanged() {
+    let script = r#"
+        set -eu; trap 'echo cleaned up' EXIT; trap 'echo got USR1' USR1; kill -USR1 $$
+        export GIT_AUTHOR_DATE='2020-01-01T00:00Z' GIT_COMMITTER_DATE='2020-01-01T00:00Z'
+        git() { command git -c user.name=a -c user.email=a@example.org -c commit.gpgsign=false "$@"; }
+        rm -rf one two; git init -q one; seq 1000 | sort -r | tee one/list > >(wc -l > /dev/null) & wait $!
+        git -C one add list; git -C one commit -qm list; git -C one gc -q; git clone -q --no-local one two
+        git -C two rev-parse HEAD; yes | head -1; echo "${PIPESTATUS[0]} $(cksum < two/list)""#;
+    for way in BOTH_WAYS {
+        let run = Sandbox::new().record_unchanged(way, "-t osrt", &["bash", "-c", script]);
+        assert_contains(&run.ran.stdout, "y\n141 ");
+        assert_eq!(run.warnings(), [""; 0]);
+    }
+}
+
+#[test]
+fn cargo_builds_and_runs_a_crate_unchanged() {
+    let script =
+        "rm -rf hello; $0 new -q --vcs none hello; cd hello; $0 run -q --offline --target-dir target";
+    let run = Sandbox::new().record_unchanged(Way::Profile, "-t osrt", &["sh", "-ec", script, env!("CARGO")]);
+    assert_eq!(
+        (run.ran.stdout.as_str(), run.query("SELECT count(*) > 0 FROM PROCESSES WHERE name = 'rustc'")),
+        ("Hello, world!\n", vec!["1".into()])
+    );
+    run.assert_whole();
+}

@@ -2,8 +2,7 @@
 #include <signal.h>
 
 #include "cuda_guest.h"
-
-static const char *argument;
+#include "scenes.h"
 
 // One of each kind of work, on two devices.
 static void everything(void) {
@@ -230,9 +229,6 @@ static void other_memory(void) {
 }
 
 int main(int argc, char **argv) {
-#define SCENE(name)                                                                                                    \
-    if (!strcmp(argv[1], #name)) return name(), 0
-    argument = argv[2];
     SCENE(everything);
     SCENE(steady);
     SCENE(runtime);

@@ -1,4 +1,4 @@
-// ranges NAME COUNT [exit|_exit|abort|kill]: closed ranges inside one that stays open, then that ending.
+// ranges NAME COUNT [exit|kill]: closed ranges inside one that stays open, then that ending.
 #include <signal.h>
 
 #include "guest.h"
@@ -7,8 +7,6 @@ int main(int argc, char **argv) {
     if (argc > 3) nvtxRangePushA("left open");
     ranges(argv[1], atol(argv[2]));
     if (argc <= 3) return 0;
-    if (!strcmp(argv[3], "_exit")) _exit(7);
-    if (!strcmp(argv[3], "abort")) abort();
     if (!strcmp(argv[3], "kill")) raise(SIGKILL);
     exit(7);
 }

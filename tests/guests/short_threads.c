@@ -1,4 +1,4 @@
-// 5,000 threads, ten at a time, that also record from a TLS destructor. Prints how many mappings that took.
+// 100,000 threads, ten at a time, that also record from a TLS destructor. Prints how many mappings that took.
 #include "guest.h"
 
 static pthread_key_t key;
@@ -13,7 +13,7 @@ static void *work(void *unused) {
 
 int main(void) {
     pthread_key_create(&key, at_thread_exit);
-    for (int round = 0; round < 500; round++) on_threads(10, work, NULL);
+    for (int round = 0; round < 10000; round++) on_threads(10, work, NULL);
     FILE *maps = fopen("/proc/self/maps", "r");
     int count = 0;
     for (char line[512]; fgets(line, sizeof line, maps);) count += strstr(line, "memfd:cutrace") != NULL;

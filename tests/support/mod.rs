@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod gpu;
+pub mod parsers;
 mod recorded;
 
 use std::ffi::OsStr;
@@ -16,7 +17,7 @@ use tempfile::TempDir;
 
 pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
 /// Only a hang takes this long.
-const TIME_LIMIT: Duration = Duration::from_secs(180);
+const TIME_LIMIT: Duration = Duration::from_secs(100);
 
 pub static LIBRARY: LazyLock<PathBuf> =
     LazyLock::new(|| Sandbox::new().cutrace(&["lib-path"]).succeeded().stdout.trim().into());

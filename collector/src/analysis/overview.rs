@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::gpu_overview::GpuOverview;
+use super::last_moments::LastMoments;
 use crate::model::{Detail, Overhead, Source, ThreadNames, Trace};
 
 #[derive(Clone, Copy, Default)]
@@ -19,6 +20,7 @@ pub struct Overview {
     pub events_by_thread: Vec<u64>,
     pub thread_names: ThreadNames,
     pub gpus: GpuOverview,
+    pub last_moments: LastMoments,
     pub ring_waits: u64,
     pub ring_wait_nanos: u64,
 }
@@ -29,6 +31,7 @@ impl Overview {
         trace.for_each_event(|event| {
             overview.thread_names.observe(trace, event);
             overview.gpus.observe(event);
+            overview.last_moments.observe(event);
             if let Some(source) = event.source() {
                 let count = overview.by_source.entry(source).or_default();
                 count.events += 1;

@@ -28,6 +28,7 @@ pub struct Image {
     pub pid: u32,
     /// Its process has exec'd, so it will write no more.
     pub is_replaced: bool,
+    has_failed: bool,
     id: u32,
     /// Such as "process 12 (python3)".
     label: String,
@@ -65,6 +66,7 @@ impl Image {
         Ok(Self {
             pid,
             is_replaced: false,
+            has_failed: false,
             id,
             label,
             shares_our_pids: identity.pid == pid,
@@ -124,6 +126,16 @@ impl Image {
             }
         }
         recording.copy_buffer = words;
+        let header = self.arena.header();
+        // Pairs with the Release of the thread that failed.
+        if let len @ 1.. = header.failure_len.load(Acquire)
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
+            let why: Vec<u8> =
+                header.failure.iter().take(len as usize).map(|byte| byte.load(Relaxed)).collect();
+            recording
+                .log(Some(self.id), diagnostics::library_failed(&self.label, &String::from_utf8_lossy(&why)));
+        }
         heard.into_iter().for_each(|notice| self.act_on(notice, recording, processes));
         is_busy
     }
@@ -133,7 +145,7 @@ impl Image {
         let pid = notice.value as u32;
         match notice.kind {
             NoticeKind::ExecStarting | NoticeKind::Spawned if self.shares_our_pids => {
-                processes.expect(pid, Some(notice.text), notice.ticks);
+                processes.expect(pid, notice.text, notice.ticks);
             }
             NoticeKind::ExecFailed if self.shares_our_pids => processes.expect_nothing(pid),
             NoticeKind::ShellStarting => processes.expect_unknown(notice.ticks),
@@ -153,7 +165,9 @@ impl Image {
     pub fn close(mut self, recording: &mut Recording) {
         for slot in &mut self.slots {
             if let Slot::Open(ring) = slot {
-                ring.store_open_calls(&mut self.arena, recording);
+                if !self.has_failed {
+                    ring.store_open_calls(&mut self.arena, recording);
+                }
                 if self.gpu_progress.may_have_missed(ring.last_submission) {
                     recording.log(Some(self.id), diagnostics::gpu::last_work_unread(&self.label));
                 }

@@ -3,6 +3,7 @@
 mod arena;
 mod diagnostics;
 mod directory;
+pub mod executable;
 mod gpu;
 mod image;
 mod output;
@@ -13,6 +14,7 @@ mod ring;
 mod sampler;
 
 use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -45,13 +47,17 @@ const GOODBYE_SECONDS: u32 = 2;
 /// A summary is worth a longer wait than a file is.
 const GOODBYE_SECONDS_WITH_SUMMARY: u32 = 120;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub output: Option<PathBuf>,
     pub overwrite: bool,
     pub sources: Vec<Source>,
     pub osrt_threshold_nanos: u64,
     pub never_wait: bool,
+    /// The trace goes on until the program's descendants have ended too.
+    pub waits_for_all: bool,
+    /// Under `cutrace profile`, what it is about to run.
+    pub program: String,
     /// The ways in which GPU work may be timed.
     pub gpu_timings: Vec<Timing>,
     pub whole_graphs: bool,
@@ -92,6 +98,8 @@ pub struct Collector {
     processes: Processes,
     images: Vec<Image>,
     starter: Starter,
+    program: String,
+    waits_for_all: bool,
     summarise: Option<fn(&Path) -> String>,
     /// Connections that get the closing message when the trace is finished.
     waiting: Vec<(RequestKind, UnixStream)>,
@@ -136,6 +144,8 @@ impl Collector {
             processes,
             images: Vec::new(),
             starter,
+            program: options.program.clone(),
+            waits_for_all: options.waits_for_all,
             summarise: options.summarise,
             waiting: Vec::new(),
             summaries: Vec::new(),
@@ -200,6 +210,11 @@ impl Collector {
             is_busy |= image.drain(&mut self.recording, &mut self.processes, &control.heartbeat);
         }
         let ended = self.processes.take_ended(&mut self.recording);
+        if matches!(self.starter, Starter::Program(pid) if !self.waits_for_all && ended.contains(&pid)) {
+            self.ending = Some(Ending::Finish);
+        }
+        self.recording.unattached =
+            (control.unattached.load(SeqCst), control.attach_errno.load(Relaxed) as i32);
         for image in self.images.extract_if(.., |image| image.is_replaced || ended.contains(&image.pid)) {
             image.close(&mut self.recording);
         }
@@ -223,20 +238,23 @@ impl Collector {
             RequestKind::Attach => self.attach(incoming),
             RequestKind::ProgramStarted => {
                 self.commit_output();
-                self.processes.expect(incoming.value as u32, None, 0);
+                self.processes.expect(incoming.value as u32, std::mem::take(&mut self.program), 0);
             }
             RequestKind::ProgramEnded => {
                 self.recording.writer.note(&Note::ProgramEnd { wait_status: incoming.value });
                 self.processes.forget(incoming.pid);
                 self.waiting.push((kind, incoming.connection));
                 self.eager_until = Instant::now() + EAGER_FOR;
+                if !self.waits_for_all {
+                    self.ending = Some(Ending::Finish);
+                }
             }
             RequestKind::WhoRemains => answer(
                 incoming.connection,
                 &self.processes.describe_all_but(incoming.pid).unwrap_or_default(),
             ),
-            RequestKind::Goodbye => goodbyes.push(incoming),
-            RequestKind::Finish => {
+            RequestKind::Goodbye if self.waits_for_all => goodbyes.push(incoming),
+            RequestKind::Goodbye | RequestKind::Finish => {
                 self.ending = Some(Ending::Finish);
                 self.processes.forget(incoming.pid);
                 self.waiting.push((kind, incoming.connection));
@@ -308,6 +326,8 @@ impl Collector {
         if self.ending == Some(Ending::Abandon) {
             return;
         }
+        // The request to finish may have come after this pass had looked for processes that ended.
+        self.pass();
         self.commit_output();
         if let Some(running) = self.processes.describe_all_but(0) {
             self.recording.log(None, diagnostics::ended_early(&running));
@@ -331,6 +351,20 @@ impl Collector {
         }
         self.summaries.drain(..).for_each(|summary| _ = summary.join());
     }
+}
+
+/// Writes a trace of one arena as it stands, with no session. This is the way in for fuzzing.
+pub fn drain_once(arena: OwnedFd, path: &Path) -> Result<()> {
+    let mut output = Output::claim(Some(path), false)?;
+    output.commit()?;
+    let mut recording = Recording::start(&output, &Options::default(), Sampler::start(true))?;
+    let mut processes = Processes::default();
+    let mut image = Image::attach(std::process::id(), Some(arena), &mut recording, &mut processes)?;
+    image.drain(&mut recording, &mut processes, &0.into());
+    image.close(&mut recording);
+    recording.finish();
+    output.release();
+    Ok(())
 }
 
 /// A peer that has gone needs no answer.

@@ -29,8 +29,7 @@ enum Watch {
 }
 
 struct Expected {
-    /// `None` for the program of `cutrace profile`.
-    program: Option<String>,
+    program: String,
     ticks: u64,
 }
 
@@ -105,7 +104,7 @@ impl Processes {
     }
 
     /// From `ticks` on, `pid` should run `program` under the tracer.
-    pub fn expect(&mut self, pid: u32, program: Option<String>, ticks: u64) {
+    pub fn expect(&mut self, pid: u32, program: String, ticks: u64) {
         let process = self.watched_process(pid);
         if process.expected.as_ref().is_none_or(|later| later.ticks <= ticks) {
             process.expected = Some(Expected { program, ticks });
@@ -155,7 +154,7 @@ impl Processes {
                 arrival.exec_ticks
             });
             if let Some(expected) = process.expected.filter(|expected| exec_ticks <= expected.ticks) {
-                recording.log(None, diagnostics::untraced(pid, expected.program.as_deref()));
+                recording.log(None, diagnostics::untraced(pid, &expected.program));
             }
             ended.push(pid);
         }
@@ -171,7 +170,7 @@ impl Processes {
             .filter(|&(&pid, process)| pid != except && !matches!(process.watch, Watch::Ended));
         let mut names: Vec<String> = running
             .map(|(pid, process)| {
-                let announced = process.expected.as_ref().and_then(|expected| expected.program.as_deref());
+                let announced = process.expected.as_ref().map(|expected| &expected.program);
                 let name = announced.and_then(|program| program.rsplit('/').next()).unwrap_or(&process.name);
                 format!("{} ({pid})", printable(name))
             })

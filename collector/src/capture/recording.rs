@@ -47,6 +47,9 @@ pub struct Recording {
     last_sample_ticks: u64,
     sample_interval_ticks: u64,
     lost: BTreeMap<String, u64>,
+    past_limits: BTreeMap<NoticeKind, u64>,
+    /// How many processes could not attach, and the last one's error.
+    pub unattached: (u32, i32),
     driver: Option<String>,
     init_failure: Option<String>,
     has_cuda_started: bool,
@@ -90,6 +93,8 @@ impl Recording {
             sample_interval_ticks: sampler.ticks_in(SAMPLE_INTERVAL_NANOS),
             sampler,
             lost: BTreeMap::new(),
+            past_limits: BTreeMap::new(),
+            unattached: (0, 0),
             driver: None,
             init_failure: None,
             has_cuda_started: false,
@@ -180,6 +185,9 @@ impl Recording {
         match notice.kind {
             NoticeKind::DriverLoaded => self.driver = Some(notice.text.clone()),
             NoticeKind::CudaInitFailed => self.init_failure = Some(diagnostics::init_failure(notice)),
+            NoticeKind::NameCut | NoticeKind::TooManyDomains => {
+                *self.past_limits.entry(notice.kind).or_default() += 1
+            }
             NoticeKind::CudaStarted => self.has_cuda_started = true,
             NoticeKind::GpuWorkUnfinished | NoticeKind::GpuWorkDropped | NoticeKind::GpuEventsFailed => {
                 self.count_loss(image, Source::Gpu, notice.value);
@@ -221,7 +229,7 @@ impl Recording {
         }
     }
 
-    /// Why a source that is on has no events, as far as can be told now.
+    /// Why a source that is on has no events, and the totals of what was left out, as far as can be told now.
     fn verdicts(&self) -> Vec<Finding> {
         let is_silent =
             |source: &&Source| self.counts[**source as usize] == 0 && !self.lost.contains_key(source.name());
@@ -240,12 +248,25 @@ impl Recording {
             Source::Tracer => None,
         };
         let timed = (self.has_cuda_started && !self.gpu_timings.is_empty()).then_some(Source::Gpu);
+        let totals = (self.past_limits.iter().map(|(&kind, &count)| diagnostics::past_limit(kind, count)))
+            .chain(
+                Some(self.unattached)
+                    .filter(|(count, _)| *count > 0)
+                    .map(|(count, errno)| diagnostics::unattached(count, errno)),
+            );
         let only_failures = self
             .init_failure
             .as_deref()
             .filter(|_| !self.has_cuda_started)
             .map(diagnostics::cuda_never_started);
-        self.sources.iter().chain(&timed).filter(is_silent).filter_map(verdict).chain(only_failures).collect()
+        self.sources
+            .iter()
+            .chain(&timed)
+            .filter(is_silent)
+            .filter_map(verdict)
+            .chain(only_failures)
+            .chain(totals)
+            .collect()
     }
 
     pub fn finish(&mut self) {

@@ -169,7 +169,8 @@ impl Ring {
         for (nesting, open) in header.open_calls.iter().enumerate() {
             let name = open.name.load(Relaxed);
             if let Some((source, _)) = calls::by_wire_name(name) {
-                let call = UnfinishedCall { name, source: source as u64, nesting: nesting as u64 };
+                let call =
+                    UnfinishedCall { name, source: source as u64, nesting: nesting as u64, is_abandoned: 0 };
                 let _ = self.store(
                     Kind::UnfinishedCall,
                     open.start_ticks.load(Relaxed),

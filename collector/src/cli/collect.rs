@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::record_options::RecordOptions;
 use super::{signals, stats};
-use crate::capture::{Collector, Starter};
+use crate::capture::{Collector, Options, Starter};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -19,6 +19,10 @@ pub struct Arguments {
     /// The starter's wire version and pid
     #[arg(long, value_name = "VERSION:PID")]
     handshake: String,
+
+    /// What `cutrace profile` is about to run
+    #[arg(long, value_name = "PATH", default_value = "")]
+    program: OsString,
 
     /// The starter is `cutrace profile`, and these are its options. Otherwise CUTRACE_OPTIONS has them
     #[arg(long, num_args = 0.., allow_hyphen_values = true, value_name = "OPTIONS")]
@@ -55,7 +59,11 @@ fn start(arguments: Arguments) -> Result<Collector> {
     };
     if let Some(options) = arguments.launcher {
         let options = RecordOptions::try_parse_from([OsString::new()].into_iter().chain(options))?;
-        return Collector::start(&options.to_capture_options(), Starter::Launcher(pid));
+        let program = arguments.program.to_string_lossy().into_owned();
+        return Collector::start(
+            &Options { program, ..options.to_capture_options() },
+            Starter::Launcher(pid),
+        );
     }
     let options = RecordOptions::from_environment()?;
     let mut capture_options = options.to_capture_options();

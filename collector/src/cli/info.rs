@@ -11,6 +11,7 @@ use bytesize::ByteSize;
 use thousands::Separable;
 
 use crate::analysis::format::Format;
+use crate::analysis::last_moments::Stuck;
 use crate::analysis::overview::Overview;
 use crate::analysis::table::{Cell, Table};
 use crate::model::{Image, Source, ThreadId, Trace};
@@ -100,12 +101,42 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     });
     write_list(&mut out, "Threads", &["PID", "TID", "Events", "Name"], thread_rows.collect(), limit)?;
 
+    let columns = ["PID", "TID", "Thread", "Blocked in", "For", "Open ranges"];
+    write_list(
+        &mut out,
+        "Unfinished when their processes ended",
+        &columns,
+        stuck_rows(&trace, &overview),
+        limit,
+    )?;
+
     writeln!(out, "\nDiagnostics")?;
     for entry in &trace.diagnostics {
         let line = format!("{} [{}]", entry.text, entry.code);
         writeln!(out, " {:>9}  {:<7}  {}", duration(entry.time.0), entry.severity.name(), printable(&line))?;
     }
     Ok(out.flush()?)
+}
+
+/// Those with open ranges rank first, since the others are mostly idle workers of some library.
+fn stuck_rows(trace: &Trace, overview: &Overview) -> Vec<(u64, Vec<Cell>)> {
+    let row = |(&id, stuck): (&ThreadId, &Stuck)| {
+        let (thread, name) = (trace.thread(id), trace.names.get(overview.thread_names.get(trace, id)));
+        let image = trace.image(thread.image);
+        let since = |start| duration(image.end.unwrap_or(trace.duration).since(start) as i64);
+        let (call, length) =
+            stuck.call.map_or(("", String::new()), |(start, call)| (trace.names.get(call), since(start)));
+        let left_out = (stuck.ranges_left_out > 0)
+            .then(|| format!("({} more)", stuck.ranges_left_out.separate_with_commas()));
+        let ranges = stuck
+            .ranges
+            .iter()
+            .map(|&(start, range)| format!("{} ({})", trace.names.get(range), since(start)));
+        let ranges = left_out.into_iter().chain(ranges).collect::<Vec<_>>().join(" > ");
+        let cells = [image.pid.to_string(), thread.tid.to_string(), name.into(), call.into(), length, ranges];
+        (stuck.ranges.len() as u64, cells.map(Cell::Text).into())
+    };
+    overview.last_moments.0.iter().map(row).collect()
 }
 
 fn facts(
@@ -169,7 +200,7 @@ fn facts(
     facts
 }
 
-/// Each row comes with its number of events.
+/// Each row comes with its rank, by which it is chosen if there are too many.
 fn write_list(
     out: &mut dyn Write,
     title: &str,
@@ -183,7 +214,7 @@ fn write_list(
         count => {
             writeln!(
                 out,
-                "\n{title}: the {limit} of {} with the most events (--all lists all)",
+                "\n{title}: the top {limit} of {} (--all lists all)",
                 count.separate_with_commas()
             )?;
             rows.sort_by_key(|row| std::cmp::Reverse(row.0));

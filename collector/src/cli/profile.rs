@@ -1,6 +1,6 @@
 //! `cutrace profile`: starts a collector, runs the program under the preload, and waits for both.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -17,7 +17,7 @@ use super::record_options::RecordOptions;
 use super::signals::{self, Blocked};
 use super::witness::Witness;
 use super::{library, say, stats, streams};
-use crate::capture::{self, Outcome};
+use crate::capture::{self, Outcome, executable};
 use crate::text::cause;
 
 /// After this long, the descendants that hold up the end are named.
@@ -37,13 +37,18 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     let library = library::locate(library)?;
     let signals = Blocked::new();
-    let Some((mut collector, session)) = start_collector(arguments)? else { return Ok(ExitCode::FAILURE) };
+    let path = which::which(&arguments.command[0]).unwrap_or_else(|_| arguments.command[0].clone().into());
+    let Some((mut collector, session)) = start_collector(arguments, &path)? else {
+        return Ok(ExitCode::FAILURE);
+    };
 
     let mut command = Command::new(&arguments.command[0]);
-    command
-        .args(&arguments.command[1..])
-        .env(SESSION_VARIABLE, &session)
-        .env("LD_PRELOAD", preload_list(&library));
+    command.args(&arguments.command[1..]).env(SESSION_VARIABLE, &session);
+    let obstacle = executable::find_obstacle(&path);
+    if obstacle.as_ref().is_none_or(|obstacle| !obstacle.rejects_preload) {
+        command.env("LD_PRELOAD", preload_list(&library));
+    }
+    obstacle.inspect(|obstacle| say(&format!("{} will not be traced: {}", path.display(), obstacle.text)));
     signals.undo_in(&mut command);
     streams::restore_in(&mut command);
     let witness = Witness::start(&signals).ok();
@@ -78,7 +83,7 @@ pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
 }
 
 /// Returns `None` if the collector could not start, and has said why.
-fn start_collector(arguments: &Arguments) -> Result<Option<(Child, PathBuf)>> {
+fn start_collector(arguments: &Arguments, program: &Path) -> Result<Option<(Child, PathBuf)>> {
     // The options are passed on as they were typed: all between `profile` and the program.
     let mut options: Vec<OsString> = std::env::args_os().skip(2).collect();
     options.truncate(options.len() - arguments.command.len());
@@ -86,11 +91,9 @@ fn start_collector(arguments: &Arguments) -> Result<Option<(Child, PathBuf)>> {
 
     let mut command = Command::new(std::env::current_exe()?);
     command
-        .args([
-            "collect",
-            &format!("--handshake={}:{}", cutrace_ffi::wire::VERSION, std::process::id()),
-            "--launcher",
-        ])
+        .args(["collect", &format!("--handshake={}:{}", cutrace_ffi::wire::VERSION, std::process::id())])
+        .arg([OsStr::new("--program="), program.as_os_str()].join(OsStr::new("")))
+        .arg("--launcher")
         .args(options)
         .env(SESSION_VARIABLE, SESSION_OFF)
         .env_remove("LD_PRELOAD")

@@ -46,6 +46,14 @@ enum HostClock {
     System,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Wait {
+    /// The program, and every process that it has started
+    All,
+    /// The program alone
+    Primary,
+}
+
 #[derive(Clone)]
 struct Sources(Vec<Source>);
 
@@ -101,6 +109,10 @@ pub struct RecordOptions {
     #[arg(long, value_name = "NS", default_value_t = 1000)]
     osrt_threshold: u64,
 
+    /// Whose end finishes the trace
+    #[arg(long, value_name = "WHO", value_enum, ignore_case = true, default_value_t = Wait::All)]
+    wait: Wait,
+
     /// What a thread does when its ring is full
     #[arg(long, value_name = "POLICY", value_enum, default_value_t = Overflow::Wait)]
     overflow: Overflow,
@@ -143,6 +155,8 @@ impl RecordOptions {
             whole_graphs: self.cuda_graph_trace == GraphTrace::Graph,
             memory_usage: self.cuda_memory_usage,
             system_clock: self.host_clock == HostClock::System,
+            waits_for_all: self.wait == Wait::All,
+            program: String::new(),
             summarise: None,
         }
     }

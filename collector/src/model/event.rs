@@ -9,6 +9,8 @@ pub struct Event {
     pub start: Nanos,
     /// `None` for an instant, and for what was never seen to end.
     pub end: Option<Nanos>,
+    /// It has no end because its process ended first, not because the end was skipped or lost.
+    pub was_open_at_the_end: bool,
     pub detail: Detail,
 }
 

@@ -53,7 +53,9 @@ impl Trace {
             }
         }
         for (index, state) in threads.iter_mut().enumerate() {
-            state.stacks.close_all(ThreadId(index as u32), &mut visit);
+            state.stacks.close_all(ThreadId(index as u32), &mut |event| {
+                visit(&Event { was_open_at_the_end: true, ..*event })
+            });
         }
         start_ends.close_all(&mut visit);
         launches.release_waiting(&mut visit);
@@ -148,7 +150,9 @@ impl Replay<'_> {
         };
         if let Some(detail) = detail {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
-            visit(&Event { thread, start, end, detail });
+            let was_open_at_the_end = kind == Kind::UnfinishedCall
+                && from_fields::<record::UnfinishedCall>(fields).is_abandoned == 0;
+            visit(&Event { thread, start, end, was_open_at_the_end, detail });
         }
     }
 
@@ -162,7 +166,13 @@ impl Replay<'_> {
         let (trace, image) = (self.trace, self.trace.thread(self.thread).image);
         if let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields)) {
             trace.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
-            let event = Event { thread: self.thread, start, end: Some(end), detail: Detail::GpuWork(work) };
+            let event = Event {
+                thread: self.thread,
+                start,
+                end: Some(end),
+                was_open_at_the_end: false,
+                detail: Detail::GpuWork(work),
+            };
             self.launches.add_work((image, work.correlation), event, visit);
         }
     }

@@ -7,7 +7,7 @@
 //!
 //! Only the library writes the header.
 
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU8, AtomicU32};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -18,6 +18,7 @@ pub const MAX_ARENA_CHUNKS: u32 = 1 << 18;
 /// Rings of ended threads are reused, so this bounds the threads alive at once.
 pub const MAX_RINGS: usize = 15_000;
 pub const MAX_COMMAND_BYTES: usize = 3072;
+pub const MAX_FAILURE_BYTES: usize = 512;
 
 /// Filled in before the arena is sent, and never changed.
 #[repr(C)]
@@ -43,6 +44,10 @@ pub struct ArenaHeader {
     pub refused_threads: AtomicU32,
     /// Why more of the arena could not be mapped, or 0.
     pub growth_errno: AtomicU32,
+    /// Not 0: the library has switched itself off, for the reason in this many bytes of `failure`. Stored with
+    /// Release, loaded with Acquire.
+    pub failure_len: AtomicU32,
+    pub failure: [AtomicU8; MAX_FAILURE_BYTES],
     /// How many entries of `rings` have been handed out.
     pub ring_count: AtomicU32,
     /// The first chunk of each ring, or 0 until it is ready. Stored with Release, loaded with Acquire.

@@ -18,7 +18,7 @@ pub mod session;
 pub mod ticks;
 
 /// Raise this with any change to a layout in this module.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 /// Both sides must agree on this. It covers the call tables, whose row numbers travel in records.
 pub const VERSION: u32 = LAYOUT.wrapping_mul(0x9e37_79b1) ^ crate::calls::FINGERPRINT;

@@ -26,12 +26,14 @@ numbered! {
         NameCut = 10,
         /// A range was popped when none was open.
         UnbalancedPop = 11,
-        /// The program has more than `value` NVTX domains.
+        /// The program has asked for a domain past the first `value`.
         TooManyDomains = 12,
         /// The program attaches structured payloads to NVTX events.
         StructuredPayload = 13,
         /// cuInit has succeeded.
         CudaStarted = 14,
+        /// Ranges were nested deeper than the limit.
+        NestedTooDeep = 15,
 
         /// CUPTI of API version `value`, from `text`, times the work.
         CuptiStarted = 20,

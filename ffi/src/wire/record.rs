@@ -19,6 +19,7 @@ use super::session::Source;
 /// Longer names are cut.
 pub const MAX_NAME_BYTES: usize = 16_000;
 pub const MAX_RECORD_WORDS: usize = 2 + 3 + MAX_NAME_BYTES / 8;
+/// Ranges from this depth on are counted, and not recorded.
 pub const MAX_SHORT_DEPTH: u32 = (1 << 24) - 1;
 
 /// In a ring, a name is 0 for none, a row of [`crate::calls`] below this, or from here on the number
@@ -226,6 +227,8 @@ pub struct UnfinishedCall {
     /// A [`Source`].
     pub source: u64,
     pub nesting: u64,
+    /// 1 if the thread went on without returning from it, by cancellation or `siglongjmp`.
+    pub is_abandoned: u64,
 }
 
 numbered! {

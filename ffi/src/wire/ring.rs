@@ -15,7 +15,12 @@
 use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
+use core::sync::atomic::compiler_fence;
+#[cfg(not(all(test, feature = "loom")))]
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+#[cfg(all(test, feature = "loom"))]
+use loom::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::arena::CHUNK_BYTES;
 use super::session::SOURCE_COUNT;
@@ -25,7 +30,8 @@ pub const MAX_OPEN_CALLS: usize = 12;
 /// A ring starts with two chunks, so that it can go on even if it can never grow.
 pub const FIRST_EXTENT_CHUNKS: usize = 2;
 const EXTENTS: usize = 7;
-const FIRST_RECORD: usize = 512;
+pub const FIRST_RECORD: usize = 512;
+pub const FIRST_EXTENT_AT: usize = core::mem::offset_of!(RingHeader, extents);
 const LINK: usize = CHUNK_BYTES - 8;
 const LAP: u64 = CHUNK_BYTES as u64;
 
@@ -159,6 +165,7 @@ impl RingWriter {
             self.extents[extent].set(mapped.address);
         }
         let link = self.bases[(lap % 2) as usize].get().wrapping_add(LINK).cast::<u64>();
+        model::note_write(link);
         // SAFETY: the link lies inside the current chunk, and is not read before `head` leaves it.
         unsafe { link.write((head % LAP) | ((chunk as u64) << 32)) };
         self.busy_until[chunk].set(lap + 2);
@@ -218,6 +225,7 @@ impl RingReader {
         let (end, next_chunk, next_position) = if head / LAP == lap {
             ((head % LAP) as usize, self.chunk, head)
         } else {
+            model::note_read(base.wrapping_add(LINK).cast(), 1);
             // SAFETY: the link lies inside the chunk.
             let link = unsafe { base.add(LINK).cast::<u64>().read_volatile() };
             (link as u32 as usize, (link >> 32) as usize, (lap + 1) * LAP + FIRST_RECORD as u64)
@@ -227,6 +235,7 @@ impl RingReader {
         }
         let count = (end - start) / 8;
         words.reserve(count);
+        model::note_read(base.wrapping_add(start).cast(), count);
         // SAFETY: start..end was checked to lie inside the chunk, and `words` has the room.
         unsafe {
             ptr::copy_nonoverlapping(base.add(start).cast(), words.as_mut_ptr(), count);
@@ -245,5 +254,13 @@ impl RingReader {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "loom"))]
+mod model;
+#[cfg(not(all(test, feature = "loom")))]
+mod model {
+    pub fn note_read(_: *const u64, _: usize) {}
+    pub fn note_write(_: *const u64) {}
+}
+
+#[cfg(all(test, not(feature = "loom")))]
 mod tests;

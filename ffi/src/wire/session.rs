@@ -85,6 +85,10 @@ pub struct Control {
     pub flushes_asked: AtomicU32,
     /// ...and this futex reaches the ticket when all that was recorded before is in the file.
     pub flushes_done: AtomicU32,
+    /// Processes that had joined, or inherited, the session and could not hand over an arena...
+    pub unattached: AtomicU32,
+    /// ...and the error of the last of them.
+    pub attach_errno: AtomicU32,
 }
 
 numbered! {
@@ -122,4 +126,4 @@ impl Request {
     }
 }
 
-const _: () = assert!(size_of::<Control>() == 64 && core::mem::offset_of!(Control, doorbell) == 48);
+const _: () = assert!(size_of::<Control>() == 72 && core::mem::offset_of!(Control, doorbell) == 48);

@@ -14,8 +14,8 @@ use cutrace_ffi::wire::ticks::system_nanos;
 use rustix::thread::futex;
 
 use super::{Timer, cupti, driver, events, wait_until};
-use crate::runtime::current;
 use crate::runtime::thread::Thread;
+use crate::runtime::{current, process};
 use crate::sys::kernel;
 
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -89,21 +89,19 @@ extern "C" fn run(_: Ptr) -> Ptr {
     let _ = rustix::thread::set_name(c"cutrace-gpu");
     kernel::leave_real_time();
     let thread = current::thread();
-    current::hidden(|| {
-        loop {
-            let ticket = ASKED.load(SeqCst);
-            let wanted = WANTED.swap(0, SeqCst);
-            // After the exit handler, the driver may be gone.
-            if let Some(thread) =
-                thread.filter(|_| super::timing().is_some() || cupti::is_subscribed() && wanted != 0)
-            {
-                driver::beside_captures(|| serve(thread, wanted));
-            }
-            SERVED.store(ticket, SeqCst);
-            let _ = futex::wake(&SERVED, futex::Flags::PRIVATE, i32::MAX as u32);
-            let _ = futex::wait(&ASKED, futex::Flags::PRIVATE, ticket, Some(&kernel::timespec(INTERVAL)));
+    loop {
+        let ticket = ASKED.load(SeqCst);
+        let wanted = WANTED.swap(0, SeqCst);
+        // After the exit handler, the driver may be gone. After a failure, only a hand-over matters.
+        let is_needed =
+            super::timing().is_some() && !process::is_off() || cupti::is_subscribed() && wanted != 0;
+        if let Some(thread) = thread.filter(|_| is_needed) {
+            current::hidden(|| driver::beside_captures(|| serve(thread, wanted)));
         }
-    })
+        SERVED.store(ticket, SeqCst);
+        let _ = futex::wake(&SERVED, futex::Flags::PRIVATE, i32::MAX as u32);
+        let _ = futex::wait(&ASKED, futex::Flags::PRIVATE, ticket, Some(&kernel::timespec(INTERVAL)));
+    }
 }
 
 fn serve(thread: &Thread, wanted: u32) {

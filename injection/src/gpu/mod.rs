@@ -14,7 +14,6 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cutrace_ffi::wire::gpu::{ClockSample, Timing, Work};
 use cutrace_ffi::wire::notice::NoticeKind;
@@ -23,8 +22,9 @@ use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::wire::ticks::system_nanos;
 
 pub use self::harvester::Occasion;
+use crate::runtime::failure::lock;
 use crate::runtime::thread::Thread;
-use crate::runtime::{self, current};
+use crate::runtime::{self, current, process};
 use crate::sys::kernel;
 
 /// A way to time work on the device.
@@ -136,7 +136,7 @@ extern "C" fn at_exit() {
 
 /// Returns once the work that `occasion` calls for is in our ring, or after a few seconds. Runs in any hook.
 pub fn harvest(occasion: Occasion) {
-    if timing().is_some() && OWNER.load(Relaxed) == kernel::pid() {
+    if timing().is_some() && !process::is_off() && OWNER.load(Relaxed) == kernel::pid() {
         harvester::ask(occasion);
     }
 }
@@ -149,11 +149,6 @@ pub fn leave_cupti_to_the_program() {
             runtime::as_overhead(Overhead::Flush, || harvester::ask(Occasion::HandOver));
         }
     }
-}
-
-/// Nothing of ours panics under a lock and lives on.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn say(thread: &Thread, kind: NoticeKind, value: u64, text: &[u8]) {

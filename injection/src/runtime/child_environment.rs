@@ -8,8 +8,8 @@ use core::ptr;
 use cutrace_ffi::Text;
 use cutrace_ffi::wire::session::{SESSION_OFF, SESSION_VARIABLE};
 
-use super::process;
 use super::session::Session;
+use super::{failure, process};
 use crate::sys::environ::{self, Environment, value_of};
 use crate::sys::{kernel, path};
 
@@ -80,21 +80,33 @@ impl Scratch {
         Some(self.start.get())
     }
 
-    /// `environment` with whatever it lacks of ours, valid until the next call.
-    pub fn complete(&self, environment: Environment) -> Environment {
-        if is_complete(environment) { environment } else { self.rebuild(environment).unwrap_or(environment) }
+    /// `environment` with whatever it lacks of ours, valid until the next call. If the program's loader
+    /// `rejects_us`, it is instead left without our preload.
+    pub fn complete(&self, environment: Environment, rejects_us: bool) -> Environment {
+        let is_right = !rejects_us && is_complete(environment);
+        if is_right {
+            environment
+        } else {
+            failure::shielded(|| self.rebuild(environment, rejects_us)).flatten().unwrap_or(environment)
+        }
     }
 
-    fn rebuild(&self, old: Environment) -> Option<Environment> {
+    fn rebuild(&self, old: Environment, rejects_us: bool) -> Option<Environment> {
         let session = old
             .get(SESSION)
             .filter(|given| !given.is_empty())
             .unwrap_or(process::inherited_session()?.directory.bytes());
         let theirs = old.get(PRELOAD).unwrap_or_default();
-        let ours = if preloads(theirs).any(is_us) { &[] } else { preloadable_library()? };
-        let separator: &[u8] = if theirs.is_empty() || ours.is_empty() { b"" } else { b":" };
+        let preload = if rejects_us {
+            let ours = preloads(theirs).find(|entry| is_us(entry)).unwrap_or(&theirs[..0]);
+            let start = ours.as_ptr() as usize - theirs.as_ptr() as usize;
+            [&theirs[..start], b"", &theirs[start + ours.len()..]]
+        } else {
+            let ours = if preloads(theirs).any(is_us) { &[] } else { preloadable_library()? };
+            [theirs, if theirs.is_empty() || ours.is_empty() { &b""[..] } else { b":" }, ours]
+        };
         let added: [&[&[u8]]; 2] =
-            [&[SESSION, b"=", session, b"\0"], &[PRELOAD, b"=", theirs, separator, ours, b"\0"]];
+            [&[SESSION, b"=", session, b"\0"], &[PRELOAD, b"=", preload[0], preload[1], preload[2], b"\0"]];
         let kept =
             || old.entries().filter(|entry| value_of(entry, SESSION).or(value_of(entry, PRELOAD)).is_none());
 

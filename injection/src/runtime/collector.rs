@@ -91,7 +91,7 @@ fn spawn(program: &CStr) -> Option<OwnedFd> {
     if was_subreaper {
         let _ = rustix::process::set_child_subreaper(None);
     }
-    let mut arguments = Arguments { bytes: [0; 64], len: 0 };
+    let mut arguments = Path::<64>::EMPTY;
     let _ = write!(arguments, "--handshake={}:{}", cutrace_ffi::wire::VERSION, kernel::pid());
 
     // SAFETY: these clones copy the address space like fork. The children make only system calls.
@@ -100,7 +100,7 @@ fn spawn(program: &CStr) -> Option<OwnedFd> {
         if middle == 0 {
             let _ = rustix::process::setsid();
             if syscall(libc::SYS_clone, [libc::SIGCHLD as usize, 0, 0, 0]) == 0 {
-                become_collector(program, arguments.bytes.as_ptr().cast(), &writer);
+                become_collector(program, arguments.as_c_str().as_ptr(), &writer);
             } else if is_init {
                 // PID 1 would adopt the collector, and see it.
                 close_from(0);
@@ -115,22 +115,6 @@ fn spawn(program: &CStr) -> Option<OwnedFd> {
         let _ = rustix::process::set_child_subreaper(Some(Pid::INIT));
     }
     Some(reader)
-}
-
-struct Arguments {
-    bytes: [u8; 64],
-    len: usize,
-}
-
-impl Write for Arguments {
-    fn write_str(&mut self, text: &str) -> core::fmt::Result {
-        self.bytes
-            .get_mut(self.len..self.len + text.len())
-            .ok_or(core::fmt::Error)?
-            .copy_from_slice(text.as_bytes());
-        self.len += text.len();
-        Ok(())
-    }
 }
 
 /// Returns only if the exec fails.

@@ -5,8 +5,8 @@
 use core::cell::Cell;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use super::process;
 use super::thread::Thread;
+use super::{failure, process};
 use crate::sys::{self, kernel, tls};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,7 @@ struct Local {
     active: Cell<Option<&'static Thread>>,
     own: Cell<Option<&'static Thread>>,
     mode: Cell<Mode>,
+    escape_point: Cell<usize>,
 }
 
 const _: () = assert!(size_of::<Local>() == tls::WORDS * 8);
@@ -72,9 +73,9 @@ fn find_thread() -> Option<&'static Thread> {
             kernel::without_signals(|| {
                 // A signal handler may have come here first.
                 if !local.own.get().is_some_and(Thread::is_in_this_process) {
-                    let thread = image.claim_thread(kernel::tid());
-                    thread.inspect(|thread| thread.begin(local.own.get()));
-                    local.own.set(thread);
+                    let claim =
+                        || image.claim_thread(kernel::tid()).inspect(|thread| thread.begin(local.own.get()));
+                    local.own.set(failure::shielded(claim).flatten());
                 }
                 set_mode(if local.own.get().is_some() { Mode::Recording } else { Mode::Refused });
                 local.own.get()
@@ -110,11 +111,15 @@ pub fn is_hidden() -> bool {
     local().mode.get() == Mode::Hidden
 }
 
-/// Runs our own work without recording the calls that it makes, and keeps errno.
-pub fn hidden<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn escape_point() -> &'static Cell<usize> {
+    &local().escape_point
+}
+
+/// Runs our own work without recording the calls that it makes, and keeps errno. `None` if it failed.
+pub fn hidden<T>(work: impl FnOnce() -> T) -> Option<T> {
     let errno = sys::errno();
     let mode = set_mode(Mode::Hidden);
-    let result = work();
+    let result = failure::shielded(work);
     set_mode(mode);
     sys::set_errno(errno);
     result

@@ -96,6 +96,11 @@ impl Image {
         self.live.load(Relaxed)
     }
 
+    pub fn report_failure(&self, why: &[u8]) {
+        self.header.failure.iter().zip(why).for_each(|(slot, &byte)| slot.store(byte, Relaxed));
+        self.header.failure_len.store(why.len().max(1) as u32, Release);
+    }
+
     pub fn disown(&self) {
         self.live.store(false, Relaxed);
     }

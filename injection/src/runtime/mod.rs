@@ -3,6 +3,7 @@
 pub mod child_environment;
 mod collector;
 pub mod current;
+pub mod failure;
 mod image;
 pub mod interned;
 pub mod names;

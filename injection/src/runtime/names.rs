@@ -13,6 +13,7 @@ use cutrace_ffi::Text;
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, Kind, MAX_NAME_BYTES, NAME_LIMIT};
 
+use super::failure;
 use super::writer::Writer;
 
 /// Generations take turns with the two halves of the numbers, so that a name that was looked up just
@@ -40,7 +41,6 @@ pub struct NameCache {
     used_words: Cell<usize>,
     /// Names sent so far, modulo two generations.
     sent: Cell<u16>,
-    reported_cut: Cell<bool>,
     by_pointer: [Cell<u16>; 1 << POINTER_BITS],
     by_text: [Cell<u16>; 1 << TEXT_BITS],
     pool: UnsafeCell<[u64; POOL_WORDS]>,
@@ -173,9 +173,13 @@ impl<'a> Writer<'a> {
     }
 
     fn place_of(self, whole: &[u8]) -> Option<u16> {
+        failure::shielded(|| self.find_or_send(whole))?
+    }
+
+    fn find_or_send(self, whole: &[u8]) -> Option<u16> {
         let cache = &self.thread.names;
         let text = &whole[..whole.len().min(MAX_NAME_BYTES)];
-        if text.len() < whole.len() && !cache.reported_cut.replace(true) {
+        if text.len() < whole.len() {
             self.notice(NoticeKind::NameCut, 0, b"", self.now())?;
         }
         let known = &cache.by_text[(hash(text) >> (64 - TEXT_BITS)) as usize];

@@ -99,7 +99,8 @@ impl Thread {
         for (nesting, shared) in open.take(self.open_calls.depth.replace(depth)).skip(depth) {
             let name = shared.name.swap(0, Relaxed);
             if let Some((source, _)) = calls::by_wire_name(name) {
-                let call = UnfinishedCall { name, source: source as u64, nesting: nesting as u64 };
+                let call =
+                    UnfinishedCall { name, source: source as u64, nesting: nesting as u64, is_abandoned: 1 };
                 self.write(source, |writer| {
                     writer.record(Kind::UnfinishedCall, shared.start_ticks.load(Relaxed), &call)
                 });

@@ -12,10 +12,10 @@ use cutrace_ffi::wire::session::{RequestKind, SESSION_OFF, SESSION_VARIABLE};
 
 use super::image::Image;
 use super::session::Session;
-use super::{child_environment, collector, current};
+use super::{child_environment, collector, current, failure};
 use crate::sys::environ::{self, Environment};
 use crate::sys::path::Path;
-use crate::sys::{kernel, stderr, symbols};
+use crate::sys::{self, kernel, stderr, symbols};
 
 const FRESH: u8 = 0;
 const STARTING: u8 = 1;
@@ -48,6 +48,17 @@ pub fn is_off() -> bool {
     STATE.load(Relaxed) == OFF
 }
 
+/// Nothing more is recorded by this process or its forks. A program that it execs is traced again.
+pub(super) fn switch_off(why: &[u8]) {
+    // SAFETY: an image is never unmapped.
+    if let (ON, Some(image)) = (STATE.swap(OFF, AcqRel), unsafe { IMAGE.load(Relaxed).as_ref() })
+        && image.is_live()
+    {
+        image.report_failure(why);
+        image.disown();
+    }
+}
+
 /// This process's arena, made now if this is a new program or the child of a fork.
 pub(super) fn image() -> Option<&'static Image> {
     // Pairs with the Release below.
@@ -62,8 +73,15 @@ pub(super) fn image() -> Option<&'static Image> {
     }
     kernel::without_signals(|| {
         STATE.compare_exchange(state, STARTING, AcqRel, Relaxed).ok()?;
-        let session = if state == FRESH { find_session() } else { SESSION.get() };
-        let image = session.and_then(|session| Image::attach(session, state != FRESH).ok());
+        let image = sys::uncancellable(|| {
+            failure::shielded(|| {
+                let session = if state == FRESH { find_session() } else { SESSION.get() }?;
+                Image::attach(session, state != FRESH)
+                    .inspect_err(|&error| session.count_unattached(error))
+                    .ok()
+            })
+            .flatten()
+        });
         IMAGE.store(image.map_or(ptr::null_mut(), |image| ptr::from_ref(image).cast_mut()), Relaxed);
         STATE.store(if image.is_some() { ON } else { OFF }, Release);
         image
@@ -76,6 +94,7 @@ fn find_session() -> Option<&'static Session> {
     if symbols::earlier_copy().is_some() {
         return None;
     }
+    failure::catch_panics();
     let _ = LIBRARY.set(Path::absolute(symbols::ourselves()?.path().to_bytes())?);
     stderr::remember();
     let session = match Environment::current().get(SESSION_VARIABLE.as_bytes()) {
@@ -130,7 +149,7 @@ pub fn say_goodbye() {
     // The end of PID 1 kills the collector too.
     let request = if pid == 1 { RequestKind::Finish } else { RequestKind::Goodbye };
     // Closing the socket goes through libc, and so through our own hook.
-    if current::hidden(|| session.say_goodbye(request)).is_err() {
+    if !matches!(sys::uncancellable(|| current::hidden(|| session.say_goodbye(request))), Some(Ok(()))) {
         stderr::write(&[
             b"cutrace: the collector does not answer; `cutrace info` shows what reached the trace\n",
         ]);

@@ -68,6 +68,11 @@ impl Session {
         TickSource::from_number(self.settings.tick_source.into()).unwrap_or(TickSource::SystemClock)
     }
 
+    pub fn count_unattached(&self, error: Errno) {
+        self.control.attach_errno.store(error.raw_os_error() as u32, Relaxed);
+        self.control.unattached.fetch_add(1, SeqCst);
+    }
+
     pub fn wake_collector(&self) {
         // Pairs with the collector's load before it looks at the rings.
         self.control.doorbell.fetch_add(1, SeqCst);

@@ -12,6 +12,7 @@ use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES, Overhead};
 use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::wire::ticks::system_nanos;
 
+use super::failure;
 use super::session::STALL;
 use super::thread::Thread;
 use crate::sys::{self, kernel};
@@ -110,10 +111,15 @@ impl Writer<'_> {
 
     #[inline(always)]
     fn reserve(self, words: usize) -> Option<*mut u64> {
-        self.thread.ring.reserve(words).or_else(|| self.reserve_in_next_chunk(words))
+        self.thread.ring.reserve(words).or_else(|| self.reserve_slowly(words))
     }
 
     #[cold]
+    #[inline(never)]
+    fn reserve_slowly(self, words: usize) -> Option<*mut u64> {
+        failure::shielded(|| self.reserve_in_next_chunk(words))?
+    }
+
     fn reserve_in_next_chunk(self, words: usize) -> Option<*mut u64> {
         let thread = self.thread;
         let tail = thread.ring.tail().max(1);

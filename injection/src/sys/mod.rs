@@ -3,6 +3,8 @@
 //! Runs in any hook.
 
 pub mod environ;
+pub mod escape;
+pub mod executable;
 pub mod kernel;
 pub mod path;
 pub mod stderr;
@@ -31,4 +33,19 @@ pub fn errno() -> i32 {
 pub fn set_errno(value: i32) {
     // SAFETY: libc gives each thread a valid errno.
     unsafe { *libc::__errno_location() = value };
+}
+
+/// Closing a descriptor is a cancellation point, and a thread must not die at one that the program does not have.
+pub fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, old: *mut i32) -> i32;
+    }
+    const DISABLED: i32 = 1;
+    let mut state = 0;
+    // SAFETY: each call stores one number.
+    unsafe { pthread_setcancelstate(DISABLED, &mut state) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { pthread_setcancelstate(state, &mut state) };
+    result
 }

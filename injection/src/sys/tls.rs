@@ -6,7 +6,7 @@
 
 use core::arch::{asm, global_asm};
 
-pub const WORDS: usize = 3;
+pub const WORDS: usize = 4;
 
 global_asm!(
     ".pushsection .tbss,\"awT\",@nobits",

@@ -5,12 +5,14 @@
 pub mod gpu;
 
 use std::io;
+use std::path::Path;
 
 use cutrace_ffi::wire::arena::MAX_RINGS;
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::record::MAX_NAME_BYTES;
+use cutrace_ffi::wire::record::{MAX_NAME_BYTES, MAX_SHORT_DEPTH};
 use cutrace_ffi::wire::session::Source;
 
+use super::executable::find_obstacle;
 use super::ring::Heard;
 use crate::store::notes::Severity::{self, Error, Info, Warning};
 use crate::text::{cause, counted};
@@ -130,7 +132,7 @@ pub fn init_failure(notice: &Heard) -> String {
 }
 
 pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
-    let Heard { value, text, .. } = notice;
+    let text = &notice.text;
     Some(match notice.kind {
         NoticeKind::DriverLoaded => {
             finding!(Info, "cuda-driver-loaded", "The CUDA driver was loaded from {text}.")
@@ -156,21 +158,16 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
             "NVTX calls go to another tool, because NVTX_INJECTION64_PATH is {text}. Unset it to record them."
         )
         .explaining(Source::Nvtx),
-        NoticeKind::NameCut => finding!(
+        NoticeKind::NestedTooDeep => finding!(
             Warning,
-            "name-cut",
-            "Names longer than {MAX_NAME_BYTES} bytes in {process} were cut to that length."
+            "nvtx-nested-too-deep",
+            "NVTX ranges in {process} were nested more than {MAX_SHORT_DEPTH} deep; the deeper ones are counted as lost. Check that each push has its pop."
         ),
         NoticeKind::UnbalancedPop => finding!(
             Warning,
             "nvtx-unbalanced-pop",
             "An NVTX range was popped in {process} when none was open, and the pop was ignored. Check that each pop has \
              its push on the same thread and in the same domain."
-        ),
-        NoticeKind::TooManyDomains => finding!(
-            Warning,
-            "nvtx-too-many-domains",
-            "There are more than {value} NVTX domains in {process}; the rest were recorded as the default domain."
         ),
         NoticeKind::StructuredPayload => finding!(
             Info,
@@ -181,19 +178,56 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
     })
 }
 
-pub fn untraced(pid: u32, program: Option<&str>) -> Finding {
-    let who = program
-        .map_or(format!("The program (process {pid})"), |program| format!("{program} (process {pid})"));
+pub fn untraced(pid: u32, program: &str) -> Finding {
     // Python runs the static ldconfig whenever it looks for a library, and nobody misses that.
-    let severity =
-        if program.is_some_and(|program| program.contains("bin/ldconfig")) { Info } else { Warning };
+    let severity = if program.contains("bin/ldconfig") { Info } else { Warning };
+    let unknown = "libtrace.so never started in it. If it did not run at all, `ldd` shows whether it lacks a library such \
+        as the CUDA driver. If it did, it ran as another user or in a chroot: run cutrace there instead.";
+    let why = find_obstacle(Path::new(program)).map_or(unknown.into(), |obstacle| obstacle.text);
+    finding!(severity, "untraced-process", "{program} (process {pid}) was not traced: {why}")
+}
+
+pub fn unattached(count: u32, errno: i32) -> Finding {
+    let remedy = match errno {
+        libc::EMFILE | libc::ENFILE => "Raise `ulimit -n`",
+        libc::EFBIG => "Raise `ulimit -f`",
+        libc::ENOMEM => "Raise `ulimit -v`",
+        _ => "A fork cannot be traced once its parent has changed its user or its root directory",
+    };
+    let cause = cause(&io::Error::from_raw_os_error(errno));
     finding!(
-        severity,
-        "untraced-process",
-        "{who} was not traced: libtrace.so never started in it. If it did not run at all, `ldd` shows whether it lacks a \
-         library such as the CUDA driver. If it did, it is static, setuid or foreign, or ran as another user, in a \
-         chroot or under a low `ulimit -f`: use a dynamically linked build, run as the same user."
+        Error,
+        "process-unattached",
+        "{} could not join the trace ({cause}). {remedy}.",
+        counted(count, "process")
     )
+}
+
+pub fn library_failed(process: &str, why: &str) -> Finding {
+    let remedy = if why == "out of memory" {
+        "Give it more, or raise `ulimit -v`."
+    } else {
+        "This is a fault in cutrace; please report it."
+    };
+    let why = why.replace('\n', " ");
+    finding!(Error, "library-failed", "Tracing was switched off in {process}, which ran on: {why}. {remedy}")
+}
+
+pub fn past_limit(kind: NoticeKind, count: u64) -> Finding {
+    match kind {
+        NoticeKind::NameCut => finding!(
+            Warning,
+            "name-cut",
+            "Cut to {MAX_NAME_BYTES} bytes: {}. Shorten them to tell them apart.",
+            counted(count, "name")
+        ),
+        _ => finding!(
+            Warning,
+            "nvtx-too-many-domains",
+            "Recorded as the default domain: {} past the limit on NVTX domains in a process. Use fewer.",
+            counted(count, "domain")
+        ),
+    }
 }
 
 pub fn other_version(pid: u32) -> Finding {

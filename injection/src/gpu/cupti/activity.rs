@@ -35,17 +35,18 @@ static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers { lent: Vec::new(), complete
 
 pub unsafe extern "C" fn on_buffer_requested(buffer: *mut *mut u8, bytes: *mut usize, records: *mut usize) {
     let now = process::inherited_session().map_or(0, |session| session.tick_source().now());
-    // SAFETY: CUPTI passes three places for the answer, and takes NULL as a refusal.
-    current::hidden(|| unsafe {
+    let lend = || {
         let mut buffers = lock(&BUFFERS);
-        let has_room = buffers.lent.len() < MOST_BUFFERS;
+        // SAFETY: it only allocates.
+        let memory = (buffers.lent.len() < MOST_BUFFERS).then(|| unsafe { libc::malloc(BUFFER_BYTES) });
+        memory.filter(|memory| !memory.is_null()).inspect(|&memory| buffers.lent.push((memory as usize, now)))
+    };
+    let memory = if process::is_off() { None } else { current::hidden(lend).flatten() };
+    // SAFETY: CUPTI passes three places for the answer, and takes NULL as a refusal.
+    unsafe {
         (*buffer, *bytes, *records) =
-            (if has_room { libc::malloc(BUFFER_BYTES).cast() } else { ptr::null_mut() }, 0, 0);
-        if !(*buffer).is_null() {
-            *bytes = BUFFER_BYTES;
-            buffers.lent.push((*buffer as usize, now));
-        }
-    });
+            memory.map_or((ptr::null_mut(), 0, 0), |memory| (memory.cast(), BUFFER_BYTES, 0))
+    };
 }
 
 pub unsafe extern "C" fn on_buffer_completed(_: Ptr, _: u32, buffer: *mut u8, _: usize, used: usize) {

@@ -7,7 +7,7 @@ mod context;
 mod overlap;
 
 use core::ffi::CStr;
-use std::sync::{PoisonError, RwLock};
+use std::sync::Mutex;
 
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cuda::{CuResult, Stream};
@@ -17,17 +17,17 @@ use cutrace_ffi::wire::ticks::system_nanos;
 
 use self::context::{Context, Pending};
 use super::driver::{self, ask, call};
-use super::{Occasion, Timer, contexts, lose};
+use super::{Occasion, Timer, contexts, lock, lose};
 use crate::runtime::thread::Thread;
 
 /// A CUevent.
 type Event = usize;
 
 /// They are never freed, so that a hook can hold one across the real call without a destructor.
-static CONTEXTS: RwLock<Vec<&'static Context>> = RwLock::new(Vec::new());
+static CONTEXTS: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
 
 fn all_contexts() -> Vec<&'static Context> {
-    CONTEXTS.read().unwrap_or_else(PoisonError::into_inner).clone()
+    lock(&CONTEXTS).clone()
 }
 
 /// # Safety
@@ -35,14 +35,8 @@ fn all_contexts() -> Vec<&'static Context> {
 unsafe fn context_of(thread: &Thread, handle: Ptr) -> Result<&'static Context, CuResult> {
     // SAFETY: the caller's promise.
     let driver_id = unsafe { contexts::driver_id(handle) };
-    let find = |all: &[&'static Context]| {
-        all.iter().copied().find(|context| context.is(handle) && context.driver_id == driver_id)
-    };
-    if let Some(known) = find(&CONTEXTS.read().unwrap_or_else(PoisonError::into_inner)) {
-        return Ok(known);
-    }
-    let mut all = CONTEXTS.write().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = find(&all) {
+    let mut all = lock(&CONTEXTS);
+    if let Some(known) = all.iter().find(|context| context.is(handle) && context.driver_id == driver_id) {
         return Ok(known);
     }
     // The handle is that of a context whose end we did not see.
@@ -174,7 +168,7 @@ pub(super) fn resume(handle: Ptr) {
 
 /// The context has ended. Its handle may be another's already, but that one is not paused.
 pub(super) fn forget(thread: &Thread, handle: Ptr) {
-    let mut all = CONTEXTS.write().unwrap_or_else(PoisonError::into_inner);
+    let mut all = lock(&CONTEXTS);
     all.extract_if(.., |context| context.is(handle) && context.is_paused())
         .for_each(|context| context.close(thread));
 }

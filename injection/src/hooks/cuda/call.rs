@@ -15,6 +15,7 @@ use super::device_side::Prepared;
 use crate::gpu::{self, Occasion, cupti, driver};
 use crate::runtime::open_calls::{self, Entered};
 use crate::runtime::{self, current, process};
+use crate::sys;
 
 static CORRELATION_IDS: AtomicU64 = AtomicU64::new(0);
 
@@ -92,9 +93,9 @@ pub(super) unsafe fn end(
         Action::Init if result != SUCCESS => {
             runtime::notify(NoticeKind::CudaInitFailed, result.into(), driver::error_name(result).to_bytes());
         }
-        Action::Init if !gpu::has_started() => {
-            runtime::as_overhead(Overhead::GpuStart, || current::hidden(|| gpu::start(thread)))
-        }
+        Action::Init if !gpu::has_started() => runtime::as_overhead(Overhead::GpuStart, || {
+            _ = sys::uncancellable(|| current::hidden(|| gpu::start(thread)))
+        }),
         Action::ProfilerStop => flush(),
         _ => {}
     }

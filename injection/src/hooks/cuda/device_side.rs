@@ -50,10 +50,10 @@ impl Prepared {
                 | Action::Copy(_, stream)
                 | Action::Memset { stream, .. } => time(stream, None),
                 Action::Free(address) if thread.settings().memory_usage != 0 => {
-                    current::hidden(|| memory::take(address)).map(Self::Freeing)
+                    current::hidden(|| memory::take(address)).flatten().map(Self::Freeing)
                 }
                 Action::Teardown(teardown) => {
-                    current::hidden(|| contexts::begin_ending(thread, teardown)).map(Self::Ending)
+                    current::hidden(|| contexts::begin_ending(thread, teardown)).flatten().map(Self::Ending)
                 }
                 _ => None,
             };
@@ -112,7 +112,9 @@ unsafe fn start_stopwatch(thread: &Thread, stream: Stream, function: Option<cutr
     // Asking about a kernel loads it, which would otherwise count as part of its first run.
     let load = |device| _ = function.map(|function| kernels::resources_of(function, device));
     // SAFETY: the caller's promise.
-    let stopwatch = current::hidden(|| unsafe { Stopwatch::start(thread, stream, load) });
+    let Some(stopwatch) = current::hidden(|| unsafe { Stopwatch::start(thread, stream, load) }) else {
+        return Prepared::Nothing;
+    };
     thread.cupti_ids.is_timed_by_events.set(stopwatch.is_ok());
     stopwatch.map_or_else(Prepared::Untimed, Prepared::Timing)
 }

@@ -4,12 +4,13 @@
 
 use core::ffi::CStr;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::Mutex;
 
 use cutrace_ffi::cuda::{FUNCTION_LOCAL_BYTES, FUNCTION_REGISTERS, FUNCTION_SHARED_BYTES};
 use cutrace_ffi::{Ptr, Text};
 
 use crate::gpu::driver::{ask, ask_for_text, call};
+use crate::runtime::failure::lock;
 use crate::runtime::interned;
 
 #[derive(Clone, Copy)]
@@ -20,14 +21,14 @@ struct Known {
     resources: Option<[u32; 3]>,
 }
 
-static BY_HANDLE: RwLock<BTreeMap<usize, Known>> = RwLock::new(BTreeMap::new());
+static BY_HANDLE: Mutex<BTreeMap<usize, Known>> = Mutex::new(BTreeMap::new());
 
 fn get(handle: Ptr) -> Option<Known> {
-    BY_HANDLE.read().unwrap_or_else(PoisonError::into_inner).get(&(handle as usize)).copied()
+    lock(&BY_HANDLE).get(&(handle as usize)).copied()
 }
 
 fn insert(handle: Ptr, known: Known) {
-    BY_HANDLE.write().unwrap_or_else(PoisonError::into_inner).insert(handle as usize, known);
+    lock(&BY_HANDLE).insert(handle as usize, known);
 }
 
 pub(super) fn remember(handle: Ptr, owner: Ptr, name: &CStr) {
@@ -45,7 +46,7 @@ pub(super) fn alias(handle: Ptr, kernel: Ptr) {
 
 /// The driver reuses the handles of what was unloaded. Those of no known owner may be among them.
 pub(super) fn forget(owner: Ptr) {
-    let mut known = BY_HANDLE.write().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&BY_HANDLE);
     known.retain(|_, known| known.owner != 0 && known.owner != owner as usize);
 }
 
@@ -85,7 +86,7 @@ pub(super) fn resources_of(handle: Ptr, device: i32) -> [u32; 3] {
 /// A small number for an executable graph's handle.
 pub(super) fn id_of_graph(handle: Ptr) -> u64 {
     static IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
-    let mut ids = IDS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut ids = lock(&IDS);
     let next = crate::gpu::contexts::FIRST_OWN_ID + ids.len() as u64;
     *ids.entry(handle as usize).or_insert(next)
 }

@@ -7,6 +7,7 @@ use core::sync::atomic::AtomicU64;
 
 use cutrace_ffi::Text;
 use cutrace_ffi::nvtx::{NO_DEPTH, POP_FAILED};
+use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Annotation, Kind, MAX_SHORT_DEPTH};
 use cutrace_ffi::wire::session::Source;
 
@@ -72,7 +73,7 @@ pub extern "C" fn end_in(_: Domain, id: u64) {
 #[inline(always)]
 fn report_lost_pops(domain: Domain, ranges: &RangeStack, thread: &Thread, writer: Writer) -> Option<()> {
     if let Some(depth) = ranges.pops_lost_from.get().checked_sub(1) {
-        writer.short(Kind::PopsLost, domain.name(writer)?, depth.min(MAX_SHORT_DEPTH), || thread.now())?;
+        writer.short(Kind::PopsLost, domain.name(writer)?, depth, || thread.now())?;
         ranges.pops_lost_from.set(0);
     }
     Some(())
@@ -84,8 +85,11 @@ fn open_range(domain: Domain, write: impl FnOnce(&Thread, Writer, u32) -> Option
     let ranges = domain.ranges(thread);
     let depth = ranges.depth.replace(ranges.depth.get().saturating_add(1));
     thread.write(Source::Nvtx, |writer| {
+        if depth >= MAX_SHORT_DEPTH {
+            return nested_too_deep(depth, writer);
+        }
         report_lost_pops(domain, ranges, thread, writer)?;
-        write(thread, writer, depth.min(MAX_SHORT_DEPTH))
+        write(thread, writer, depth)
     });
     depth as c_int
 }
@@ -117,14 +121,26 @@ fn close_range(domain: Domain) -> c_int {
     let ranges = domain.ranges(thread);
     let Some(depth) = ranges.depth.get().checked_sub(1) else { return unbalanced_pop() };
     ranges.depth.set(depth);
+    if depth >= MAX_SHORT_DEPTH {
+        return depth as c_int;
+    }
     let written = thread.write(Source::Tracer, |writer| {
         report_lost_pops(domain, ranges, thread, writer)?;
-        writer.short(Kind::Pop, domain.name(writer)?, depth.min(MAX_SHORT_DEPTH), || now)
+        writer.short(Kind::Pop, domain.name(writer)?, depth, || now)
     });
     if !written && !(1..=depth).contains(&ranges.pops_lost_from.get()) {
         ranges.pops_lost_from.set(depth + 1);
     }
     depth as c_int
+}
+
+/// Always `None`, so that the range is counted as lost.
+#[cold]
+fn nested_too_deep(depth: u32, writer: Writer) -> Option<()> {
+    if depth == MAX_SHORT_DEPTH {
+        writer.notice(NoticeKind::NestedTooDeep, 0, b"", writer.now());
+    }
+    None
 }
 
 #[cold]

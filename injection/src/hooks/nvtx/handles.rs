@@ -4,6 +4,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::Labelled;
 
 use super::labels::write_label;
@@ -11,7 +12,7 @@ use super::message::PlainText;
 use crate::runtime::interned::{Interned, Interner, STRINGS};
 use crate::runtime::thread::{DOMAIN_COUNT, MAX_DOMAINS, RangeStack, Thread};
 use crate::runtime::writer::Writer;
-use crate::runtime::{current, notify_once};
+use crate::runtime::{self, current};
 
 /// NULL is the default domain. The value is the index of each thread's stack of ranges in it.
 #[repr(transparent)]
@@ -46,9 +47,11 @@ pub unsafe extern "C" fn create_domain<T: PlainText>(name: T) -> Domain {
         DOMAIN_COUNT.fetch_update(Relaxed, Relaxed, take).unwrap_or(0) as usize
     };
     // SAFETY: the program's own argument.
-    let domain = current::hidden(|| DOMAINS.intern(&unsafe { name.to_utf8() }, next_index));
+    let Some(domain) = current::hidden(|| DOMAINS.intern(&unsafe { name.to_utf8() }, next_index)) else {
+        return Domain::DEFAULT;
+    };
     if domain.value == 0 {
-        notify_once!(TooManyDomains, MAX_DOMAINS as u64 - 1, b"");
+        runtime::notify(NoticeKind::TooManyDomains, MAX_DOMAINS as u64 - 1, b"");
         return Domain::DEFAULT;
     }
     // SAFETY: the program's own argument.
@@ -62,7 +65,7 @@ pub extern "C" fn destroy_domain(domain: Domain) {
     unsafe { write_label(Labelled::DestroyedDomain, 0, domain, core::ptr::null::<libc::c_char>()) };
 }
 
-pub unsafe extern "C" fn register_string<T: PlainText>(_: Domain, text: T) -> &'static Interned<()> {
+pub unsafe extern "C" fn register_string<T: PlainText>(_: Domain, text: T) -> Option<&'static Interned<()>> {
     // SAFETY: the program's own argument.
     current::hidden(|| STRINGS.intern(&unsafe { text.to_utf8() }, || ()))
 }

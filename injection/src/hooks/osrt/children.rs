@@ -5,6 +5,7 @@
 
 use core::arch::naked_asm;
 use core::ffi::CStr;
+use core::fmt::Write;
 
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::notice::NoticeKind;
@@ -15,7 +16,8 @@ use crate::gpu::{self, Occasion};
 use crate::runtime::child_environment::{self, Scratch};
 use crate::runtime::{self, current};
 use crate::sys::environ::Environment;
-use crate::sys::{kernel, symbols::next};
+use crate::sys::executable::{self, ProgramPath};
+use crate::sys::{self, kernel, symbols::next};
 
 type Arguments = *const Text;
 
@@ -26,18 +28,55 @@ unsafe fn bytes<'a>(text: Text) -> &'a [u8] {
     if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
-fn exec(program: &[u8], environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
+/// A program that is about to be run.
+struct Program<'a> {
+    given: &'a [u8],
+    path: Option<ProgramPath>,
+    rejects_us: bool,
+}
+
+impl<'a> Program<'a> {
+    /// With `search`, a bare name is looked for on PATH.
+    fn new(given: &'a [u8], search: bool) -> Self {
+        // Closing a file goes through libc, and so through our own hook.
+        let look = || executable::locate(given, search).map(|path| (executable::rejects_us(&path), path));
+        let found = sys::uncancellable(|| current::hidden(look)).flatten();
+        Self {
+            given,
+            rejects_us: found.as_ref().is_some_and(|found| found.0),
+            path: found.map(|found| found.1),
+        }
+    }
+
+    fn name(&self) -> &[u8] {
+        self.path.as_ref().map_or(self.given, ProgramPath::bytes)
+    }
+}
+
+fn exec(program: &Program, environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
     let Some(thread) = current::thread_or_vfork_parent() else {
-        return real(Scratch::new().complete(environment)).unwrap_or_else(missing);
+        return real(Scratch::new().complete(environment, program.rejects_us)).unwrap_or_else(missing);
     };
     let pid = kernel::pid().into();
     gpu::harvest(Occasion::Exec);
     if child_environment::joins_our_session(environment) {
-        thread.notify(NoticeKind::ExecStarting, pid, program, thread.now());
+        thread.notify(NoticeKind::ExecStarting, pid, program.name(), thread.now());
     }
-    let result = real(thread.scratch.complete(environment)).unwrap_or_else(missing);
+    let result = real(thread.scratch.complete(environment, program.rejects_us)).unwrap_or_else(missing);
     thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now());
     result
+}
+
+/// The file behind a descriptor, or `path` inside it.
+fn behind(descriptor: i32, path: &[u8]) -> Option<ProgramPath> {
+    let mut link = ProgramPath::EMPTY;
+    if descriptor == libc::AT_FDCWD || path.starts_with(b"/") {
+        return ProgramPath::join(&[path]);
+    }
+    write!(link, "/proc/self/fd/{descriptor}").ok()?;
+    let mut target = [0; 512];
+    let len = rustix::fs::readlinkat_raw(rustix::fs::CWD, link.as_c_str(), &mut target).ok()?;
+    ProgramPath::join(&[&target[..len], if path.is_empty() { b"" } else { b"/" }, path])
 }
 
 macro_rules! exec_hooks {
@@ -46,15 +85,16 @@ macro_rules! exec_hooks {
         unsafe extern "C" fn $name($($before: $type,)* environment: Environment $(, $after: $after_type)?) -> i32 {
             let real = next!($name: unsafe extern "C" fn($($type,)* Environment $(, $after_type)?) -> i32);
             // SAFETY: the program's own arguments, and an environment of the same form.
-            unsafe { exec(bytes($program), environment, |environment| Some(real?($($before,)* environment $(, $after)?))) }
+            unsafe { exec(&$program, environment, |environment| Some(real?($($before,)* environment $(, $after)?))) }
         }
     )*};
 }
 exec_hooks! {
-    execve(path: Text, arguments: Arguments;) runs path;
-    execvpe(file: Text, arguments: Arguments;) runs file;
-    execveat(dir: i32, path: Text, arguments: Arguments; flags: i32) runs path;
-    fexecve(fd: i32, arguments: Arguments;) runs arguments.as_ref().map_or(core::ptr::null(), |first| *first);
+    execve(path: Text, arguments: Arguments;) runs Program::new(bytes(path), false);
+    execvpe(file: Text, arguments: Arguments;) runs Program::new(bytes(file), true);
+    execveat(dir: i32, path: Text, arguments: Arguments; flags: i32)
+        runs Program::new(behind(dir, bytes(path)).unwrap_or(ProgramPath::EMPTY).bytes(), false);
+    fexecve(fd: i32, arguments: Arguments;) runs Program::new(behind(fd, b"").unwrap_or(ProgramPath::EMPTY).bytes(), false);
 }
 
 #[unsafe(no_mangle)]
@@ -122,7 +162,7 @@ unsafe extern "C" fn vfork() {
 type Spawn = unsafe extern "C" fn(*mut i32, Text, Ptr, Ptr, Arguments, Environment) -> i32;
 
 macro_rules! spawn_hooks {
-    ($($name:ident),*) => {$(
+    ($($name:ident searches $search:literal),*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             out: *mut i32, program: Text, actions: Ptr, attributes: Ptr, arguments: Arguments, environment: Environment,
@@ -135,17 +175,18 @@ macro_rules! spawn_hooks {
                 };
                 let mut own_out = 0;
                 let out = if out.is_null() { &raw mut own_out } else { out };
-                let (start, environment) = (thread.now(), thread.scratch.complete(environment));
+                let spawned = Program::new(bytes(program), $search);
+                let (start, environment) = (thread.now(), thread.scratch.complete(environment, spawned.rejects_us));
                 let result = timed(OsCall::$name, || real(out, program, actions, attributes, arguments, environment));
                 if result == 0 && child_environment::joins_our_session(environment) {
-                    thread.notify(NoticeKind::Spawned, *out as u64, bytes(program), start);
+                    thread.notify(NoticeKind::Spawned, *out as u64, spawned.name(), start);
                 }
                 result
             }
         }
     )*};
 }
-spawn_hooks!(posix_spawn, posix_spawnp);
+spawn_hooks!(posix_spawn searches false, posix_spawnp searches true);
 
 /// These two take no environment, so there is none to complete.
 fn announce_shell(function: &str) {

@@ -76,6 +76,19 @@ fn find_attempt(lock: &core::ffi::CStr, attempt: &core::ffi::CStr) -> Option<Ptr
     Some(object.function(attempt).filter(|_| in_libc).unwrap_or(always_busy as Ptr))
 }
 
+/// glibc's trylock keeps hold of a robust mutex that is past recovery, so that the next lock would hang.
+///
+/// # Safety
+/// `mutex` is a pthread mutex.
+#[inline(always)]
+unsafe fn is_robust(mutex: Ptr) -> bool {
+    // The place of `__kind` is part of glibc's interface, because of static initialisers.
+    const KIND_AT: usize = 16;
+    const ROBUST: i32 = 16;
+    // SAFETY: the caller's promise.
+    unsafe { mutex.byte_add(KIND_AT).cast::<i32>().read() & ROBUST != 0 }
+}
+
 macro_rules! hook {
     (special $($row:tt)*) => {};
     (plain $name:ident($($argument:ident: $type:ty),*) -> $result:ty) => {
@@ -97,8 +110,8 @@ macro_rules! hook {
             let attempt = symbols::cached!(unsafe extern "C" fn(Ptr) -> i32, find);
             // SAFETY: the program's own arguments.
             unsafe {
-                // Any other answer is final: EOWNERDEAD, for one, has taken the lock.
-                match attempt.map_or(libc::EBUSY, |attempt| attempt($lock)) {
+                let is_robust = stringify!($attempt) == "pthread_mutex_trylock" && is_robust($lock);
+                match attempt.filter(|_| !is_robust).map_or(libc::EBUSY, |attempt| attempt($lock)) {
                     libc::EBUSY => wait($lock $(, $argument)*),
                     result => result,
                 }

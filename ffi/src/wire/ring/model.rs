@@ -1,0 +1,100 @@
+//! The ring's own code under loom, which tries every order that a weak memory model such as ARM's allows.
+//!
+//! Records are plain memory, which loom cannot see. So each word that is used has a cell that stands for it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use loom::cell::UnsafeCell;
+
+use super::*;
+
+/// Two fill a chunk.
+const WORDS: usize = 4000;
+const CHUNKS: usize = 4;
+
+thread_local! {
+    /// By address. loom runs all its threads on one of the system's.
+    static CELLS: RefCell<BTreeMap<usize, UnsafeCell<()>>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub(super) fn note_read(words: *const u64, count: usize) {
+    CELLS.with_borrow(|cells| {
+        cells.range(words as usize..words as usize + 8 * count).for_each(|(_, cell)| cell.with(|_| {}))
+    });
+}
+
+pub(super) fn note_write(word: *const u64) {
+    CELLS.with_borrow(|cells| cells[&(word as usize)].with_mut(|_| {}));
+}
+
+#[repr(align(4096))]
+struct Memory {
+    _bytes: [u8; CHUNKS * CHUNK_BYTES],
+}
+
+#[derive(Clone, Copy)]
+struct Arena(usize);
+
+impl Arena {
+    fn extent(self, first_chunk: u32) -> Extent {
+        Extent { first_chunk, address: (self.0 + first_chunk as usize * CHUNK_BYTES) as *mut u8 }
+    }
+}
+
+impl ArenaChunks for Arena {
+    fn chunk(&mut self, index: u32) -> Option<*mut u8> {
+        Some(self.extent(index).address)
+    }
+}
+
+/// Returns the first word of each record.
+fn read(reader: &mut RingReader, mut arena: Arena) -> Vec<u64> {
+    let mut words = Vec::new();
+    reader.read(&mut arena, &mut words).expect("the ring is not corrupt");
+    words.into_iter().step_by(WORDS).collect()
+}
+
+/// The third chunk that is written is a new one or the first again, depending on how far the reader has come.
+#[test]
+fn records_arrive_once_and_in_order_and_no_word_is_raced_for() {
+    const RECORDS: u64 = 5;
+    loom::model(|| {
+        let mut memory = Box::<Memory>::new_zeroed();
+        let arena = Arena(memory.as_mut_ptr() as usize);
+        let used = (0..CHUNKS).flat_map(|chunk| {
+            [FIRST_RECORD, FIRST_RECORD + 8 * WORDS, LINK].map(|at| arena.0 + chunk * CHUNK_BYTES + at)
+        });
+        CELLS.set(used.map(|address| (address, UnsafeCell::new(()))).collect());
+        // SAFETY: the memory outlives both threads.
+        let writer = unsafe {
+            (arena.0 as *mut RingHeader).write(RingHeader {
+                head: AtomicU64::new(0),
+                open_calls: core::array::from_fn(|_| OpenCall {
+                    start_ticks: AtomicU64::new(0),
+                    name: AtomicU64::new(0),
+                }),
+                dropped: Default::default(),
+                extents: Default::default(),
+                tail: Tail(AtomicU64::new(0)),
+            });
+            RingWriter::new(arena.extent(0))
+        };
+        let early = loom::thread::spawn(move || {
+            let mut reader = RingReader::new(0);
+            let seen: Vec<u64> = (0..3).flat_map(|_| read(&mut reader, arena)).collect();
+            (reader, seen)
+        });
+        for record in 1..=RECORDS {
+            assert!(writer.reserve(WORDS).is_some() || writer.next_chunk(|_| Some(arena.extent(2))));
+            let room = writer.reserve(WORDS).expect("a new chunk has room");
+            note_write(room);
+            // SAFETY: it was reserved.
+            unsafe { room.write(record) };
+            writer.commit(WORDS);
+        }
+        let (mut reader, mut seen) = early.join().expect("the reader does not panic");
+        seen.extend((0..CHUNKS).flat_map(|_| read(&mut reader, arena)));
+        assert_eq!(seen, Vec::from_iter(1..=RECORDS));
+    });
+}

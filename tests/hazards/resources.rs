@@ -1,0 +1,92 @@
+use super::*;
+
+#[test]
+fn closing_every_descriptor_loses_nothing_and_no_byte_lands_in_the_programs_files() {
+    let run = unchanged("", "resources.c", "close_all");
+    run.assert_counts("nvtx_sum", &[(":before", 1), (":thread", 200_000), (":child", 100_000)]);
+}
+
+#[test]
+fn with_no_descriptor_left_threads_are_recorded_and_a_fork_is_said_to_be_missing() {
+    let run = unchanged("", "resources.c", "no_descriptors_left");
+    run.assert_counts("nvtx_sum", &[(":before", 1), (":thread", 200_000)]);
+    assert_contains(
+        &run.read("stats").stderr,
+        "1 process could not join the trace (Too many open files). Raise `ulimit -n`.",
+    );
+}
+
+#[test]
+fn locking_all_memory_does_not_fill_the_arena() {
+    unchanged("", "resources.c", "locked_memory")
+        .assert_counts("nvtx_sum", &[(":locked", 1_000_000), (":child", 100_000)]);
+}
+
+#[test]
+fn with_no_address_space_left_the_ring_stays_small_and_says_so() {
+    let run = unchanged("", "resources.c", "no_address_space_left");
+    let recorded: u64 = run.query("SELECT count(*) FROM NVTX_EVENTS")[0].parse().unwrap();
+    assert_eq!(recorded + run.trace().lost.get("nvtx").unwrap_or(&0), 1_000_001);
+    assert_contains(&run.diagnostic("rings-cannot-grow"), "ulimit -v");
+}
+
+#[test]
+fn a_low_limit_on_file_size_raises_no_signal() {
+    for (blocks, code) in [(8, "process-unattached"), (512, "rings-cannot-grow")] {
+        let script = format!("ulimit -f {blocks}; exec $0 limited 1000000");
+        let run =
+            Sandbox::new().record_unchanged(Way::Profile, "", &["sh", "-c", &script, &guest("ranges.c")]);
+        assert_contains(&run.diagnostic(code), "ulimit -f");
+    }
+}
+
+#[test]
+fn a_failed_allocation_switches_tracing_off_and_the_program_runs_on() {
+    let run = unchanged("", "resources.c", "no_heap_left");
+    run.assert_counts("nvtx_sum", &[(":before", 1)]);
+    assert_contains(&run.read("stats").stderr, "which ran on: out of memory.");
+}
+
+#[test]
+fn a_panic_switches_tracing_off_in_that_process_alone_and_the_program_runs_on() {
+    let program =
+        [scene("resources.c", "library_panics"), vec![format!("{} next 1", guest("ranges.c"))]].concat();
+    for way in BOTH_WAYS {
+        let run = Sandbox::new().record(way, "", &program);
+        assert_eq!(run.ran.stdout, "ran on");
+        run.assert_counts("nvtx_sum", &[(":before", 1), (":next", 1)]);
+        assert_contains(&run.diagnostic("library-failed"), "index out of bounds");
+    }
+}
+
+#[test]
+fn a_ring_that_is_written_over_is_reported_and_the_others_are_kept() {
+    for byte in [0, 0x55, 0xff] {
+        let run = Sandbox::new().record(
+            Way::Profile,
+            "-t nvtx",
+            &scene("resources.c", &format!("scribbles {byte}")),
+        );
+        assert_eq!(run.counts("nvtx_sum")[":bystander"], 100_001);
+        assert_contains(&run.diagnostic("corrupt-ring"), "wrote over its ring");
+    }
+}
+
+#[test]
+fn a_session_is_private_and_is_not_disturbed_by_another_or_by_a_stale_one() {
+    let sandbox = Sandbox::new();
+    let script =
+        "ls -ld $CUTRACE_SESSION; cp -rp $CUTRACE_SESSION stale; $0 profile -o inner $1 inner 1; $1 outer 1";
+    let run = sandbox.record(Way::Profile, "", &["sh", "-c", script, CUTRACE, &guest("ranges.c")]);
+    assert!(run.ran.stdout.starts_with("drwx------"), "{}", run.ran.stdout);
+    run.assert_counts("nvtx_sum", &[(":outer", 1)]);
+    assert_contains(&run.sandbox.cutrace(&["stats", "inner.cutrace"]).stdout, ":inner");
+
+    let stale = run.sandbox.path("stale");
+    let again = Sandbox::new().with("CUTRACE_SESSION", stale).record(
+        Way::Profile,
+        "",
+        &[&guest("ranges.c"), "again", "1"],
+    );
+    again.assert_counts("nvtx_sum", &[(":again", 1)]);
+}

@@ -1,0 +1,55 @@
+//! Large runtimes and servers run unchanged. A missing one fails its test; docs/testing.md lists them.
+
+// This binary needs only some of the helpers.
+#[expect(unused)]
+mod support;
+
+use support::*;
+
+/// Runs a script from tests/guests/programs, both ways, and checks for a line of output and a kind of call.
+#[track_caller]
+fn assert_unchanged(script: &str, output: &str, call: &str) {
+    let directory = repository("tests/guests/programs");
+    for way in BOTH_WAYS {
+        let run =
+            Sandbox::new().with("PROGRAMS", &directory).record_unchanged(way, "", &["bash", "-ec", script]);
+        assert_contains(&run.ran.stdout, output);
+        assert!(run.counts("osrt_sum").contains_key(call), "{:?}", run.counts("osrt_sum"));
+        run.assert_whole();
+    }
+}
+
+#[test]
+fn node_with_workers_a_server_and_a_child() {
+    assert_unchanged("node $PROGRAMS/workers.js", "1999000 child", "pthread_cond_wait");
+}
+
+#[test]
+fn a_jvm_with_threads_a_collection_and_a_null_pointer() {
+    assert_unchanged("java $PROGRAMS/Threads.java", "caught 8", "pthread_cond_timedwait");
+}
+
+#[test]
+fn go_with_cgo() {
+    assert_unchanged(
+        "GOCACHE=$PWD/cache go build -o app $PROGRAMS/sleepers.go; ./app",
+        "slept 200 times",
+        "usleep",
+    );
+}
+
+#[test]
+fn redis_with_jemalloc_under_load_while_it_forks_to_save() {
+    let script = r#"
+        port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+        rm -f dump.rdb; redis-server --bind 127.0.0.1 --port $port > log & trap 'kill $!' EXIT
+        until grep -q 'Ready to accept' log; do kill -0 $!; sleep 0.05; done
+        redis-cli -p $port bgsave; redis-benchmark -p $port -t incr -n 200000 -c 20 -q > /dev/null
+        redis-cli -p $port info memory | grep -o mem_allocator:jemalloc; redis-cli -p $port get counter:__rand_int__"#;
+    assert_unchanged(script, "jemalloc\n200000\n", "epoll_wait");
+}
+
+#[test]
+fn pytorch_on_the_cpu_with_dataloader_workers() {
+    assert_unchanged("python3 $PROGRAMS/cpu_training.py", "trained for 24 steps", "fork");
+}
