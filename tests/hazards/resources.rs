@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use super::*;
 
 #[test]
@@ -89,4 +91,16 @@ fn a_session_is_private_and_is_not_disturbed_by_another_or_by_a_stale_one() {
         &[&guest("ranges.c"), "again", "1"],
     );
     again.assert_counts("nvtx_sum", &[(":again", 1)]);
+}
+
+#[test]
+fn another_user_cannot_join_a_session_and_runs_untraced() {
+    if !rustix::process::geteuid().is_root() {
+        return writeln!(std::io::stderr(), "SKIPPED: only root can run a program as another user").unwrap();
+    }
+    let script = "setpriv --reuid=65534 --regid=65534 --clear-groups /bin/echo stranger; $0 owner 1";
+    let run =
+        Sandbox::new().record_unchanged(Way::Profile, "-t nvtx", &["sh", "-c", script, &guest("ranges.c")]);
+    assert_contains(&run.diagnostic("untraced-process"), "/bin/echo (process ");
+    assert_eq!(run.query("SELECT count(*) FROM PROCESSES WHERE name = 'echo'"), ["0"]);
 }

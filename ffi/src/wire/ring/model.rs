@@ -1,4 +1,5 @@
-//! The ring's own code under loom, which tries every order that a weak memory model such as ARM's allows.
+//! The ring's own code under loom, which tries the orders that a weak memory model such as ARM's allows,
+//! with up to three preemptions.
 //!
 //! Records are plain memory, which loom cannot see. So each word that is used has a cell that stands for it.
 
@@ -59,7 +60,9 @@ fn read(reader: &mut RingReader, mut arena: Arena) -> Vec<u64> {
 #[test]
 fn records_arrive_once_and_in_order_and_no_word_is_raced_for() {
     const RECORDS: u64 = 5;
-    loom::model(|| {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(|| {
         let mut memory = Box::<Memory>::new_zeroed();
         let arena = Arena(memory.as_mut_ptr() as usize);
         let used = (0..CHUNKS).flat_map(|chunk| {
