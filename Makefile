@@ -50,7 +50,7 @@ test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
 
 bench: $(DEPS)/nvtx/fetched
-	cargo bench --locked --bench overhead
+	cargo bench --locked --bench overhead --bench growth
 
 lint: $(DEPS)/python/linters
 	cargo fmt --all --check

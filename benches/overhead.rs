@@ -1,42 +1,23 @@
 //! The cost of an NVTX push/pop pair beside the floor, measured in turns within one traced process.
 
-use std::path::Path;
-use std::process::Command;
+mod support;
 
 use cutrace_collector::model::{Detail, Trace};
+use support::{compile, cutrace, run};
 
 const BATCHES: u64 = 400;
 const PAIRS: u64 = 50_000;
 
-fn run(command: &mut Command) -> String {
-    let output = command.output().expect("the command should start");
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
 fn main() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let scratch = tempfile::tempdir().expect("a temporary directory");
     let [floor, pairs, trace] =
         ["libfloor.so", "pairs", "pairs.cutrace"].map(|name| scratch.path().join(name));
-    let compile = |source: &str, output: &Path| {
-        let mut compiler = Command::new("cc");
-        compiler
-            .args(["-O2", "-Wall", "-Wextra", "-Werror", "-o"])
-            .arg(output)
-            .arg(root.join("benches").join(source));
-        compiler
-    };
     run(compile("floor.c", &floor).args(["-shared", "-fPIC"]));
-    run(compile("pairs.c", &pairs)
-        .arg(&floor)
-        .arg("-ldl")
-        .arg("-isystem")
-        .arg(root.join("target/deps/nvtx/nvidia/cu13/include")));
+    run(compile("pairs.c", &pairs).arg(&floor).arg("-ldl"));
 
-    let mut profile = Command::new(env!("CARGO_BIN_EXE_cutrace"));
+    let mut profile = cutrace();
     profile.args(["profile", "-o"]).args([&trace, &pairs]).args([BATCHES.to_string(), PAIRS.to_string()]);
-    let output = run(profile.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")));
+    let output = run(&mut profile);
     let numbers: Vec<f64> = output
         .split_whitespace()
         .map(|nanos| nanos.parse::<f64>().expect("a number") / PAIRS as f64)

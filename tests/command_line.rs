@@ -178,7 +178,8 @@ fn streams_that_are_closed_before_or_by_the_program_stay_closed() {
     let closed_before = "$0 profile sh -c 'cat; echo $?' <&-";
     assert_eq!(run(sandbox.command(&["sh", "-c", closed_before, CUTRACE])).stdout, "1\n");
     // The program goes on only once the reader has seen the end of its output.
-    let closed_by = "mkfifo seen; $0 profile sh -c 'exec >&-; read line < seen' | { cat; echo > seen; }";
+    let closed_by =
+        "mkfifo seen; $0 profile sh -c 'exec >&- 3>&-; read line < seen' 3>&1 | { cat; echo > seen; }";
     run(sandbox.command(&["sh", "-c", closed_by, CUTRACE])).succeeded();
 }
 

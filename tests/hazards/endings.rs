@@ -106,3 +106,28 @@ fn wait_primary_finishes_the_trace_and_leaves_the_descendants_running() {
         assert_contains(&run.diagnostic("ended-early"), "sh (");
     }
 }
+
+#[test]
+fn a_signal_that_the_program_handles_does_not_kill_profile() {
+    for signal in ["ALRM", "XCPU", "RTMIN"] {
+        let sandbox = Sandbox::new();
+        let mut job = sandbox.traced(
+            Way::Profile,
+            "",
+            &["bash", "-c", &format!("trap 'echo handled' {signal}; kill -{signal} 0")],
+        );
+        job.process_group(0);
+        assert_eq!(run(job).succeeded().stdout, "handled\n");
+    }
+}
+
+#[test]
+fn a_sigkill_of_profile_alone_kills_the_program_and_keeps_its_events() {
+    let run = Sandbox::new().try_record(
+        Way::Profile,
+        "",
+        &["sh", "-c", "$0 before 1; kill -KILL $PPID; exec sleep 1000", &guest("ranges.c")],
+    );
+    run.assert_counts("nvtx_sum", &[(":before", 1)]);
+    run.assert_whole();
+}

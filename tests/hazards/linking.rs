@@ -39,6 +39,7 @@ fn untraceable_programs(sandbox: &Sandbox) -> Vec<(String, &'static str)> {
     let source = repository("tests/guests/static.c");
     run(sandbox.command(&["musl-gcc", "-o", "musl", source.to_str().unwrap()])).succeeded();
     write_program(sandbox, "script", format!("#!{} -x\n", sandbox.path("musl").display()).as_bytes(), 0o755);
+    write_program(sandbox, "outer", format!("#!{}\n", sandbox.path("script").display()).as_bytes(), 0o755);
     let mut foreign = fs::read("/bin/true").unwrap();
     foreign[18] = 21;
     write_program(sandbox, "foreign", &foreign, 0o755);
@@ -47,6 +48,7 @@ fn untraceable_programs(sandbox: &Sandbox) -> Vec<(String, &'static str)> {
         (Guest::new("static.c").flags(&["-static-pie"]).build(), "it is statically linked"),
         ("./musl".into(), "it uses musl"),
         ("./script".into(), "/musl uses musl"),
+        ("./outer".into(), "/musl uses musl"),
         ("./foreign".into(), "it is built for PowerPc64"),
     ];
     if cfg!(target_arch = "x86_64") {

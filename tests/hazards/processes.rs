@@ -90,3 +90,24 @@ fn pid_1_of_a_tight_container_is_recorded() {
         run.assert_whole();
     }
 }
+
+#[test]
+fn an_exec_from_a_handler_on_a_small_stack_or_by_its_number_is_followed() {
+    for (how, range) in [("exec_in_handler", ":handler"), ("exec_by_number", ":raw")] {
+        unchanged("", "processes.c", &format!("{how} {}", guest("ranges.c")))
+            .assert_counts("nvtx_sum", &[(range, 1)]);
+    }
+}
+
+#[test]
+fn a_jump_out_of_a_hook_that_uses_the_heap_leaves_the_thread_recording() {
+    unchanged("", "processes.c", "jumps_out_of_registration").assert_counts("nvtx_sum", &[(":after", 10)]);
+}
+
+#[test]
+fn a_library_of_the_programs_own_with_our_name_stays_preloaded() {
+    let theirs = Guest::new("early_constructor.c").library("libtrace.so").build();
+    let in_child = Sandbox::new().record(Way::Profile, "", &["env", &format!("LD_PRELOAD={theirs}"), "true"]);
+    let in_profile = Sandbox::new().with("LD_PRELOAD", &theirs).record(Way::Profile, "", &["true"]);
+    [in_child, in_profile].iter().for_each(|run| run.assert_counts("nvtx_sum", &[(":early", 1)]));
+}

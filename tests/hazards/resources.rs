@@ -101,6 +101,7 @@ fn another_user_cannot_join_a_session_and_runs_untraced() {
     let script = "setpriv --reuid=65534 --regid=65534 --clear-groups /bin/echo stranger; $0 owner 1";
     let run =
         Sandbox::new().record_unchanged(Way::Profile, "-t nvtx", &["sh", "-c", script, &guest("ranges.c")]);
+    assert!(!run.ran.stderr.contains("ld.so"));
     assert_contains(&run.diagnostic("untraced-process"), "/bin/echo (process ");
     assert_eq!(run.query("SELECT count(*) FROM PROCESSES WHERE name = 'echo'"), ["0"]);
 }

@@ -14,6 +14,8 @@ const MOST_INTERPRETERS: usize = 4;
 const OURS: Architecture =
     if cfg!(target_arch = "x86_64") { Architecture::X86_64 } else { Architecture::Aarch64 };
 
+const MUSL: &str = "uses musl, and libtrace.so needs glibc. Use a glibc build.";
+
 pub struct Obstacle {
     /// Such as "it is statically linked. Use a dynamically linked build."
     pub text: String,
@@ -29,8 +31,10 @@ pub fn find_obstacle(program: &Path) -> Option<Obstacle> {
         // SAFETY: a program that is cut short while we look at it could not have run either.
         let bytes = file.and_then(|file| unsafe { Mmap::map(&file) }.ok());
         let Some(line) = bytes.as_deref().and_then(|bytes| bytes.strip_prefix(b"#!")) else {
-            let (problem, rejects_preload) =
-                bytes.as_deref().and_then(of_format).or_else(|| of_privileges(&path))?;
+            let is_musls_loader = path.to_string_lossy().contains("/ld-musl-").then(|| (MUSL.into(), true));
+            let (problem, rejects_preload) = is_musls_loader
+                .or_else(|| bytes.as_deref().and_then(of_format))
+                .or_else(|| of_privileges(&path))?;
             return Some(Obstacle { text: format!("{subject} {problem}"), rejects_preload });
         };
         let interpreter = line.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
@@ -58,9 +62,7 @@ fn of_format(bytes: &[u8]) -> Option<(String, bool)> {
         // glibc's loader is such a file too, and does take a preload.
         None if elf.dynamic_symbols().any(|symbol| symbol.name() == Ok("_rtld_global")) => None,
         None => Some(("is statically linked. Use a dynamically linked build.".into(), false)),
-        Some(loader) if String::from_utf8_lossy(loader).contains("ld-musl") => {
-            Some(("uses musl, and libtrace.so needs glibc. Use a glibc build.".into(), true))
-        }
+        Some(loader) if String::from_utf8_lossy(loader).contains("ld-musl") => Some((MUSL.into(), true)),
         Some(_) => None,
     }
 }

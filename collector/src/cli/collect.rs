@@ -32,6 +32,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let _ = rustix::process::setsid();
     signals::outlive_the_program();
+    super::streams::close_inherited();
     let descriptors = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors });
 

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
@@ -100,14 +100,7 @@ fn start_collector(arguments: &Arguments, program: &Path) -> Result<Option<(Chil
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let close_inherited = || {
-        // SAFETY: marking descriptors close-on-exec breaks nothing before the exec.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-        Ok(())
-    };
-    // SAFETY: the closure makes one system call.
-    let mut collector =
-        unsafe { command.pre_exec(close_inherited) }.spawn().context("cannot start the collector")?;
+    let mut collector = command.spawn().context("cannot start the collector")?;
 
     let mut answer = Vec::new();
     collector.stdout.take().context("the collector has no stdout")?.read_to_end(&mut answer)?;
@@ -119,13 +112,17 @@ fn start_collector(arguments: &Arguments, program: &Path) -> Result<Option<(Chil
     Ok((!answer.is_empty()).then(|| (collector, OsString::from_vec(answer).into())))
 }
 
-/// The user's own preloads stay, and stay first. Another copy of ours would record everything twice.
+/// The user's own preloads stay, and stay first. Another copy of ours would trace in our place.
 fn preload_list(library: &Path) -> OsString {
     let theirs = std::env::var_os("LD_PRELOAD").unwrap_or_default().into_vec();
     let theirs = theirs
         .split(|byte| b": ".contains(byte))
         .map(|entry| PathBuf::from(OsString::from_vec(entry.to_vec())));
-    let kept = theirs.filter(|entry| entry.file_name().is_some_and(|name| Some(name) != library.file_name()));
+    let is_a_copy = |entry: &Path| match std::fs::read(entry) {
+        Ok(bytes) => memchr::memmem::find(&bytes, b"__cutrace_library").is_some(),
+        Err(_) => entry.file_name() == library.file_name(),
+    };
+    let kept = theirs.filter(|entry| entry.file_name().is_some() && !is_a_copy(entry));
     kept.chain([library.to_owned()]).map(PathBuf::into_os_string).collect::<Vec<_>>().join(":".as_ref())
 }
 
@@ -179,9 +176,7 @@ fn wait_for_trace(session: &Path, status: ExitStatus, signals: Blocked) -> Optio
     });
     let (interrupter, interruptions) = crossbeam_channel::unbounded();
     std::thread::spawn(move || {
-        while matches!(signals.wait().number, libc::SIGCHLD | libc::SIGUSR1 | libc::SIGUSR2)
-            || interrupter.send(()).is_ok()
-        {}
+        while !signals::INTERRUPTIONS.contains(&signals.wait().number) || interrupter.send(()).is_ok() {}
     });
     let (slow, mut was_interrupted) = (after(NAME_STRAGGLERS_AFTER), false);
     loop {

@@ -7,9 +7,23 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-/// Those that are sent to end or to prod a job.
-const PASSED_ON: [i32; 6] =
-    [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
+/// Those that ask a job to end.
+pub const INTERRUPTIONS: [i32; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP];
+
+/// All that would kill us, and that may be meant for the program.
+fn passed_on() -> impl Iterator<Item = i32> {
+    let others = [
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+        libc::SIGALRM,
+        libc::SIGVTALRM,
+        libc::SIGPROF,
+        libc::SIGXCPU,
+        libc::SIGIO,
+        libc::SIGPWR,
+    ];
+    INTERRUPTIONS.into_iter().chain(others).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+}
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -31,7 +45,7 @@ fn set_handler(signal: i32, handler: libc::sighandler_t) -> libc::sighandler_t {
 
 /// Slurm and systemd signal every process of a job at once. The collector must stay until the program has gone.
 pub fn outlive_the_program() {
-    for signal in PASSED_ON.into_iter().chain([libc::SIGXFSZ]) {
+    for signal in passed_on().chain([libc::SIGXFSZ]) {
         set_handler(signal, libc::SIG_IGN);
     }
 }
@@ -79,7 +93,7 @@ pub struct Blocked {
 impl Blocked {
     /// Call before any thread is started.
     pub fn new() -> Self {
-        let (set, mut original_mask) = (set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD])), set_of([]));
+        let (set, mut original_mask) = (set_of(passed_on().chain([libc::SIGCHLD])), set_of([]));
         // SAFETY: both sets are whole.
         unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut original_mask) };
         // If SIGCHLD were ignored, the program's exit status would be thrown away.
@@ -102,6 +116,8 @@ impl Blocked {
     pub fn undo_in(&self, command: &mut Command) {
         let (mask, child_handler) = (self.original_mask, self.original_child_handler);
         let restore = move || -> io::Result<()> {
+            // SIGKILL cannot be passed on, and whoever sends it to us means the program.
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
             set_handler(libc::SIGCHLD, child_handler);
             set_handler(
                 libc::SIGPIPE,

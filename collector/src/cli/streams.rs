@@ -1,4 +1,4 @@
-//! Leaves stdin and stdout to the program, exactly as `cutrace profile` got them.
+//! Leaves the descriptors to the program, exactly as `cutrace profile` got them.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -33,7 +33,19 @@ pub fn restore_in(command: &mut Command) {
 
 /// Lets go of our copies, so that the other end of a pipe sees it when the program closes its own.
 pub fn release() -> io::Result<()> {
+    close_inherited();
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     Ok(rustix::stdio::dup2_stdout(&null)?)
+}
+
+/// Those above stderr. All of our own are closed on exec, which an inherited one cannot be.
+pub fn close_inherited() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let descriptors: Vec<i32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in descriptors.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process knows of such a descriptor.
+        unsafe { (libc::fcntl(descriptor, libc::F_GETFD) == 0).then(|| libc::close(descriptor)) };
+    }
 }

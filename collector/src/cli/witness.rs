@@ -45,6 +45,7 @@ impl Drop for Witness {
 
 /// `cutrace witness`.
 pub fn run() -> Result<()> {
+    super::streams::close_inherited();
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
     for signal in io::stdin().lock().bytes() {
         io::stdout().write_all(&[signals::take(signal?.into(), PATIENCE).into()])?;

@@ -7,6 +7,7 @@ use core::ptr;
 
 use cutrace_ffi::Text;
 use cutrace_ffi::wire::session::{SESSION_OFF, SESSION_VARIABLE};
+use rustix::fs::Access;
 
 use super::session::Session;
 use super::{failure, process};
@@ -25,8 +26,16 @@ fn preloadable_library() -> Option<&'static [u8]> {
     process::library().map(|library| library.bytes()).filter(|library| preloads(library).count() == 1)
 }
 
+/// Another absolute path with our file's name may be the program's own library. If it is a copy of us, it stays idle.
 fn is_us(entry: &[u8]) -> bool {
-    process::library().is_some_and(|library| path::split(entry).1 == path::split(library.bytes()).1)
+    let has_our_name =
+        |library: &[u8]| !entry.starts_with(b"/") && path::split(entry).1 == path::split(library).1;
+    process::library().is_some_and(|library| entry == library.bytes() || has_our_name(library.bytes()))
+}
+
+/// False after a change of user or of root, when the loader would complain on the program's stderr.
+fn is_readable() -> bool {
+    process::library().is_none_or(|library| rustix::fs::access(library.as_c_str(), Access::READ_OK).is_ok())
 }
 
 /// Puts the session in our own environment, and makes our preload survive a change of directory.
@@ -83,6 +92,7 @@ impl Scratch {
     /// `environment` with whatever it lacks of ours, valid until the next call. If the program's loader
     /// `rejects_us`, it is instead left without our preload.
     pub fn complete(&self, environment: Environment, rejects_us: bool) -> Environment {
+        let rejects_us = rejects_us || !is_readable();
         let is_right = !rejects_us && is_complete(environment);
         if is_right {
             environment

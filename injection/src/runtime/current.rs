@@ -115,6 +115,11 @@ pub(super) fn escape_point() -> &'static Cell<usize> {
     &local().escape_point
 }
 
+/// [`hidden`], for work that is rare. A signal handler could not record inside it, or might jump out of it.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> Option<T> {
+    kernel::without_signals(|| sys::uncancellable(|| hidden(work)))
+}
+
 /// Runs our own work without recording the calls that it makes, and keeps errno. `None` if it failed.
 pub fn hidden<T>(work: impl FnOnce() -> T) -> Option<T> {
     let errno = sys::errno();

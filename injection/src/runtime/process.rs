@@ -95,7 +95,9 @@ fn find_session() -> Option<&'static Session> {
         return None;
     }
     failure::catch_panics();
-    let _ = LIBRARY.set(Path::absolute(symbols::ourselves()?.path().to_bytes())?);
+    let mut path = Path::EMPTY;
+    path.set_absolute(symbols::ourselves()?.path().to_bytes())?;
+    let _ = LIBRARY.set(path);
     stderr::remember();
     let session = match Environment::current().get(SESSION_VARIABLE.as_bytes()) {
         Some(off) if off == SESSION_OFF.as_bytes() => return None,

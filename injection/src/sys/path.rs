@@ -17,13 +17,19 @@ impl<const BYTES: usize> Path<BYTES> {
     /// The parts end to end, or `None` if they do not fit.
     pub fn join(parts: &[&[u8]]) -> Option<Self> {
         let mut path = Self::EMPTY;
-        parts.iter().try_for_each(|part| path.push(part))?;
+        path.set(parts)?;
         Some(path)
     }
 
-    fn push(&mut self, part: &[u8]) -> Option<()> {
+    pub fn set(&mut self, parts: &[&[u8]]) -> Option<()> {
+        (self.len, self.bytes[0]) = (0, 0);
+        parts.iter().try_for_each(|part| self.push(part))
+    }
+
+    pub fn push(&mut self, part: &[u8]) -> Option<()> {
         self.bytes[..BYTES - 1].get_mut(self.len..self.len + part.len())?.copy_from_slice(part);
         self.len += part.len();
+        self.bytes[self.len] = 0;
         Some(())
     }
 
@@ -35,15 +41,16 @@ impl<const BYTES: usize> Path<BYTES> {
         CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
     }
 
-    pub fn absolute(path: &[u8]) -> Option<Self> {
+    pub fn set_absolute(&mut self, path: &[u8]) -> Option<()> {
         if path.starts_with(b"/") {
-            return Self::join(&[path]);
+            return self.set(&[path]);
         }
-        let mut directory = [0u8; BYTES];
-        let arguments = [directory.as_mut_ptr() as usize, BYTES, 0, 0];
         // SAFETY: the kernel writes no more than the buffer holds.
-        let len_with_nul = unsafe { super::kernel::syscall(libc::SYS_getcwd, arguments) };
-        Self::join(&[directory.get(..usize::try_from(len_with_nul - 1).ok()?)?, b"/", path])
+        let len_with_nul = unsafe {
+            super::kernel::syscall(libc::SYS_getcwd, [self.bytes.as_mut_ptr() as usize, BYTES, 0, 0])
+        };
+        self.len = usize::try_from(len_with_nul - 1).ok()?;
+        self.push(b"/").and_then(|()| self.push(path))
     }
 }
 

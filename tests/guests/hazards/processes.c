@@ -1,6 +1,11 @@
 // Many threads and processes, and pids that mislead.
 #include <sched.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "../scenes.h"
 
@@ -86,11 +91,45 @@ static void same_pid_twice(void) {
     }
 }
 
+static void become_argument(int signal) { execv(argument, (char *[]){"x", "handler", "1", NULL}); }
+
+// As crash reporters do.
+static void exec_in_handler(void) {
+    static char *volatile bad_pointer = (char *)8;
+    REQUIRE(execv(bad_pointer, (char *[]){"x", NULL}) == -1 && errno == EFAULT);
+    // The kernel's own frame for a signal grows with the processor's registers.
+    size_t bytes = 4096 + getauxval(AT_MINSIGSTKSZ);
+    char *stack = mmap(NULL, 4096 + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack, 4096, PROT_NONE);
+    sigaltstack(&(stack_t){stack + 4096, 0, bytes}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = become_argument, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+}
+
+static void exec_by_number(void) {
+    syscall(SYS_execve, argument, (const char *[]){argument, "raw", "1", NULL}, (char *[]){NULL});
+}
+
+static sigjmp_buf escape;
+static void jump_out(int signal) { siglongjmp(escape, 1); }
+
+static void jumps_out_of_registration(void) {
+    nvtxDomainRegisterStringA(NULL, "first");
+    signal(SIGALRM, jump_out);
+    for (volatile int round = 0; round < 50; round++)
+        if (!sigsetjmp(escape, 1))
+            for (ualarm(200, 0);;) nvtxDomainRegisterStringA(NULL, "first");
+    ranges("after", 10);
+}
+
 int main(int argc, char **argv) {
     SCENE(forks);
     SCENE(threads_at_once);
     SCENE(main_thread_exits);
     SCENE(namespaces);
     SCENE(same_pid_twice);
+    SCENE(exec_in_handler);
+    SCENE(exec_by_number);
+    SCENE(jumps_out_of_registration);
     return 2;
 }

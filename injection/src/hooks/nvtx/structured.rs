@@ -110,7 +110,7 @@ unsafe extern "C" fn register_schema(domain: Domain, attributes: Option<&SchemaA
         });
         Schema { name: interned::constant(&name.to_utf8()), field }
     };
-    current::hidden(|| SCHEMAS.intern(&key(domain, id), describe));
+    current::undisturbed(|| SCHEMAS.intern(&key(domain, id), describe));
     id
 }
 
@@ -213,8 +213,9 @@ unsafe extern "C" fn InitializeInjectionNvtxExtension(info: Option<&ExtensionInf
     // SAFETY: these are the signatures and the order of nvToolsExtPayload.h, and NVTX states each length.
     unsafe {
         if let Some(first) = info.types.as_ref() {
-            let _ =
-                current::hidden(|| TYPES.set(slice::from_raw_parts(info.types, first.size.into()).to_vec()));
+            let _ = current::undisturbed(|| {
+                TYPES.set(slice::from_raw_parts(info.types, first.size.into()).to_vec())
+            });
         }
         let segment = &*info.segments;
         segment.slots.copy_from_nonoverlapping(functions.as_ptr(), functions.len().min(segment.slot_count));

@@ -4,8 +4,6 @@
 //! Runs in any hook, and in a vfork child.
 
 use core::arch::naked_asm;
-use core::ffi::CStr;
-use core::fmt::Write;
 
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::notice::NoticeKind;
@@ -16,85 +14,44 @@ use crate::gpu::{self, Occasion};
 use crate::runtime::child_environment::{self, Scratch};
 use crate::runtime::{self, current};
 use crate::sys::environ::Environment;
-use crate::sys::executable::{self, ProgramPath};
-use crate::sys::{self, kernel, symbols::next};
+use crate::sys::executable::{Executable, Named};
+use crate::sys::{kernel, symbols::next};
 
 type Arguments = *const Text;
 
-/// # Safety
-/// `text` is NULL or a C string.
-unsafe fn bytes<'a>(text: Text) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
-}
-
-/// A program that is about to be run.
-struct Program<'a> {
-    given: &'a [u8],
-    path: Option<ProgramPath>,
-    rejects_us: bool,
-}
-
-impl<'a> Program<'a> {
-    /// With `search`, a bare name is looked for on PATH.
-    fn new(given: &'a [u8], search: bool) -> Self {
-        // Closing a file goes through libc, and so through our own hook.
-        let look = || executable::locate(given, search).map(|path| (executable::rejects_us(&path), path));
-        let found = sys::uncancellable(|| current::hidden(look)).flatten();
-        Self {
-            given,
-            rejects_us: found.as_ref().is_some_and(|found| found.0),
-            path: found.map(|found| found.1),
+fn exec(named: Named, environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
+    let (thread, executable) = (current::thread_or_vfork_parent(), Executable::inspect(named));
+    let (pid, rejects_us) =
+        (kernel::pid().into(), executable.as_ref().is_some_and(|executable| executable.rejects_us));
+    if let (Some(thread), Some(executable)) = (thread, &executable) {
+        gpu::harvest(Occasion::Exec);
+        if child_environment::joins_our_session(environment) {
+            thread.notify(NoticeKind::ExecStarting, pid, executable.name.bytes(), thread.now());
         }
     }
-
-    fn name(&self) -> &[u8] {
-        self.path.as_ref().map_or(self.given, ProgramPath::bytes)
-    }
-}
-
-fn exec(program: &Program, environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
-    let Some(thread) = current::thread_or_vfork_parent() else {
-        return real(Scratch::new().complete(environment, program.rejects_us)).unwrap_or_else(missing);
-    };
-    let pid = kernel::pid().into();
-    gpu::harvest(Occasion::Exec);
-    if child_environment::joins_our_session(environment) {
-        thread.notify(NoticeKind::ExecStarting, pid, program.name(), thread.now());
-    }
-    let result = real(thread.scratch.complete(environment, program.rejects_us)).unwrap_or_else(missing);
-    thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now());
+    executable.into_iter().for_each(Executable::release);
+    let spare = Scratch::new();
+    let result = real(thread.map_or(&spare, |thread| &thread.scratch).complete(environment, rejects_us))
+        .unwrap_or_else(missing);
+    thread.inspect(|thread| thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now()));
     result
-}
-
-/// The file behind a descriptor, or `path` inside it.
-fn behind(descriptor: i32, path: &[u8]) -> Option<ProgramPath> {
-    let mut link = ProgramPath::EMPTY;
-    if descriptor == libc::AT_FDCWD || path.starts_with(b"/") {
-        return ProgramPath::join(&[path]);
-    }
-    write!(link, "/proc/self/fd/{descriptor}").ok()?;
-    let mut target = [0; 512];
-    let len = rustix::fs::readlinkat_raw(rustix::fs::CWD, link.as_c_str(), &mut target).ok()?;
-    ProgramPath::join(&[&target[..len], if path.is_empty() { b"" } else { b"/" }, path])
 }
 
 macro_rules! exec_hooks {
     ($($name:ident($($before:ident: $type:ty),* ; $($after:ident: $after_type:ty)?) runs $program:expr;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($before: $type,)* environment: Environment $(, $after: $after_type)?) -> i32 {
+        pub(super) unsafe extern "C" fn $name($($before: $type,)* environment: Environment $(, $after: $after_type)?) -> i32 {
             let real = next!($name: unsafe extern "C" fn($($type,)* Environment $(, $after_type)?) -> i32);
             // SAFETY: the program's own arguments, and an environment of the same form.
-            unsafe { exec(&$program, environment, |environment| Some(real?($($before,)* environment $(, $after)?))) }
+            unsafe { exec($program, environment, |environment| Some(real?($($before,)* environment $(, $after)?))) }
         }
     )*};
 }
 exec_hooks! {
-    execve(path: Text, arguments: Arguments;) runs Program::new(bytes(path), false);
-    execvpe(file: Text, arguments: Arguments;) runs Program::new(bytes(file), true);
-    execveat(dir: i32, path: Text, arguments: Arguments; flags: i32)
-        runs Program::new(behind(dir, bytes(path)).unwrap_or(ProgramPath::EMPTY).bytes(), false);
-    fexecve(fd: i32, arguments: Arguments;) runs Program::new(behind(fd, b"").unwrap_or(ProgramPath::EMPTY).bytes(), false);
+    execve(path: Text, arguments: Arguments;) runs Named::Path(path);
+    execvpe(file: Text, arguments: Arguments;) runs Named::Command(file);
+    execveat(dir: i32, path: Text, arguments: Arguments; flags: i32) runs Named::Behind(dir, path);
+    fexecve(fd: i32, arguments: Arguments;) runs Named::Behind(fd, c"".as_ptr());
 }
 
 #[unsafe(no_mangle)]
@@ -162,7 +119,7 @@ unsafe extern "C" fn vfork() {
 type Spawn = unsafe extern "C" fn(*mut i32, Text, Ptr, Ptr, Arguments, Environment) -> i32;
 
 macro_rules! spawn_hooks {
-    ($($name:ident searches $search:literal),*) => {$(
+    ($($name:ident takes $named:path),*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             out: *mut i32, program: Text, actions: Ptr, attributes: Ptr, arguments: Arguments, environment: Environment,
@@ -170,23 +127,25 @@ macro_rules! spawn_hooks {
             let Some(real) = next!($name: Spawn) else { return libc::ENOSYS };
             // SAFETY: the program's own arguments, and an environment of the same form.
             unsafe {
-                let Some(thread) = current::thread() else {
-                    return real(out, program, actions, attributes, arguments, environment);
-                };
+                let (thread, executable, spare) = (current::thread(), Executable::inspect($named(program)), Scratch::new());
                 let mut own_out = 0;
                 let out = if out.is_null() { &raw mut own_out } else { out };
-                let spawned = Program::new(bytes(program), $search);
-                let (start, environment) = (thread.now(), thread.scratch.complete(environment, spawned.rejects_us));
+                let rejects_us = executable.as_ref().is_some_and(|executable| executable.rejects_us);
+                let environment = thread.map_or(&spare, |thread| &thread.scratch).complete(environment, rejects_us);
+                let start = thread.map_or(0, |thread| thread.now());
                 let result = timed(OsCall::$name, || real(out, program, actions, attributes, arguments, environment));
-                if result == 0 && child_environment::joins_our_session(environment) {
-                    thread.notify(NoticeKind::Spawned, *out as u64, spawned.name(), start);
+                if let (0, Some(thread), Some(executable)) = (result, thread, &executable)
+                    && child_environment::joins_our_session(environment)
+                {
+                    thread.notify(NoticeKind::Spawned, *out as u64, executable.name.bytes(), start);
                 }
+                executable.into_iter().for_each(Executable::release);
                 result
             }
         }
     )*};
 }
-spawn_hooks!(posix_spawn searches false, posix_spawnp searches true);
+spawn_hooks!(posix_spawn takes Named::Path, posix_spawnp takes Named::Command);
 
 /// These two take no environment, so there is none to complete.
 fn announce_shell(function: &str) {

@@ -8,9 +8,10 @@ use cutrace_ffi::Text;
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::Labelled;
 
-use super::{missing, timed};
+use super::{children, missing, timed};
 use crate::gpu::{self, Occasion};
 use crate::runtime::{current, process};
+use crate::sys::environ::Environment;
 use crate::sys::{kernel, symbols::next};
 
 /// libstdc++, Rust and OpenMP wait on futexes through this. Other numbers pass unrecorded.
@@ -27,7 +28,14 @@ unsafe extern "C" fn syscall(
     let Some(real) = next!(syscall: unsafe extern "C" fn(c_long, ...) -> isize) else { return missing() };
     // SAFETY: the program's own arguments.
     let call = || unsafe { real(number, a, b, c, d, e, f) };
-    if number == libc::SYS_futex { timed(OsCall::syscall, call) } else { call() }
+    match number {
+        libc::SYS_futex => timed(OsCall::syscall, call),
+        // SAFETY: the program's own arguments.
+        libc::SYS_execve => unsafe {
+            children::execve(a as Text, b as _, Environment::from_raw(c as _)) as isize
+        },
+        _ => call(),
+    }
 }
 
 /// The kernel's id of a thread of this process.
