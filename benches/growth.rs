@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 fn measure_stats(trace: &std::path::Path) -> [f64; 2] {
     let start = Instant::now();
     let pid = cutrace()
-        .args(["stats", "-q", "-f", "csv"])
+        .args(["stats", "-q", "-f", "csv", "-r", "nvtx_sum"])
         .arg(trace)
         .stdout(Stdio::null())
         .spawn()

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::distribution::Distribution;
 use super::reports::Report;
-use super::table::{Cell, Table};
+use super::table::{Cell, Rows, Table};
 use crate::model::{Detail, Event, Operation, Trace};
 use crate::text::counted;
 
@@ -136,14 +136,16 @@ impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Su
         let all: f64 = self.groups.values().map(|group| group.total as f64).sum();
         let mut groups: Vec<_> =
             self.groups.into_iter().map(|(key, group)| ((self.describe)(trace, &key), group)).collect();
-        groups.sort_by(|a, b| b.1.total.cmp(&a.1.total).then_with(|| a.0.cmp(&b.0)));
-        let row = |(key, group): (Vec<String>, Distribution)| {
-            self.measure.figures(&group, all).into_iter().chain(key.into_iter().map(Cell::Text)).collect()
+        groups.sort_unstable_by(|a, b| b.1.total.cmp(&a.1.total).then_with(|| a.0.cmp(&b.0)));
+        let (measure, count) = (self.measure, groups.len());
+        let row = move |index: usize| {
+            let (key, group) = &groups[index];
+            measure.figures(group, all).into_iter().chain(key.iter().cloned().map(Cell::Text)).collect()
         };
         let remark = || format!("Left out: {} that never finished.", counted(self.unfinished, "event"));
         Table {
             columns: [&self.measure.columns(self.count_column), self.key_columns].concat(),
-            rows: groups.into_iter().map(row).collect(),
+            rows: Rows::made_on_demand(count, row),
             remarks: (self.unfinished > 0).then(remark).into_iter().collect(),
         }
     }
