@@ -168,3 +168,9 @@ fn the_packages_of_a_python_environment_that_is_not_activated_are_searched() {
         "python3.99/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12",
     );
 }
+
+#[test]
+fn gpu_work_is_shown_as_switched_off_with_the_cuda_source() {
+    let run = gpu_sandbox().record_scene("-t nvtx", "flood 2");
+    assert_eq!([run.info("CUDA"), run.info("GPU work")], ["switched off"; 2]);
+}

@@ -173,11 +173,12 @@ fn facts(
         ("OS runtime", Source::Osrt),
     ] {
         let count = overview.by_source.get(&source).copied().unwrap_or_default();
+        let switch = if source == Source::Gpu { Source::Cuda } else { source };
         facts.push((
             label,
             match (count.events, count.unfinished) {
+                (0, _) if !session.sources.iter().any(|name| name == switch.name()) => "switched off".into(),
                 (operations, _) if source == Source::Gpu => counted(operations, "operation"),
-                (0, _) if !session.sources.iter().any(|name| name == source.name()) => "switched off".into(),
                 (events, 0) => counted(events, "event"),
                 (events, unfinished) => {
                     format!("{}, {} unfinished", counted(events, "event"), unfinished.separate_with_commas())

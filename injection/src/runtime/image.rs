@@ -60,9 +60,10 @@ impl Image {
         rustix::fs::fcntl_add_seals(&arena, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let header = kernel::map_shared(&arena, CHUNK_BYTES)?.cast::<ArenaHeader>();
         let (capacity, reserved) = match stretch(header.cast(), CHUNK_BYTES) {
-            // SAFETY: nothing refers to the copy.
             Ok(copy) => {
-                unsafe { mm::munmap(copy.cast(), CHUNK_BYTES) }.map(|()| (capacity, ptr::null_mut()))?
+                // SAFETY: nothing refers to the copy.
+                unsafe { mm::munmap(copy.cast(), CHUNK_BYTES) }?;
+                (capacity, ptr::null_mut())
             }
             Err(_) => {
                 let capacity = capacity.min(RESERVED_CHUNKS);

@@ -1,4 +1,4 @@
-"""Starts nodes as `ros2 launch` does, and after Ctrl-C kills the one that will not stop. Writes their counts to a file."""
+"""Starts nodes as `ros2 launch` does, kills the one that ignores Ctrl-C, and writes their counts to a file."""
 
 import signal
 import subprocess
