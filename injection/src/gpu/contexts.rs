@@ -11,7 +11,13 @@ use super::{Occasion, events, lock, memory};
 use crate::runtime::thread::Thread;
 
 /// Ids that we make up start here, clear of those that CUPTI may have given before a hand-over.
-pub const FIRST_OWN_ID: u64 = 1000;
+const FIRST_OWN_ID: u64 = 1000;
+
+/// The id that we made up for `key`, which is new if `ids` lacks it.
+pub fn own_id<Key: Ord>(ids: &mut BTreeMap<Key, u64>, key: Key) -> u64 {
+    let next = FIRST_OWN_ID + ids.len() as u64;
+    *ids.entry(key).or_insert(next)
+}
 
 /// How often the program has retained each device's primary context, less its releases.
 static RETAINED: Mutex<BTreeMap<i32, u32>> = Mutex::new(BTreeMap::new());
@@ -30,11 +36,7 @@ pub(super) unsafe fn driver_id(context: Ptr) -> Option<u64> {
 pub(super) unsafe fn id_of(context: Ptr) -> u64 {
     static OWN_IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
     // SAFETY: the caller's promise.
-    unsafe { driver_id(context) }.unwrap_or_else(|| {
-        let mut ids = lock(&OWN_IDS);
-        let next = FIRST_OWN_ID + ids.len() as u64;
-        *ids.entry(context as usize).or_insert(next)
-    })
+    unsafe { driver_id(context) }.unwrap_or_else(|| own_id(&mut lock(&OWN_IDS), context as usize))
 }
 
 pub fn count_retain(device: i32) {

@@ -62,9 +62,10 @@ pub fn unmap(thread: &Thread, addresses: Range<u64>, correlation: u64) {
 impl Allocated {
     pub fn free(self, thread: &Thread, correlation: u64) {
         // Physical memory that is released lives on while it is mapped, and is known by that address meanwhile.
-        let is_its = |(_, handle): &(&u64, &u64)| self.owner == 0 && **handle == self.record.address;
-        let mapped_at = lock(&MAPPED).iter().find(is_its).map(|(&address, _)| address);
-        if let Some(address) = mapped_at {
+        let mapped_at = |handle: u64| lock(&MAPPED).iter().find(|row| *row.1 == handle).map(|row| *row.0);
+        if self.owner == 0
+            && let Some(address) = mapped_at(self.record.address)
+        {
             lock(&LIVE).insert(address, self);
             return;
         }

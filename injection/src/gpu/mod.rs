@@ -51,6 +51,11 @@ pub fn is_owner(thread: &Thread) -> bool {
     OWNER.load(Relaxed) == thread.pid
 }
 
+/// Asks the kernel, because a vfork child runs on its parent's [`Thread`].
+fn this_process_is_owner() -> bool {
+    OWNER.load(Relaxed) == kernel::pid()
+}
+
 #[inline]
 pub fn timing() -> Option<Timing> {
     Timing::from_number(TIMING.load(SeqCst).into())
@@ -129,14 +134,14 @@ fn fall_back_on_events(thread: &Thread) {
 /// Handlers run last first. So this runs before those that cuInit and CUPTI have registered to shut down.
 extern "C" fn at_exit() {
     harvest(Occasion::Exit);
-    if OWNER.load(Relaxed) == kernel::pid() {
+    if this_process_is_owner() {
         set_timing(None);
     }
 }
 
 /// Returns once the work that `occasion` calls for is in our ring, or after a few seconds. Runs in any hook.
 pub fn harvest(occasion: Occasion) {
-    if timing().is_some() && !process::is_off() && OWNER.load(Relaxed) == kernel::pid() {
+    if timing().is_some() && !process::is_off() && this_process_is_owner() {
         harvester::ask(occasion);
     }
 }
@@ -145,7 +150,7 @@ pub fn harvest(occasion: Occasion) {
 pub fn leave_cupti_to_the_program() {
     if !current::is_hidden() {
         PROGRAM_USES_CUPTI.store(true, Relaxed);
-        if cupti::is_subscribed() && OWNER.load(Relaxed) == kernel::pid() {
+        if cupti::is_subscribed() && this_process_is_owner() {
             runtime::as_overhead(Overhead::Flush, || harvester::ask(Occasion::HandOver));
         }
     }
@@ -156,7 +161,7 @@ fn say(thread: &Thread, kind: NoticeKind, value: u64, text: &[u8]) {
 }
 
 /// Reports work that has no times, unless `count` is 0.
-fn lose(thread: &Thread, why: NoticeKind, count: usize, detail: &CStr) {
+pub fn lose(thread: &Thread, why: NoticeKind, count: usize, detail: &CStr) {
     if count > 0 {
         say(thread, why, count as u64, detail.to_bytes());
     }

@@ -120,9 +120,7 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe { ask(|out| call!(cuStreamGetId(stream => Stream, out => *mut u64))) }.unwrap_or_else(|_| {
             let tid = if stream as u64 == PER_THREAD_STREAM { thread.tid() } else { 0 };
-            let ids = &mut lock(&self.pool).stream_ids;
-            let next = contexts::FIRST_OWN_ID + ids.len() as u64;
-            *ids.entry((stream as usize, tid)).or_insert(next)
+            contexts::own_id(&mut lock(&self.pool).stream_ids, (stream as usize, tid))
         })
     }
 

@@ -91,12 +91,7 @@ impl Prepared {
             _ if !succeeded || !gpu::is_owner(thread) => {}
             Action::Retain(device) => contexts::count_retain(device),
             Action::LaunchOnDevices(_) if gpu::timing() == Some(Timing::Events) => {
-                thread.notify(
-                    NoticeKind::GpuEventsFailed,
-                    1,
-                    b"a launch on several devices at once",
-                    thread.now(),
-                );
+                gpu::lose(thread, NoticeKind::GpuEventsFailed, 1, c"a launch on several devices at once");
             }
             // SAFETY: the caller's promise.
             _ if thread.settings().memory_usage != 0 => unsafe { count_memory(thread, action, description) },

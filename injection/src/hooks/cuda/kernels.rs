@@ -86,7 +86,5 @@ pub(super) fn resources_of(handle: Ptr, device: i32) -> [u32; 3] {
 /// A small number for an executable graph's handle.
 pub(super) fn id_of_graph(handle: Ptr) -> u64 {
     static IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
-    let mut ids = lock(&IDS);
-    let next = crate::gpu::contexts::FIRST_OWN_ID + ids.len() as u64;
-    *ids.entry(handle as usize).or_insert(next)
+    crate::gpu::contexts::own_id(&mut lock(&IDS), handle as usize)
 }
