@@ -112,7 +112,7 @@ fn names_stay_right_in_a_reused_buffer_and_past_the_size_of_the_cache() {
     let numbered = numbered.flat_map(|name| [(format!(":{name}"), 2), (format!("d:{name}"), 2)]);
     let others = [(":".into(), 2), (format!(":{}", "x".repeat(16_000)), 2), (":still right".into(), 1)];
     assert!(run.counts("nvtx_sum") == numbered.chain(others).collect());
-    assert_eq!(run.warnings(), ["nvtx-unbalanced-pop", "name-cut"]);
+    assert_eq!(run.warnings(), ["name-cut", "nvtx-unbalanced-pop"]);
     assert_contains(&run.diagnostic("name-cut"), "2 names");
 }
 

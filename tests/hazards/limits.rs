@@ -18,7 +18,7 @@ fn ranges_past_the_deepest_nesting_are_counted_exactly() {
     );
     assert_contains(&run.ran.stderr, "16,777,216 events");
     assert_contains(&run.ran.stderr, "Lost while recording: 5 nvtx events.");
-    assert_eq!(run.warnings(), ["nvtx-nested-too-deep", "events-lost"]);
+    assert_eq!(run.warnings(), ["events-lost", "nvtx-nested-too-deep"]);
 }
 
 #[test]

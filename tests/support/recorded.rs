@@ -108,14 +108,13 @@ impl Recorded {
             .clone()
     }
 
-    /// The codes of all warnings and errors.
+    /// The codes of all warnings and errors, sorted: their order in the log depends on when the collector looked.
     pub fn warnings(&self) -> Vec<String> {
-        self.trace()
-            .diagnostics
-            .into_iter()
-            .filter(|entry| entry.severity > Severity::Info)
-            .map(|entry| entry.code)
-            .collect()
+        let log = self.trace().diagnostics.into_iter();
+        let mut codes: Vec<String> =
+            log.filter(|entry| entry.severity > Severity::Info).map(|entry| entry.code).collect();
+        codes.sort();
+        codes
     }
 
     #[track_caller]

@@ -11,6 +11,7 @@ pub mod open_calls;
 pub mod process;
 pub mod session;
 pub mod thread;
+mod thread_end;
 pub mod writer;
 
 use cutrace_ffi::wire::notice::NoticeKind;

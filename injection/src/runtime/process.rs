@@ -12,7 +12,7 @@ use cutrace_ffi::wire::session::{RequestKind, SESSION_OFF, SESSION_VARIABLE};
 
 use super::image::Image;
 use super::session::Session;
-use super::{child_environment, collector, current, failure};
+use super::{child_environment, collector, current, failure, thread_end};
 use crate::sys::environ::{self, Environment};
 use crate::sys::path::Path;
 use crate::sys::{self, kernel, stderr, symbols};
@@ -105,6 +105,7 @@ fn find_session() -> Option<&'static Session> {
         Some(directory) if !directory.is_empty() => Session::join(directory).ok()?,
         _ => Session::join(collector::start(library()?.bytes())?.bytes()).ok()?,
     };
+    thread_end::prepare();
     let _ = SESSION.set(session);
     SESSION.get()
 }

@@ -108,6 +108,7 @@ impl Thread {
         self.writing.set(0);
         self.cupti_ids.of_runtime_call.set(0);
         self.abandon_all_calls();
+        super::thread_end::watch_this_thread();
         for (domain, stack) in self.ranges.iter().enumerate().take(DOMAIN_COUNT.load(Relaxed) as usize) {
             stack.depth.set(before_fork.map_or(0, |old| old.ranges[domain].depth.get()));
             stack.pops_lost_from.set(0);

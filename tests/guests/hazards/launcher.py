@@ -9,9 +9,14 @@ from pathlib import Path
 import nvtx
 
 
-def node(name, obeys):
-    interruptions, count = [], 0
+def catch_interruptions():
+    interruptions = []
     signal.signal(signal.SIGINT, lambda *_: interruptions.append(True))
+    return interruptions
+
+
+def node(name, obeys):
+    interruptions, count = catch_interruptions(), 0
     while not (interruptions and obeys):
         with nvtx.annotate(name):
             count += 1
@@ -30,9 +35,11 @@ def launch(cpp_node):
     nodes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
     for process in nodes:
         process.stdout.readline()
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    # Not sigwait: nvtx imports numpy, whose threads would take a signal that came just before it.
+    interruptions = catch_interruptions()
     print("ready", flush=True)
-    signal.sigwait([signal.SIGINT])
+    while not interruptions:
+        time.sleep(0.001)
     counts = [process.communicate()[0] for process in nodes[:-1]]
     try:
         nodes[-1].wait(timeout=0.3)

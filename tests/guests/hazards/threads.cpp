@@ -89,6 +89,10 @@ static void *record_while_cancelled(void *) {
 static void cancellation() {
     pthread_t thread;
     void *result;
+    nvtxInitialize(nullptr);
+    pthread_create(&thread, nullptr, record_while_cancelled, nullptr);
+    REQUIRE(pthread_join(thread, &result) == 0 && result == (void *)1 && wait(nullptr) > 0);
+    // No later thread takes over the ring of the last of these.
     for (const char *call : {"read", "poll", "pthread_cond_wait", "sem_wait", "sleep"}) {
         victim = 0;
         pthread_create(&thread, nullptr, be_cancelled, (void *)call);
@@ -96,9 +100,6 @@ static void cancellation() {
         pthread_cancel(thread);
         REQUIRE(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
     }
-    nvtxInitialize(nullptr);
-    pthread_create(&thread, nullptr, record_while_cancelled, nullptr);
-    REQUIRE(pthread_join(thread, &result) == 0 && result == (void *)1 && wait(nullptr) > 0);
 }
 
 static void mutexes() {
