@@ -11,7 +11,7 @@ WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11
 	nvidia-cuda-nvcc-cu11==11.8.89
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
 PYTHON_SOURCES := examples tests
-C_SOURCES := $(shell find benches examples tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
+C_SOURCES := $(shell find benches examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
 works = $(shell ($(1)) >/dev/null 2>&1 && echo yes)
@@ -71,7 +71,13 @@ format: $(DEPS)/python/linters
 
 target/examples/%: examples/%.c $(DEPS)/nvtx/fetched
 	mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -isystem $(NVTX) -o $@ $< -pthread -ldl
+	$(CC) -O2 -Wall -Wextra -I include -isystem $(NVTX) -o $@ $< -pthread -ldl
+
+# A program that calls nothing of the library's by name would otherwise lose it to --as-needed.
+target/examples/%-linked: examples/%.c $(DEPS)/nvtx/fetched build
+	mkdir -p $(@D)
+	library=$$(dirname "$$($(CUTRACE) lib-path)") && $(CC) -O2 -Wall -Wextra -I include -isystem $(NVTX) -o $@ $< \
+		-L"$$library" -Wl,-rpath,"$$library" -Wl,--no-as-needed -ltrace -pthread -ldl
 
 target/examples/%: examples/%.cu
 	mkdir -p $(@D)

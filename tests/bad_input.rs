@@ -70,8 +70,12 @@ fn a_preload_that_cannot_record_says_so_once_and_the_program_still_runs() {
         ),
         ("CUTRACE_COLLECTOR", "/bin/true".into(), "/bin/true did not start as a collector"),
         ("CUTRACE_OPTIONS", "-o missing/run".into(), "cannot write missing/run.cutrace"),
-        ("CUTRACE_OPTIONS", "--nonsense".into(), "CUTRACE_OPTIONS: unexpected argument '--nonsense'"),
-        ("CUTRACE_OPTIONS", "-t cuda,nvxt".into(), "there is no source `nvxt`; choose from"),
+        ("CUTRACE_OPTIONS", "--nonsense".into(), "CUTRACE_OPTIONS: there is no option --nonsense"),
+        (
+            "CUTRACE_OPTIONS",
+            "-t cuda,nvxt".into(),
+            "there is no source `nvxt` for --trace; did you mean nvtx?",
+        ),
         ("CUTRACE_OPTIONS", "-o 'open".into(), "missing closing quote"),
     ];
     for (variable, value, cause) in cases {

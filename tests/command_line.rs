@@ -17,7 +17,7 @@ fn arguments_input_and_output_belong_to_the_program() {
         for message in ["theirs\n", "cutrace: wrote report1.cutrace: ", "** OS Runtime Summary (osrt_sum):"] {
             assert_contains(&ran.stderr, message);
         }
-        assert_eq!(sandbox.files(), ["report1.cutrace"]);
+        assert_eq!(sandbox.files(), ["report1.cutrace", "report1.sqlite"]);
     }
 }
 

@@ -53,3 +53,51 @@ fn redis_with_jemalloc_under_load_while_it_forks_to_save() {
 fn pytorch_on_the_cpu_with_dataloader_workers() {
     assert_unchanged("python3 $PROGRAMS/cpu_training.py", "trained for 24 steps", "fork");
 }
+
+#[test]
+fn every_rank_of_torchrun_is_in_one_window() {
+    let script = repository("tests/guests/programs/ranks.py");
+    let torchrun =
+        "python3 -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 3".split(' ');
+    let command: Vec<&str> = torchrun.chain(script.to_str()).collect();
+    let run = Sandbox::new().with("GLOO_SOCKET_IFNAME", "lo").record(
+        Way::Profile,
+        "-c nvtx -p measured --capture-range-end stop",
+        &command,
+    );
+    assert_eq!(run.steps_by_rank(), ["0|10", "1|11", "2|12"]);
+    run.assert_counts("nvtx_sum", &[(":measured", 3), (":step", 33)]);
+    run.assert_whole();
+}
+
+/// It has a network of its own, because Ray listens on every address and asks cloud providers where it is.
+#[test]
+fn ray_profiles_each_worker_through_its_nsight_runtime_environment() {
+    let sandbox = Sandbox::new().with_cutrace_on_path("nsys").with("RAY_USAGE_STATS_ENABLED", "0");
+    let (script, state) = (repository("tests/guests/programs/ray_workers.py"), sandbox.path("ray"));
+    let command = [
+        "unshare",
+        "-Urn",
+        "sh",
+        "-c",
+        "ip link set lo up && exec python \"$@\"",
+        "sh",
+        script.to_str().unwrap(),
+        state.to_str().unwrap(),
+    ];
+    let pids = run(sandbox.command(&command)).succeeded().stdout;
+    let pids: Vec<&str> = pids
+        .lines()
+        .find(|line| line.starts_with(|first: char| first.is_ascii_digit()))
+        .unwrap()
+        .split(' ')
+        .collect();
+    assert_eq!(pids.len(), 2);
+    for (rank, pid) in pids.iter().enumerate() {
+        let path = state.join(format!("session_latest/logs/nsight/worker_process_{pid}.nsys-rep"));
+        std::fs::File::open(&path).unwrap().lock_shared().unwrap();
+        let run = Recorded::copy_of(&path);
+        assert_eq!(run.steps_by_rank(), [format!("{rank}|{}", 10 + rank)]);
+        run.assert_whole();
+    }
+}

@@ -36,6 +36,17 @@ pub fn duration(nanos: i64) -> String {
     }
 }
 
+/// A time that a user chose, without needless digits.
+pub fn time_span(time: std::time::Duration) -> String {
+    let text = duration(time.as_nanos() as i64);
+    match text.split_once(' ') {
+        Some((number, unit)) if number.contains('.') => {
+            format!("{} {unit}", number.trim_end_matches('0').trim_end_matches('.'))
+        }
+        _ => text,
+    }
+}
+
 /// An I/O error without its "(os error N)".
 pub fn cause(error: &std::io::Error) -> String {
     let text = error.to_string();

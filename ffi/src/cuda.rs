@@ -203,6 +203,7 @@ pub enum Action {
     /// The program takes a hold on this device's primary context.
     Retain(i32),
     Teardown(Teardown),
+    ProfilerStart,
     ProfilerStop,
 }
 

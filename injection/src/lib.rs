@@ -9,6 +9,8 @@ mod hooks;
 mod runtime;
 mod sys;
 
+use cutrace_ffi::Ptr;
+
 // Linking the unwinder statically halves the cost of loading us: libgcc_s is not needed.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
@@ -17,9 +19,10 @@ unsafe extern "C" {}
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = on_load;
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = on_exit;
+unsafe extern "C" {
+    /// Unlike a destructor, its handler is told the status.
+    fn on_exit(handler: extern "C" fn(i32, Ptr), argument: Ptr) -> i32;
+}
 
 extern "C" fn on_load() {
     if sys::symbols::earlier_copy().is_some() {
@@ -28,11 +31,13 @@ extern "C" fn on_load() {
     runtime::process::on_load();
     hooks::nvtx::advertise();
     gpu::driver::report_if_loaded();
+    // SAFETY: it is a function of this library, which is never unloaded.
+    unsafe { on_exit(at_exit, core::ptr::null_mut()) };
 }
 
-extern "C" fn on_exit() {
+extern "C" fn at_exit(status: i32, _: Ptr) {
     gpu::driver::report_if_loaded();
-    runtime::process::say_goodbye();
+    runtime::process::say_goodbye(status);
 }
 
 /// AddressSanitizer refuses to start when another library is loaded ahead of it.

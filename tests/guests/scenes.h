@@ -2,7 +2,7 @@
 #pragma once
 #include "guest.h"
 
-static const char *argument;
+static const char *argument __attribute__((unused));
 
 #define SCENE(name)                                                                                                    \
     if (!strcmp(argv[1], #name)) return argument = argv[2], name(), 0

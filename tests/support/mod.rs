@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod gpu;
+pub mod live;
 pub mod parsers;
 mod recorded;
 
@@ -86,6 +87,14 @@ impl Sandbox {
         self
     }
 
+    /// Through a link in `bin`.
+    pub fn with_cutrace_on_path(self, name: &str) -> Self {
+        let directory = self.path("bin");
+        std::fs::create_dir(&directory).unwrap();
+        std::os::unix::fs::symlink(CUTRACE, directory.join(name)).unwrap();
+        self.with("PATH", format!("{}:{}", directory.display(), std::env::var("PATH").unwrap()))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
@@ -110,6 +119,7 @@ impl Sandbox {
             "CUDA_PATH",
             "CONDA_PREFIX",
             "VIRTUAL_ENV",
+            "RANK",
             "MAKEFLAGS",
             "MAKELEVEL",
         ] {
@@ -160,6 +170,11 @@ impl Sandbox {
         assert_eq!(recorded.ran.stdout, untraced.stdout);
         recorded
     }
+}
+
+/// Written past the test harness, which would hide it.
+pub fn skip(what: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: {what}\n").as_bytes()).unwrap();
 }
 
 pub fn repository(path: &str) -> PathBuf {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use cutrace_collector::model::{Severity, Trace};
 use rusqlite::Connection;
@@ -23,8 +24,12 @@ impl Recorded {
     }
 
     pub fn fixture(name: &str) -> Self {
+        Self::copy_of(&repository(&format!("tests/fixtures/{name}.cutrace")))
+    }
+
+    pub fn copy_of(path: &Path) -> Self {
         let sandbox = Sandbox::new();
-        std::fs::copy(repository(&format!("tests/fixtures/{name}.cutrace")), sandbox.path(FILE)).unwrap();
+        std::fs::copy(path, sandbox.path(FILE)).unwrap();
         Self::new(sandbox, Ran::default())
     }
 
@@ -95,6 +100,16 @@ impl Recorded {
             Ok(columns.clone().map(|at| text(row.get_ref_unwrap(at))).collect::<Vec<_>>().join("|"))
         });
         rows.unwrap().map(Result::unwrap).collect()
+    }
+
+    /// Each rank on this host, with its number of ranges called `step`.
+    pub fn steps_by_rank(&self) -> Vec<String> {
+        self.query(&format!(
+            "SELECT rank, count(*) FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId
+            JOIN CUTRACE_PROCESSES ON globalPid >> 24 = globalTid >> 24
+            WHERE coalesce(text, value) = 'step' AND host = '{}' GROUP BY 1",
+            rustix::system::uname().nodename().to_string_lossy()
+        ))
     }
 
     /// The text of the diagnostic with this code.

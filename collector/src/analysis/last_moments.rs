@@ -1,4 +1,4 @@
-//! What each thread was in the middle of when its process ended. After a hang, this is where it was stuck.
+//! What each thread was in the middle of when its process or the capture ended. After a hang, this is where it was stuck.
 
 use std::collections::BTreeMap;
 

@@ -11,6 +11,7 @@ pub struct Count {
     pub events: u64,
     /// Among the events.
     pub unfinished: u64,
+    pub cut: u64,
 }
 
 #[derive(Default)]
@@ -36,6 +37,7 @@ impl Overview {
                 let count = overview.by_source.entry(source).or_default();
                 count.events += 1;
                 count.unfinished += u64::from(event.is_unfinished());
+                count.cut += u64::from(event.cut.is_any());
                 overview.events_by_thread[event.thread.0 as usize] += 1;
             } else if matches!(event.detail, Detail::Overhead(Overhead::RingFull)) {
                 overview.ring_waits += 1;

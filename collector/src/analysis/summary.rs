@@ -87,6 +87,7 @@ pub struct Summary<Key, Select> {
     describe: fn(&Trace, &Key) -> Vec<String>,
     groups: HashMap<Key, Distribution>,
     unfinished: u64,
+    cut: u64,
     is_second_reading: bool,
 }
 
@@ -108,6 +109,7 @@ impl<Key: Hash + Eq + 'static, Select: FnMut(&Trace, &Event) -> Option<Key> + 's
             describe,
             groups,
             unfinished: 0,
+            cut: 0,
             is_second_reading: false,
         })
     }
@@ -121,6 +123,7 @@ impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Su
             (Some(value), true) => {
                 self.groups.get_mut(&key).into_iter().for_each(|group| group.add_again(value))
             }
+            (None, false) if event.cut.is_any() => self.cut += 1,
             (None, false) => self.unfinished += 1,
             (None, true) => {}
         }
@@ -142,11 +145,14 @@ impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Su
             let (key, group) = &groups[index];
             measure.figures(group, all).into_iter().chain(key.iter().cloned().map(Cell::Text)).collect()
         };
-        let remark = || format!("Left out: {} that never finished.", counted(self.unfinished, "event"));
+        let left_out =
+            [(self.unfinished, "that never finished"), (self.cut, "cut by an edge of the capture")];
+        let remark =
+            |(count, why)| (count > 0).then(|| format!("Left out: {} {why}.", counted(count, "event")));
         Table {
             columns: [&self.measure.columns(self.count_column), self.key_columns].concat(),
             rows: Rows::made_on_demand(count, row),
-            remarks: (self.unfinished > 0).then(remark).into_iter().collect(),
+            remarks: left_out.into_iter().filter_map(remark).collect(),
         }
     }
 }

@@ -1,87 +1,57 @@
-//! The collector proper: it drains the rings of one process tree into one file, until the tree has ended.
+//! The collector proper: it serves one process tree until that has ended, and writes its captures.
 
-mod arena;
+mod commands;
 mod diagnostics;
-mod directory;
+mod drain;
+mod dumps;
 pub mod executable;
-mod gpu;
-mod image;
-mod output;
-mod processes;
+mod flight;
+pub mod options;
+mod plans;
 mod recording;
-mod requests;
-mod ring;
 mod sampler;
+pub mod session;
+mod tally;
+mod windows;
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use cutrace_ffi::wire::gpu::Timing;
-use cutrace_ffi::wire::session::{RequestKind, Settings, Source};
+use anyhow::{Context, Result};
+use cutrace_ffi::wire::window::Answer;
 use rustix::thread::futex;
-use serde::{Deserialize, Serialize};
 
-use self::directory::SessionDirectory;
-use self::image::Image;
-use self::output::Output;
-use self::processes::Processes;
+use self::drain::Image;
+use self::dumps::Dumps;
+use self::options::{Extras, Naming, Options};
 use self::recording::Recording;
-pub use self::requests::send;
-use self::requests::{Incoming, Requests};
 use self::sampler::Sampler;
-use crate::store::notes::Note;
+use self::session::announcer::{Announcer, MakeExtras};
+use self::session::directory::SessionDirectory;
+use self::session::protocol::{News, Outcome};
+use self::session::requests::{Incoming, Requests};
+use self::windows::{Capture, Recorder, Schedule, Series, Start, Waiter};
 
-const IDLE_SLEEP: Duration = Duration::from_millis(50);
+const SLEEP: Duration = Duration::from_millis(50);
+/// While nothing is captured, only the end of a process comes without a ring of the bell.
+const IDLE_SLEEP: Duration = Duration::from_secs(1);
 /// With the sleep on top, an event is in the file within 250 ms.
 const WRITE_INTERVAL: Duration = Duration::from_millis(180);
-/// After a goodbye the end is near, and somebody may be waiting to read the file.
+/// When a file is about to be finished, somebody may be waiting to read it.
 const EAGER_SLEEP: Duration = Duration::from_millis(1);
 const EAGER_FOR: Duration = Duration::from_millis(300);
-const GOODBYE_SECONDS: u32 = 2;
-/// A summary is worth a longer wait than a file is.
-const GOODBYE_SECONDS_WITH_SUMMARY: u32 = 120;
-
-#[derive(Debug, Default)]
-pub struct Options {
-    pub output: Option<PathBuf>,
-    pub overwrite: bool,
-    pub sources: Vec<Source>,
-    pub osrt_threshold_nanos: u64,
-    pub never_wait: bool,
-    /// The trace goes on until the program's descendants have ended too.
-    pub waits_for_all: bool,
-    /// Under `cutrace profile`, what it is about to run.
-    pub program: String,
-    /// The ways in which GPU work may be timed.
-    pub gpu_timings: Vec<Timing>,
-    pub whole_graphs: bool,
-    pub memory_usage: bool,
-    /// Hooks read the system's clock even where the CPU's counter is trusted.
-    pub system_clock: bool,
-    /// Under a bare preload, makes the summary that the first process prints as it exits.
-    pub summarise: Option<fn(&Path) -> String>,
-}
 
 /// The process that started the collector.
 #[derive(Clone, Copy)]
 pub enum Starter {
     /// The first traced process, under a bare preload.
     Program(u32),
-    /// `cutrace profile`, which is not traced itself.
+    /// `cutrace profile` or another front-end, which is not traced itself.
     Launcher(u32),
-}
-
-/// What `cutrace profile` is told when the trace is finished.
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    pub path: std::ffi::OsString,
-    pub message: String,
 }
 
 #[derive(PartialEq)]
@@ -90,20 +60,34 @@ enum Ending {
     Abandon,
 }
 
+/// Happens once the captures are finished.
+struct Shutdown {
+    signal: Option<i32>,
+    /// `cutrace shutdown`, which also ends the session.
+    asker: Option<UnixStream>,
+}
+
 pub struct Collector {
     directory: SessionDirectory,
     requests: Requests,
-    output: Output,
-    recording: Recording,
-    processes: Processes,
-    images: Vec<Image>,
+    recorder: Recorder,
+    announcer: Announcer,
+    schedule: Option<Schedule>,
+    dumps: Dumps,
     starter: Starter,
-    program: String,
-    waits_for_all: bool,
-    summarise: Option<fn(&Path) -> String>,
-    /// Connections that get the closing message when the trace is finished.
-    waiting: Vec<(RequestKind, UnixStream)>,
-    summaries: Vec<JoinHandle<()>>,
+    /// The program's pid, once that is known.
+    primary: Option<u32>,
+    /// `cutrace profile` will tell us how the program ended.
+    is_primary_reaped: bool,
+    has_primary_ended: bool,
+    started_at: Instant,
+    file_count: u64,
+    opening_message: String,
+    /// The first process, which has said goodbye, and when.
+    exiting: Option<(Incoming, Instant)>,
+    /// The same, once it is to wait for the end of the session.
+    goodbye: Option<UnixStream>,
+    shutdown: Option<Shutdown>,
     ending: Option<Ending>,
     flushes_seen: u32,
     last_write: Instant,
@@ -111,49 +95,50 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn start(options: &Options, starter: Starter) -> Result<Self> {
+    pub fn start(options: Options, starter: Starter, make_extras: MakeExtras) -> Result<Self> {
         let sampler = Sampler::start(options.system_clock);
-        let output = Output::claim(options.output.as_deref(), options.overwrite)?;
-        let recording = Recording::start(&output, options, sampler)?;
         let (Starter::Program(pid) | Starter::Launcher(pid)) = starter;
-        let settings = Settings {
-            version: cutrace_ffi::wire::VERSION,
-            sources: options.sources.iter().fold(0, |bits, source| bits | source.bit()),
-            osrt_threshold_ticks: recording.sampler.ticks_in(options.osrt_threshold_nanos),
-            tick_source: recording.sampler.source as u32,
-            never_wait: options.never_wait.into(),
-            first_pid: if matches!(starter, Starter::Program(_)) { pid } else { 0 },
-            goodbye_seconds: if options.summarise.is_some() {
-                GOODBYE_SECONDS_WITH_SUMMARY
-            } else {
-                GOODBYE_SECONDS
-            },
-            ticks_per_milli: recording.sampler.ticks_in(1_000_000) as u32,
-            gpu_timings: options.gpu_timings.iter().fold(0, |bits, timing| bits | timing.bit()),
-            whole_graphs: options.whole_graphs.into(),
-            memory_usage: options.memory_usage.into(),
-        };
-        let (directory, listener) = SessionDirectory::create(&settings)?;
-        let mut processes = Processes::default();
-        processes.watch(pid);
-        Ok(Self {
+        let primary = matches!(starter, Starter::Program(_)).then_some(pid);
+        let dumps = Dumps::new(Series::new(options.delivery.naming.clone().unwrap_or_default(), true));
+        // A bad path is found now, even if the first file comes much later.
+        if options.plan.is_some() || options.flight.is_some() {
+            Series::new(options.delivery.naming.clone().unwrap_or_default(), false).probe()?;
+        }
+        let choices =
+            options.nvtx_choices().context("the names of the NVTX range and domains are too long")?;
+        let (directory, listener) = SessionDirectory::create(
+            &options.name,
+            &options.settings(&sampler, primary.unwrap_or(0)),
+            &choices,
+        )?;
+        let mut recorder = Recorder::new(Recording::start(options, sampler)?, directory.control());
+        recorder.processes.watch(pid);
+        let mut collector = Self {
             directory,
             requests: Requests::new(listener),
-            output,
-            recording,
-            processes,
-            images: Vec::new(),
+            recorder,
+            announcer: Announcer::start(make_extras)?,
+            schedule: None,
+            dumps,
             starter,
-            program: options.program.clone(),
-            waits_for_all: options.waits_for_all,
-            summarise: options.summarise,
-            waiting: Vec::new(),
-            summaries: Vec::new(),
+            primary,
+            is_primary_reaped: false,
+            has_primary_ended: false,
+            started_at: Instant::now(),
+            file_count: 0,
+            opening_message: String::new(),
+            exiting: None,
+            goodbye: None,
+            shutdown: None,
             ending: None,
             flushes_seen: 0,
             last_write: Instant::now(),
             eager_until: Instant::now(),
-        })
+        };
+        collector.opening_message = collector.begin_first_plan()?;
+        // Without room for this, the session can still record.
+        let _ = collector.directory.publish();
+        Ok(collector)
     }
 
     pub fn session_directory(&self) -> &Path {
@@ -161,17 +146,12 @@ impl Collector {
     }
 
     /// What the user should know before the program starts.
-    pub fn opening_message(&self) -> String {
-        match (self.output.taken_name(), self.starter) {
-            (Some(taken), _) => {
-                format!(
-                    "cutrace: {taken} exists, so recording to {}; `-f true` overwrites instead\n",
-                    self.output.shown()
-                )
-            }
-            (None, Starter::Program(_)) => format!("cutrace: recording to {}\n", self.output.shown()),
-            (None, Starter::Launcher(_)) => String::new(),
-        }
+    pub fn opening_message(&self) -> &str {
+        &self.opening_message
+    }
+
+    fn options(&self) -> &Options {
+        &self.recorder.recording.options
     }
 
     pub fn run(mut self) {
@@ -181,18 +161,32 @@ impl Collector {
             let doorbell = control.doorbell.load(SeqCst);
             // The order matters: whoever held the lifeline when it was last seen has connected or announced
             // a child by now, and the pass will find that.
-            let was_deserted = self.processes.is_empty() && self.directory.lifeline_is_free();
+            let was_deserted = self.recorder.processes.is_empty() && self.directory.lifeline_is_free();
             let is_busy = self.pass();
-            if self.processes.is_empty() && self.requests.is_empty() && was_deserted && !is_busy {
+            let is_deserted = was_deserted && self.recorder.processes.is_empty() && self.requests.is_empty();
+            let has_lost_primary = self.has_primary_ended && !self.options().waits_for_all;
+            if (is_deserted && !is_busy || has_lost_primary) && !self.outlives_program() {
                 break;
             }
             if !is_busy && self.ending.is_none() {
-                let sleep = if Instant::now() < self.eager_until { EAGER_SLEEP } else { IDLE_SLEEP };
-                let timeout = futex::Timespec { tv_sec: 0, tv_nsec: sleep.subsec_nanos().into() };
+                let sleep = self.time_to_sleep();
+                let timeout =
+                    futex::Timespec { tv_sec: sleep.as_secs() as i64, tv_nsec: sleep.subsec_nanos().into() };
                 let _ = futex::wait(&control.doorbell, futex::Flags::empty(), doorbell, Some(&timeout));
             }
         }
         self.finish();
+    }
+
+    fn time_to_sleep(&self) -> Duration {
+        let now = Instant::now();
+        let usual = match () {
+            _ if now < self.eager_until || self.recorder.is_in_a_hurry() => EAGER_SLEEP,
+            _ if self.recorder.recording.is_on || self.has_primary_ended => SLEEP,
+            _ => IDLE_SLEEP,
+        };
+        let deadline = self.schedule.as_ref().and_then(|schedule| schedule.deadline);
+        deadline.map_or(usual, |deadline| usual.min(deadline - now))
     }
 
     /// Looks at everything once. Returns whether to look again without sleeping.
@@ -200,95 +194,58 @@ impl Collector {
         let control = self.directory.control();
         let flushes_asked = control.flushes_asked.load(SeqCst);
         // A process that had ended before its rings were drained has nothing more to say.
-        self.processes.notice_endings();
-        let mut goodbyes = Vec::new();
+        self.recorder.processes.notice_endings();
         for incoming in self.requests.receive() {
-            self.handle(incoming, &mut goodbyes);
+            self.handle(incoming);
         }
-        let mut is_busy = false;
-        for image in &mut self.images {
-            is_busy |= image.drain(&mut self.recording, &mut self.processes, &control.heartbeat);
-        }
-        let ended = self.processes.take_ended(&mut self.recording);
-        if matches!(self.starter, Starter::Program(pid) if !self.waits_for_all && ended.contains(&pid)) {
-            self.ending = Some(Ending::Finish);
-        }
-        self.recording.unattached =
+        self.keep_time();
+        let drained_at = self.recorder.recording.now();
+        let is_busy = self.recorder.drain();
+        let has_any_ended = self.bury_the_ended();
+        self.recorder.recording.unattached =
             (control.unattached.load(SeqCst), control.attach_errno.load(Relaxed) as i32);
-        for image in self.images.extract_if(.., |image| image.is_replaced || ended.contains(&image.pid)) {
-            image.close(&mut self.recording);
-        }
+        self.dump_on_alarms(drained_at);
+        self.recorder.tend_history();
+        let finished = self.recorder.take_finished();
+        self.deliver(finished);
 
         if flushes_asked != self.flushes_seen
-            || !goodbyes.is_empty()
+            || self.exiting.is_some()
             || self.last_write.elapsed() >= WRITE_INTERVAL
         {
             self.write_out(flushes_asked);
         }
-        goodbyes.into_iter().for_each(|goodbye| self.answer_goodbye(goodbye));
+        self.answer_goodbye();
         control.heartbeat.fetch_add(1, Relaxed);
-        is_busy || !ended.is_empty()
+        is_busy || has_any_ended
     }
 
-    fn handle(&mut self, incoming: Incoming, goodbyes: &mut Vec<Incoming>) {
-        let Some(kind) = incoming.kind else {
-            return self.recording.log(None, diagnostics::other_version(incoming.pid));
-        };
-        match kind {
-            RequestKind::Attach => self.attach(incoming),
-            RequestKind::ProgramStarted => {
-                self.commit_output();
-                self.processes.expect(incoming.value as u32, std::mem::take(&mut self.program), 0);
-            }
-            RequestKind::ProgramEnded => {
-                self.recording.writer.note(&Note::ProgramEnd { wait_status: incoming.value });
-                self.processes.forget(incoming.pid);
-                self.waiting.push((kind, incoming.connection));
-                self.eager_until = Instant::now() + EAGER_FOR;
-                if !self.waits_for_all {
-                    self.ending = Some(Ending::Finish);
-                }
-            }
-            RequestKind::WhoRemains => answer(
-                incoming.connection,
-                &self.processes.describe_all_but(incoming.pid).unwrap_or_default(),
-            ),
-            RequestKind::Goodbye if self.waits_for_all => goodbyes.push(incoming),
-            RequestKind::Goodbye | RequestKind::Finish => {
-                self.ending = Some(Ending::Finish);
-                self.processes.forget(incoming.pid);
-                self.waiting.push((kind, incoming.connection));
-            }
-            RequestKind::Abandon => self.ending = Some(Ending::Abandon),
+    fn bury_the_ended(&mut self) -> bool {
+        let Recorder { recording, processes, images, .. } = &mut self.recorder;
+        let ended = processes.take_ended(recording);
+        let gone: Vec<Image> =
+            images.extract_if(.., |image| image.is_replaced || ended.contains(&image.pid)).collect();
+        for image in gone {
+            self.bury(image);
         }
+        self.has_primary_ended |=
+            !self.is_primary_reaped && self.primary.is_some_and(|pid| ended.contains(&pid));
+        ended.iter().for_each(|&pid| self.release_all_of(pid));
+        !ended.is_empty()
     }
 
-    fn attach(&mut self, incoming: Incoming) {
-        self.commit_output();
-        let pid = incoming.pid;
-        match Image::attach(pid, incoming.file, &mut self.recording, &mut self.processes) {
-            Ok(image) => {
-                self.images.iter_mut().filter(|old| old.pid == pid).for_each(|old| old.is_replaced = true);
-                self.images.push(image);
-            }
-            Err(error) => self.recording.log(None, diagnostics::arena_refused(pid, &error)),
-        }
-    }
-
-    fn commit_output(&mut self) {
-        if let Err(error) = self.output.commit() {
-            self.recording.log(None, diagnostics::not_overwritten(&error));
-        }
+    fn bury(&mut self, image: Image) {
+        let (pid, label, fate) = (image.pid, image.label.clone(), image.fate());
+        image.close(&mut self.recorder.recording);
+        self.dump_on_fate(pid, &label, fate);
     }
 
     fn write_out(&mut self, flushes_asked: u32) {
         self.last_write = Instant::now();
-        self.images.iter_mut().for_each(|image| image.write_out(&mut self.recording));
-        self.recording.sample_clock();
-        self.recording.writer.flush();
+        self.recorder.write_out();
         if std::mem::replace(&mut self.flushes_seen, flushes_asked) != flushes_asked {
             let done = &self.directory.control().flushes_done;
-            self.recording.writer.when_written(move || {
+            self.recorder.recording.writer.when_written(move || {
                 // Pairs with the Acquire of the thread that waits for the flush.
                 done.store(flushes_asked, Release);
                 let _ = futex::wake(done, futex::Flags::empty(), i32::MAX as u32);
@@ -296,78 +253,91 @@ impl Collector {
         }
     }
 
-    fn answer_goodbye(&mut self, goodbye: Incoming) {
-        self.eager_until = Instant::now() + EAGER_FOR;
-        self.recording.writer.wait_until_written();
-        if let Some(others) = self.processes.describe_all_but(goodbye.pid) {
-            let message =
-                format!("cutrace: recording to {} goes on until these end: {others}\n", self.output.shown());
-            return self.answer_program(goodbye.connection, message);
+    /// A thread that has closed the last window is answered only after its program has been signalled.
+    fn deliver(&mut self, finished: Vec<(Capture, String)>) {
+        let mut threads = Vec::new();
+        for (capture, message) in finished {
+            let mut commands = Vec::new();
+            for waiter in capture.waiters {
+                match waiter {
+                    Waiter::Program(thread) => threads.push(thread),
+                    Waiter::Command(command) => commands.push(command),
+                }
+            }
+            self.file_count += 1;
+            self.announcer.wrote(capture.output.path().into(), message, capture.extras, commands);
         }
-        if self.output.is_deleted() {
-            // Only a finished trace can be put back.
-            self.ending = Some(Ending::Finish);
-            self.processes.forget(goodbye.pid);
-            return self.waiting.push((RequestKind::Finish, goodbye.connection));
+        if let Some(shutdown) = self.shutdown.take_if(|_| self.recorder.captures.is_empty()) {
+            self.shut_down(shutdown);
         }
-        self.answer_program(goodbye.connection, self.recording.closing_message(&self.output));
+        threads.into_iter().for_each(|thread| answer(thread, Answer::Done));
     }
 
-    /// A summary is made on another thread, because the program may still be recording.
-    fn answer_program(&mut self, mut connection: UnixStream, message: String) {
-        let _ = connection.write_all(message.as_bytes());
-        if let Some(summarise) = self.summarise {
-            let path = self.output.path().to_owned();
-            self.summaries.push(std::thread::spawn(move || answer(connection, &summarise(&path))));
+    fn shut_down(&mut self, Shutdown { signal, asker }: Shutdown) {
+        let mut outcome = Outcome::saying("the session has ended; its program runs on untraced");
+        if let Some(signal) = signal {
+            self.announcer.tell(News::Signalled(signal));
+            let launcher = if let Starter::Launcher(pid) = self.starter { pid } else { 0 };
+            let count =
+                crate::text::counted(self.recorder.processes.signal_all_but(launcher, signal), "process");
+            outcome = Outcome::saying(&format!(
+                "sent signal {signal} to {count}; `--kill none` leaves the program running"
+            ));
+        }
+        match asker {
+            Some(asker) => {
+                self.ending = Some(Ending::Finish);
+                self.directory.remove();
+                self.announcer.reply(asker, Ok(outcome));
+            }
+            None if signal.is_some() => self.announcer.tell(News::Said(outcome)),
+            None => {}
         }
     }
 
     fn finish(mut self) {
-        if self.ending == Some(Ending::Abandon) {
-            return;
-        }
-        // The request to finish may have come after this pass had looked for processes that ended.
-        self.pass();
-        self.commit_output();
-        if let Some(running) = self.processes.describe_all_but(0) {
-            self.recording.log(None, diagnostics::ended_early(&running));
-        }
-        std::mem::take(&mut self.images).into_iter().for_each(|image| image.close(&mut self.recording));
-        self.recording.finish();
-        let restored = self.output.restore_if_deleted();
-        self.output.release();
-        self.directory.remove();
-        let message = match restored {
-            Ok(remark) => self.recording.closing_message(&self.output) + remark,
-            Err(error) => format!("cutrace: the trace was deleted while it was recorded, and {error}\n"),
-        };
-        for (kind, connection) in std::mem::take(&mut self.waiting) {
-            if kind == RequestKind::ProgramEnded {
-                let outcome = Outcome { path: self.output.path().into(), message: message.clone() };
-                answer(connection, &serde_json::to_string(&outcome).unwrap_or_default());
-            } else if matches!(self.starter, Starter::Program(_)) {
-                self.answer_program(connection, message.clone());
+        if self.ending != Some(Ending::Abandon) {
+            // The request to finish may have come after this pass had looked for processes that ended.
+            self.pass();
+            self.end_plan();
+            self.recorder.commit_outputs();
+            if let Some(running) = self.recorder.processes.describe_all_but(0) {
+                self.recorder.recording.log(None, diagnostics::ended_early(&running));
             }
+            let exiting: Vec<Image> =
+                self.recorder.images.extract_if(.., |image| image.has_exited()).collect();
+            exiting.into_iter().for_each(|image| self.bury(image));
+            let finished = self.recorder.finish_all();
+            self.deliver(finished);
+            self.say_last_words();
         }
-        self.summaries.drain(..).for_each(|summary| _ = summary.join());
+        self.directory.remove();
+        self.goodbye
+            .take()
+            .or(self.exiting.take().map(|(exiting, _)| exiting.connection))
+            .into_iter()
+            .for_each(|program| self.announcer.answer_goodbye(program));
+        self.announcer.finish();
     }
+}
+
+/// A thread that has given up needs no answer.
+fn answer(mut thread: UnixStream, answer: Answer) {
+    let _ = thread.write_all(&[answer as u8]);
 }
 
 /// Writes a trace of one arena as it stands, with no session. This is the way in for fuzzing.
 pub fn drain_once(arena: OwnedFd, path: &Path) -> Result<()> {
-    let mut output = Output::claim(Some(path), false)?;
-    output.commit()?;
-    let mut recording = Recording::start(&output, &Options::default(), Sampler::start(true))?;
-    let mut processes = Processes::default();
-    let mut image = Image::attach(std::process::id(), Some(arena), &mut recording, &mut processes)?;
-    image.drain(&mut recording, &mut processes, &0.into());
-    image.close(&mut recording);
-    recording.finish();
-    output.release();
+    // SAFETY: it has only numbers, and atomics of them.
+    static CONTROL: cutrace_ffi::wire::session::Control = unsafe { std::mem::zeroed() };
+    let mut recorder = Recorder::new(Recording::start(Options::default(), Sampler::start(true))?, &CONTROL);
+    let output = Series::new(Naming { parts: vec![path.into()], ..Naming::default() }, false).claim(0)?;
+    recorder.open(output, Extras::default(), Start::WithSession)?;
+    recorder.commit_outputs();
+    let image =
+        Image::attach(std::process::id(), Some(arena), &mut recorder.recording, &mut recorder.processes)?;
+    recorder.images.push(image);
+    recorder.drain();
+    recorder.finish_all();
     Ok(())
-}
-
-/// A peer that has gone needs no answer.
-fn answer(mut connection: UnixStream, text: &str) {
-    let _ = connection.write_all(text.as_bytes());
 }

@@ -39,9 +39,23 @@ impl Sampler {
         sample(self.source)
     }
 
-    pub fn ticks_in(&self, nanos: u64) -> u64 {
+    fn ticks_per_nano(&self) -> f64 {
         let now = self.sample();
-        (nanos as f64 * (now.ticks - self.first.ticks) as f64 / (now.nanos - self.first.nanos) as f64) as u64
+        (now.ticks - self.first.ticks) as f64 / (now.nanos - self.first.nanos) as f64
+    }
+
+    pub fn ticks_in(&self, time: Duration) -> u64 {
+        (time.as_nanos() as f64 * self.ticks_per_nano()) as u64
+    }
+
+    pub fn time_of(&self, ticks: u64) -> Duration {
+        Duration::from_nanos((ticks as f64 / self.ticks_per_nano()) as u64)
+    }
+
+    /// The time of day at a recent moment.
+    pub fn unix_nanos_at(&self, ticks: u64) -> i64 {
+        let (unix_nanos, now) = (jiff::Timestamp::now().as_nanosecond() as i64, self.source.now());
+        unix_nanos - self.time_of(now.saturating_sub(ticks)).as_nanos() as i64
     }
 }
 

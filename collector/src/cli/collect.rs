@@ -1,73 +1,150 @@
-//! `cutrace collect`: the collector's process. It answers its starter on stdout, and then is on its own.
+//! `cutrace collect`: a session for another front-end, which starts the program itself. docs/front-ends.md has
+//! the protocol.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, BufRead};
+use std::process::ExitCode;
+use std::sync::mpsc::{Receiver, channel};
 
-use anyhow::{Result, bail};
-use clap::Parser;
-use cutrace_ffi::wire::session::HANDSHAKE_SEPARATOR;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use anyhow::{Context, Result, anyhow, bail};
+use cutrace_ffi::wire::session::SESSION_VARIABLE;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::record_options::RecordOptions;
-use super::{signals, stats};
-use crate::capture::{Collector, Options, Starter};
-use crate::text::printable;
+use super::options::RecordOptions;
+use super::{Subcommands, daemon, first_line, launcher, library, sessions, sift_command_line};
+use crate::capture::session::client::Session;
+use crate::capture::session::protocol::{Command, News, write_line};
 
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Arguments {
-    /// The starter's wire version and pid
-    #[arg(long, value_name = "VERSION:PID")]
-    handshake: String,
+    #[arg(long, hide = true)]
+    handshake: Option<String>,
 
-    /// What `cutrace profile` is about to run
-    #[arg(long, value_name = "PATH", default_value = "")]
-    program: OsString,
+    #[arg(long, hide = true)]
+    launcher: bool,
 
-    /// The starter is `cutrace profile`, and these are its options. Otherwise CUTRACE_OPTIONS has them
-    #[arg(long, num_args = 0.., allow_hyphen_values = true, value_name = "OPTIONS")]
-    launcher: Option<Vec<OsString>>,
+    #[command(flatten)]
+    options: RecordOptions,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let _ = rustix::process::setsid();
-    signals::outlive_the_program();
-    super::streams::close_inherited();
-    let descriptors = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors });
-
-    let started = start(arguments);
-    let (directory, message) = match &started {
-        Ok(collector) => (collector.session_directory().as_os_str().as_bytes(), collector.opening_message()),
-        Err(error) => (&[][..], format!("cutrace: {}\n", printable(&format!("{error:#}")))),
-    };
-    io::stdout().write_all(&[directory, &[HANDSHAKE_SEPARATOR], message.as_bytes()].concat())?;
-    io::stdout().flush()?;
-    // That closes the pipe, which ends the answer. Nor may we keep the program's directory from being unmounted.
-    rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
-    std::env::set_current_dir("/")?;
-    started?.run();
-    Ok(())
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    command: String,
+    /// As on the command line.
+    #[serde(default)]
+    options: Vec<String>,
 }
 
-fn start(arguments: Arguments) -> Result<Collector> {
-    let pid = match arguments.handshake.split_once(':').map(|(version, pid)| (version.parse(), pid.parse())) {
-        Some((Ok(cutrace_ffi::wire::VERSION), Ok(pid))) => pid,
-        _ => bail!(
-            "libtrace.so and {} are from different builds; preload the library that `cutrace lib-path` prints",
-            std::env::current_exe()?.display()
-        ),
-    };
-    if let Some(options) = arguments.launcher {
-        let options = RecordOptions::try_parse_from([OsString::new()].into_iter().chain(options))?;
-        let program = arguments.program.to_string_lossy().into_owned();
-        return Collector::start(
-            &Options { program, ..options.to_capture_options() },
-            Starter::Launcher(pid),
-        );
+struct FrontEnd {
+    session: Session,
+    news: Receiver<News>,
+    /// Every trace that has been finished, in order.
+    files: Vec<String>,
+    /// What the collector has said since the last reply.
+    said: String,
+    has_ended: bool,
+}
+
+pub fn refuse(error: &anyhow::Error) {
+    write_line(io::stdout(), &json!({"ok": false, "error": format!("{error:#}")}));
+}
+
+pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Result<ExitCode> {
+    if let Some(handshake) = &arguments.handshake {
+        return daemon::run(handshake, arguments.launcher).map(|()| ExitCode::SUCCESS);
     }
-    let options = RecordOptions::from_environment()?;
-    let mut capture_options = options.to_capture_options();
-    capture_options.summarise = options.stats.then_some(stats::summary_at_exit);
-    Collector::start(&capture_options, Starter::Program(pid))
+    let mut front_end = FrontEnd::start(&arguments.options, warnings, library).inspect_err(refuse)?;
+    let lines =
+        io::stdin().lock().split(b'\n').map_while(Result::ok).filter(|line| !line.trim_ascii().is_empty());
+    for line in lines.chain([br#"{"command": "finish"}"#.to_vec()]) {
+        let example = r#"send a line such as {"command": "start", "options": ["-o", "run"]}"#;
+        let request = serde_json::from_slice::<Request>(&line).map_err(|error| anyhow!("{error}; {example}"));
+        let is_last = request.as_ref().is_ok_and(|request| request.command == "finish");
+        match request.and_then(|request| front_end.serve(request)) {
+            Ok(reply) => front_end.reply(reply),
+            Err(error) if is_last => return Err(error).inspect_err(refuse),
+            Err(error) => refuse(&error),
+        }
+        if is_last {
+            break;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl FrontEnd {
+    fn start(typed: &RecordOptions, mut warnings: Vec<String>, library: &[u8]) -> Result<Self> {
+        typed.ignore_program_options(&mut warnings);
+        let options = typed.resolve_for_launcher(warnings)?;
+        let preload = launcher::preload_list(std::env::var_os("LD_PRELOAD"), &library::locate(library)?);
+        let (_, directory) = launcher::start_collector(&options)?;
+        let (sender, news) = channel();
+        let mut heard = launcher::listen(&directory)?;
+        std::thread::spawn(move || heard.try_for_each(|news| sender.send(news)));
+        let environment =
+            json!({"LD_PRELOAD": preload.to_string_lossy(), SESSION_VARIABLE: directory.to_string_lossy()});
+        let session =
+            Session::at(directory).context("the session's directory is full; set TMPDIR to one with room")?;
+        let mut front_end = Self { session, news, files: Vec::new(), said: String::new(), has_ended: false };
+        front_end.reply(json!({"session": sessions::describe(&front_end.session), "environment": environment, "warnings": options.ignored}));
+        Ok(front_end)
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Said(outcome) => {
+                self.said += &outcome.message;
+                self.files.extend(outcome.file);
+            }
+            News::Signalled(_) => {}
+            News::Ended => self.has_ended = true,
+        }
+    }
+
+    fn reply(&mut self, mut reply: Value) {
+        while let Ok(news) = self.news.try_recv() {
+            self.hear(news);
+        }
+        (reply["ok"], reply["files"], reply["message"]) =
+            (true.into(), json!(self.files), std::mem::take(&mut self.said).into());
+        write_line(io::stdout(), &reply);
+    }
+
+    fn serve(&mut self, Request { command, options }: Request) -> Result<Value> {
+        match command.as_str() {
+            "status" => Ok(json!({"session": sessions::describe(&self.session)})),
+            "finish" => self.finish(),
+            "start" | "stop" | "dump" | "shutdown" => {
+                let words = ["cutrace".into(), command].into_iter().chain(options).map(OsString::from);
+                let (parsed, mut warnings) = sift_command_line(words.collect())?;
+                let Subcommands::Control(control) = parsed.map_err(|error| anyhow!(first_line(&error)))?
+                else {
+                    bail!("it is no command")
+                };
+                let command = control.command(&mut warnings)?;
+                let outcome = self.session.ask(&command)?;
+                self.said += &outcome.message;
+                self.files.extend(outcome.file.clone().filter(|_| !matches!(command, Command::Start(_))));
+                Ok(json!({"file": outcome.file, "warnings": warnings}))
+            }
+            other => bail!(
+                "there is no command `{other}`; choose from start, stop, dump, status, shutdown and finish"
+            ),
+        }
+    }
+
+    /// Waits for every traced process to end.
+    fn finish(&mut self) -> Result<Value> {
+        let _ = self.session.ask(&Command::Leave);
+        while let Ok(news) = self.news.recv() {
+            self.hear(news);
+        }
+        if !self.has_ended {
+            bail!("the collector was killed; `cutrace info` shows what reached the trace");
+        }
+        Ok(json!({}))
+    }
 }

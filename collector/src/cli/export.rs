@@ -31,7 +31,7 @@ pub struct Arguments {
 
     /// Replace an existing file
     #[arg(short, long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
-    #[arg(value_parser = super::parse_boolean)]
+    #[arg(value_parser = super::options::values::boolean)]
     force_overwrite: bool,
 
     /// Do not say what was written. Warnings still go to stderr
@@ -50,29 +50,40 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(output) => output.clone(),
         None => default,
     };
+    write(&trace, &arguments.file, arguments.export_type, &output, arguments.force_overwrite)?;
+    say_caveats(&trace);
+    if !arguments.quiet {
+        say(&format!("wrote {}", output.display()));
+    }
+    Ok(())
+}
+
+pub fn write(
+    trace: &Trace,
+    input: &Path,
+    export_type: ExportType,
+    output: &Path,
+    overwrite: bool,
+) -> Result<()> {
     let shown = output.display();
     if let Ok(existing) = output.metadata() {
-        let input = arguments.file.metadata()?;
+        let input = crate::store::reader::locate(input).metadata()?;
         if (existing.dev(), existing.ino()) == (input.dev(), input.ino()) {
             bail!("{shown} is the trace itself; choose another name with -o");
         } else if !existing.is_file() {
             bail!("{shown} is not a regular file; choose another name with -o");
-        } else if !arguments.force_overwrite {
+        } else if !overwrite {
             bail!("{shown} exists; pass `-f true` to replace it, or choose another name with -o");
         }
     }
     // The file gets its name only when it is whole, so a failure leaves an older one as it was.
     let cannot_write =
         |problem: String| anyhow!("cannot write {shown}: {problem}; choose another place with -o");
-    let target = output.canonicalize().or_else(|_| std::path::absolute(&output))?;
+    let target = output.canonicalize().or_else(|_| std::path::absolute(output))?;
     let directory = target.parent().unwrap_or(Path::new("/"));
     let partial = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
     let partial = partial.map_err(|error| cannot_write(cause(&error)))?;
-    arguments.export_type.write(&trace, partial.path()).map_err(|error| cannot_write(error.to_string()))?;
+    export_type.write(trace, partial.path()).map_err(|error| cannot_write(error.to_string()))?;
     partial.persist(&target).map_err(|error| cannot_write(cause(&error.error)))?;
-    say_caveats(&trace);
-    if !arguments.quiet {
-        say(&format!("wrote {shown}"));
-    }
     Ok(())
 }

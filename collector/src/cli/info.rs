@@ -14,6 +14,7 @@ use crate::analysis::format::Format;
 use crate::analysis::last_moments::Stuck;
 use crate::analysis::overview::Overview;
 use crate::analysis::table::{Cell, Table};
+use crate::clock::Nanos;
 use crate::model::{Image, Source, ThreadId, Trace};
 use crate::store::notes::describe_losses;
 use crate::text::{counted, duration, printable};
@@ -73,26 +74,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
     let id = |id: u32| Cell::Text(id.to_string());
+    let has_ranks = processes.iter().any(|process| process.image.rank.is_some());
     let process_rows = processes.iter().map(|Process { image, events, threads }| {
-        let command = Cell::Text(shell_words::join(&image.command));
-        (
-            *events,
-            vec![
-                id(image.pid),
-                id(image.parent_pid),
-                (threads.len() as u64).into(),
-                (*events).into(),
-                command,
-            ],
-        )
+        let mut cells =
+            vec![id(image.pid), id(image.parent_pid), (threads.len() as u64).into(), (*events).into()];
+        cells.extend(has_ranks.then(|| image.rank.map_or("".into(), id)));
+        cells.push(Cell::Text(shell_words::join(&image.command)));
+        (*events, cells)
     });
-    write_list(
-        &mut out,
-        "Processes",
-        &["PID", "Parent", "Threads", "Events", "Command"],
-        process_rows.collect(),
-        limit,
-    )?;
+    let columns = ["PID", "Parent", "Threads", "Events", "Rank", "Command"].into_iter();
+    let columns: Vec<_> = columns.filter(|&column| has_ranks || column != "Rank").collect();
+    write_list(&mut out, "Processes", &columns, process_rows.collect(), limit)?;
     let thread_rows = processes.iter().flat_map(|process| {
         let row = |(&tid, &(name, events)): (&u32, &(&str, u64))| {
             (events, vec![id(process.image.pid), id(tid), events.into(), name.into()])
@@ -104,7 +96,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let columns = ["PID", "TID", "Thread", "Blocked in", "For", "Open ranges"];
     write_list(
         &mut out,
-        "Unfinished when their processes ended",
+        if trace.window.closed.is_some() {
+            "In progress when the capture ended"
+        } else {
+            "Unfinished when their processes ended"
+        },
         &columns,
         stuck_rows(&trace, &overview),
         limit,
@@ -123,7 +119,11 @@ fn stuck_rows(trace: &Trace, overview: &Overview) -> Vec<(u64, Vec<Cell>)> {
     let row = |(&id, stuck): (&ThreadId, &Stuck)| {
         let (thread, name) = (trace.thread(id), trace.names.get(overview.thread_names.get(trace, id)));
         let image = trace.image(thread.image);
-        let since = |start| duration(image.end.unwrap_or(trace.duration).since(start) as i64);
+        let end = image.end.unwrap_or(trace.duration).min(trace.duration);
+        let since = |start| {
+            let began_earlier = trace.window.opened_by.is_some() && start == Nanos(0);
+            format!("{}{}", if began_earlier { "over " } else { "" }, duration(end.since(start) as i64))
+        };
         let (call, length) =
             stuck.call.map_or(("", String::new()), |(start, call)| (trace.names.get(call), since(start)));
         let left_out = (stuck.ranges_left_out > 0)
@@ -160,6 +160,8 @@ fn facts(
     }
     facts.extend(trace.images.first().map(|image| ("Command", shell_words::join(&image.command))));
     facts.extend(trace.wait_status.map(|status| ("Ended", ExitStatus::from_raw(status).to_string())));
+    facts.extend(trace.window.opened_by.clone().map(|cause| ("Opened by", cause)));
+    facts.extend(trace.window.closed.clone().map(|(_, cause)| ("Closed by", cause)));
     facts.push(("Duration", duration(trace.duration.0)));
     facts.push(("Processes", processes.len().separate_with_commas()));
     facts.push((
@@ -179,9 +181,13 @@ fn facts(
             match (count.events, count.unfinished) {
                 (0, _) if !session.sources.iter().any(|name| name == switch.name()) => "switched off".into(),
                 (operations, _) if source == Source::Gpu => counted(operations, "operation"),
-                (events, 0) => counted(events, "event"),
                 (events, unfinished) => {
-                    format!("{}, {} unfinished", counted(events, "event"), unfinished.separate_with_commas())
+                    let partial = [(unfinished, "unfinished"), (count.cut, "cut")]
+                        .into_iter()
+                        .filter(|part| part.0 > 0);
+                    let parts =
+                        partial.map(|(count, word)| format!(", {} {word}", count.separate_with_commas()));
+                    counted(events, "event") + &parts.collect::<String>()
                 }
             },
         ));

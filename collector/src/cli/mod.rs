@@ -1,37 +1,56 @@
 //! The command line: one file a command.
 
 mod collect;
+mod control;
+mod daemon;
 mod export;
+mod extras;
 mod info;
+mod launcher;
 mod library;
+mod options;
 mod profile;
-mod record_options;
+mod sessions;
 mod signals;
 mod stats;
 mod streams;
 mod witness;
 
+use std::ffi::OsString;
+use std::fmt;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, anyhow};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::Trace;
 use crate::text::printable;
 
+/// Those that take the options of a recording, and so may be given those of nsys.
+const SIFTED: [&str; 7] = ["profile", "launch", "collect", "start", "stop", "dump", "shutdown"];
+
 /// Traces a program's CUDA, NVTX and OS-runtime calls, and reads the traces.
 #[derive(Parser)]
-#[command(name = "cutrace", version)]
+#[command(name = "cutrace", bin_name = "cutrace", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Subcommands,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Subcommands {
     /// Run a program, and record it and all its children
     Profile(profile::Arguments),
+    /// Run a program as a session, which captures nothing until `start`
+    Launch(profile::Arguments),
+    #[command(flatten)]
+    Control(control::Control),
+    /// Show the sessions that are running
+    #[command(subcommand)]
+    Sessions(sessions::Arguments),
     /// Show what a trace holds, what it lacks, and why
     Info(info::Arguments),
     /// Print summary reports of a trace
@@ -40,54 +59,96 @@ enum Command {
     Export(export::Arguments),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
-    /// The collector, which `profile` and the library start
-    #[command(hide = true)]
+    /// Serve a program that starts the traced one itself, with JSON on stdin and stdout
     Collect(collect::Arguments),
     /// A helper of `profile`
     #[command(hide = true)]
     Witness,
 }
 
+/// A mistake in the command line, which has an exit status of its own.
+#[derive(Debug)]
+struct Misuse(anyhow::Error);
+
+impl fmt::Display for Misuse {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for Misuse {}
+
 /// `library` is the embedded libtrace.so.
 pub fn run(library: &[u8]) -> ExitCode {
-    let succeeded = |outcome: Result<()>| outcome.map(|()| ExitCode::SUCCESS);
-    let cli = match Cli::try_parse() {
-        Err(error) if error.kind() == clap::error::ErrorKind::ValueValidation => {
-            say(&first_line(&error));
-            return ExitCode::from(2);
-        }
-        parsed => parsed.unwrap_or_else(|error| error.exit()),
-    };
-    let outcome = match cli.command {
-        Command::Profile(arguments) => profile::run(&arguments, library),
-        Command::Info(arguments) => succeeded(info::run(&arguments)),
-        Command::Stats(arguments) => succeeded(stats::run(&arguments)),
-        Command::Export(arguments) => succeeded(export::run(&arguments)),
-        Command::LibPath => succeeded(library::print_path(library)),
-        Command::Collect(arguments) => succeeded(collect::run(arguments)),
-        Command::Witness => succeeded(witness::run()),
-    };
-    outcome.unwrap_or_else(|error| {
+    parse_and_run(library).unwrap_or_else(|error| {
         // Whoever reads our output, such as `head`, has seen enough.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         say(&format!("{error:#}"));
-        ExitCode::FAILURE
+        if error.is::<Misuse>() { ExitCode::from(2) } else { ExitCode::FAILURE }
     })
 }
 
-fn parse_boolean(text: &str) -> Result<bool, &'static str> {
-    match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err("put true or false after the option"),
+fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let speaks_json = words.get(1).is_some_and(|command| command == "collect");
+    let parsed = sift_command_line(words).and_then(|(parsed, warnings)| match parsed {
+        Err(error) if error.kind() == ErrorKind::ValueValidation || speaks_json && error.use_stderr() => {
+            Err(anyhow!(first_line(&error)))
+        }
+        parsed => Ok((parsed.unwrap_or_else(|error| error.exit()), warnings)),
+    });
+    let (command, warnings) =
+        parsed.inspect_err(|error| _ = speaks_json.then(|| collect::refuse(error))).map_err(Misuse)?;
+    match command {
+        Subcommands::Profile(arguments) => return profile::run(&arguments, warnings, library),
+        Subcommands::Launch(mut arguments) => {
+            arguments.options.start_later = true;
+            return profile::run(&arguments, warnings, library);
+        }
+        Subcommands::Collect(arguments) => return collect::run(&arguments, warnings, library),
+        Subcommands::Control(control) => control.run(warnings)?,
+        Subcommands::Sessions(arguments) => sessions::run(&arguments)?,
+        Subcommands::Info(arguments) => info::run(&arguments)?,
+        Subcommands::Stats(arguments) => stats::run(&arguments)?,
+        Subcommands::Export(arguments) => export::run(&arguments)?,
+        Subcommands::LibPath => library::print_path(library)?,
+        Subcommands::Witness => witness::run()?,
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Also returns a warning for each option that was left out.
+fn sift_command_line(mut words: Vec<OsString>) -> Result<(Result<Subcommands, clap::Error>, Vec<String>)> {
+    let (mut cli, mut warnings) = (Cli::command(), Vec::new());
+    if is_called_nsys() {
+        cli = cli.version(concat!(
+            env!("CARGO_PKG_VERSION"),
+            ", standing in for nsys. It is not NVIDIA's Nsight Systems."
+        ));
+    }
+    let name = words.get(1).and_then(|name| name.to_str()).filter(|name| SIFTED.contains(name));
+    if let Some(mut command) = name.and_then(|name| cli.find_subcommand(name)).cloned() {
+        command.build();
+        let sifted = options::sift::sift(&command, words.split_off(2))?;
+        words.extend(sifted.words());
+        warnings = sifted.ignored;
+    }
+    let parsed = cli.try_get_matches_from(words).and_then(|matches| Cli::from_arg_matches(&matches));
+    Ok((parsed.map(|cli| cli.command), warnings))
+}
+
+/// Through a link, by a tool that runs that name.
+fn is_called_nsys() -> bool {
+    std::env::args_os()
+        .next()
+        .is_some_and(|called| Path::new(&called).file_name().is_some_and(|name| name == "nsys"))
 }
 
 /// One line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
 fn say(message: &str) {
-    let _ = writeln!(io::stderr(), "cutrace: {}", printable(message));
+    let _ = io::stderr().write_all(format!("cutrace: {}\n", printable(message)).as_bytes());
 }
 
 fn first_line(error: &clap::Error) -> String {

@@ -1,23 +1,25 @@
-//! `cutrace profile`: starts a collector, runs the program under the preload, and waits for both.
+//! `cutrace profile` and `launch`: start a collector, run the program under the preload, and wait for both.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use crossbeam_channel::{after, select};
-use cutrace_ffi::wire::session::{HANDSHAKE_SEPARATOR, RequestKind, SESSION_OFF, SESSION_VARIABLE};
+use anyhow::Result;
+use crossbeam_channel::{Receiver, after, select};
+use cutrace_ffi::wire::session::{RequestKind, SESSION_VARIABLE};
 use rustix::process::{Pid, getpgid};
 
-use super::record_options::RecordOptions;
+use super::options::{ProgramOptions, RecordOptions};
 use super::signals::{self, Blocked};
 use super::witness::Witness;
-use super::{library, say, stats, streams};
-use crate::capture::{self, Outcome, executable};
+use super::{launcher, library, say, streams};
+use crate::capture::executable;
+use crate::capture::options::Options;
+use crate::capture::session::protocol::News;
+use crate::capture::session::{client, directory};
 use crate::text::cause;
 
 /// After this long, the descendants that hold up the end are named.
@@ -26,104 +28,114 @@ const NAME_STRAGGLERS_AFTER: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct Arguments {
-    #[command(flatten)]
-    options: RecordOptions,
-
     /// The program, and its own arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub options: RecordOptions,
 }
 
-pub fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
+/// How a session has ended by itself.
+struct Ended {
+    /// What the collector sent the program.
+    signal: Option<i32>,
+}
+
+pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Result<ExitCode> {
+    let path = which::which(&arguments.command[0]).unwrap_or_else(|_| arguments.command[0].clone().into());
+    let options = arguments.options.resolve_for_launcher(warnings).map_err(super::Misuse)?;
+    options.ignored.iter().for_each(|warning| say(warning));
     let library = library::locate(library)?;
     let signals = Blocked::new();
-    let path = which::which(&arguments.command[0]).unwrap_or_else(|_| arguments.command[0].clone().into());
-    let Some((mut collector, session)) = start_collector(arguments, &path)? else {
-        return Ok(ExitCode::FAILURE);
-    };
+    let (mut collector, session) =
+        launcher::start_collector(&Options { program: path.to_string_lossy().into(), ..options })?;
+    let news = launcher::listen(&session)?;
 
-    let mut command = Command::new(&arguments.command[0]);
-    command.args(&arguments.command[1..]).env(SESSION_VARIABLE, &session);
     let obstacle = executable::find_obstacle(&path);
-    if obstacle.as_ref().is_none_or(|obstacle| !obstacle.rejects_preload) {
-        command.env("LD_PRELOAD", preload_list(&library));
-    }
+    let preload = obstacle.as_ref().is_none_or(|obstacle| !obstacle.rejects_preload).then_some(&*library);
     obstacle.inspect(|obstacle| say(&format!("{} will not be traced: {}", path.display(), obstacle.text)));
+    let mut command =
+        program_command(&arguments.command, &path, &arguments.options.program, preload, &session);
     signals.undo_in(&mut command);
     streams::restore_in(&mut command);
     let witness = Witness::start(&signals).ok();
     let program = match command.spawn() {
         Ok(program) => program,
         Err(error) => {
-            capture::send(&session, RequestKind::Abandon, 0)?;
+            client::send(&session, RequestKind::Abandon, 0, b"")?;
             collector.wait()?;
             return Ok(cannot_run(Path::new(&arguments.command[0]), &error));
         }
     };
     // From here on the program's status is ours, whatever happens to the collector.
-    let _ = capture::send(&session, RequestKind::ProgramStarted, program.id() as i32);
+    let _ = client::send(&session, RequestKind::ProgramStarted, program.id() as i32, b"");
     let _ = streams::release();
+    let ended = relay(news);
     let (status, was_interrupted) = wait_for_program(program, &signals, witness)?;
-    match wait_for_trace(&session, status, signals) {
-        Some(outcome) => {
-            let _ = io::stderr().write_all(outcome.message.as_bytes());
-            if arguments.options.stats {
-                let _ = io::stderr().write_all(stats::summary_at_exit(Path::new(&outcome.path)).as_bytes());
-            }
-        }
-        None => {
-            let _ = std::fs::remove_dir_all(&session);
-            say("the collector was killed or does not answer; `cutrace info` shows what reached the trace");
-        }
+    let ended = wait_for_trace(&session, status, &ended, signals);
+    if ended.is_none() {
+        directory::remove(&session);
+        say("the collector was killed or does not answer; `cutrace info` shows what reached the trace");
     }
     if was_interrupted && status.signal() == Some(libc::SIGINT) {
         signals::die_of_interrupt();
     }
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    // A program that dies of the signal that the user asked for has not failed.
+    let was_shut_down = ended.and_then(|ended| ended.signal).is_some_and(|signal| code == 128 + signal);
+    Ok(ExitCode::from(if was_shut_down { 0 } else { code as u8 }))
 }
 
-/// Returns `None` if the collector could not start, and has said why.
-fn start_collector(arguments: &Arguments, program: &Path) -> Result<Option<(Child, PathBuf)>> {
-    // The options are passed on as they were typed: all between `profile` and the program.
-    let mut options: Vec<OsString> = std::env::args_os().skip(2).collect();
-    options.truncate(options.len() - arguments.command.len());
-    options.pop_if(|last| last == "--");
-
-    let mut command = Command::new(std::env::current_exe()?);
+fn program_command(
+    words: &[OsString],
+    path: &Path,
+    options: &ProgramOptions,
+    library: Option<&Path>,
+    session: &Path,
+) -> Command {
+    let mut command = Command::new(if options.inherit_environment { words[0].as_ref() } else { path });
+    command.arg0(&words[0]).args(&words[1..]);
+    let mut theirs = std::env::var_os("LD_PRELOAD");
+    if !options.inherit_environment {
+        command.env_clear();
+        theirs = None;
+    }
+    for (name, value) in options.env_var.iter().flat_map(|variables| &variables.0) {
+        command.env(name, value);
+        theirs = if name == "LD_PRELOAD" { Some(value.clone()) } else { theirs };
+    }
     command
-        .args(["collect", &format!("--handshake={}:{}", cutrace_ffi::wire::VERSION, std::process::id())])
-        .arg([OsStr::new("--program="), program.as_os_str()].join(OsStr::new("")))
-        .arg("--launcher")
-        .args(options)
-        .env(SESSION_VARIABLE, SESSION_OFF)
-        .env_remove("LD_PRELOAD")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
-    let mut collector = command.spawn().context("cannot start the collector")?;
-
-    let mut answer = Vec::new();
-    collector.stdout.take().context("the collector has no stdout")?.read_to_end(&mut answer)?;
-    let separator = answer.iter().position(|&byte| byte == HANDSHAKE_SEPARATOR);
-    let message = answer.split_off(
-        separator.context("the collector died as it started; check `ulimit -a` and the free memory")?,
-    );
-    let _ = io::stderr().write_all(&message[1..]);
-    Ok((!answer.is_empty()).then(|| (collector, OsString::from_vec(answer).into())))
+        .env(SESSION_VARIABLE, session)
+        .envs(library.map(|library| ("LD_PRELOAD", launcher::preload_list(theirs, library))));
+    if !options.show_output {
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+    }
+    let session = session.to_owned();
+    // SAFETY: we have only one thread when we fork, so the child may allocate.
+    unsafe {
+        command.pre_exec(move || {
+            let _ = client::send(&session, RequestKind::ProgramForked, 0, b"");
+            Ok(())
+        })
+    };
+    command
 }
 
-/// The user's own preloads stay, and stay first. Another copy of ours would trace in our place.
-fn preload_list(library: &Path) -> OsString {
-    let theirs = std::env::var_os("LD_PRELOAD").unwrap_or_default().into_vec();
-    let theirs = theirs
-        .split(|byte| b": ".contains(byte))
-        .map(|entry| PathBuf::from(OsString::from_vec(entry.to_vec())));
-    let is_a_copy = |entry: &Path| match std::fs::read(entry) {
-        Ok(bytes) => memchr::memmem::find(&bytes, b"__cutrace_library").is_some(),
-        Err(_) => entry.file_name() == library.file_name(),
-    };
-    let kept = theirs.filter(|entry| entry.file_name().is_some() && !is_a_copy(entry));
-    kept.chain([library.to_owned()]).map(PathBuf::into_os_string).collect::<Vec<_>>().join(":".as_ref())
+/// Prints what the collector says as it comes. The channel closes unanswered if the collector is killed.
+fn relay(news: impl Iterator<Item = News> + Send + 'static) -> Receiver<Ended> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    std::thread::spawn(move || {
+        let mut signal = None;
+        for news in news {
+            match news {
+                News::Said(outcome) => _ = io::stderr().write_all(outcome.message.as_bytes()),
+                News::Signalled(number) => signal = Some(number),
+                News::Ended => _ = sender.send(Ended { signal }),
+            }
+        }
+    });
+    receiver
 }
 
 /// The statuses are a shell's.
@@ -168,12 +180,13 @@ fn wait_for_program(
 }
 
 /// Waits for the program's descendants too, unless the user interrupts. A second interruption gives up.
-fn wait_for_trace(session: &Path, status: ExitStatus, signals: Blocked) -> Option<Outcome> {
-    let connection = capture::send(session, RequestKind::ProgramEnded, status.into_raw()).ok()?;
-    let (outcome_sender, outcome) = crossbeam_channel::bounded(1);
-    std::thread::spawn(move || {
-        outcome_sender.send(serde_json::from_reader(io::BufReader::new(connection)).ok())
-    });
+fn wait_for_trace(
+    session: &Path,
+    status: ExitStatus,
+    ended: &Receiver<Ended>,
+    signals: Blocked,
+) -> Option<Ended> {
+    let _ = client::send(session, RequestKind::ProgramEnded, status.into_raw(), b"");
     let (interrupter, interruptions) = crossbeam_channel::unbounded();
     std::thread::spawn(move || {
         while !signals::INTERRUPTIONS.contains(&signals.wait().number) || interrupter.send(()).is_ok() {}
@@ -181,13 +194,13 @@ fn wait_for_trace(session: &Path, status: ExitStatus, signals: Blocked) -> Optio
     let (slow, mut was_interrupted) = (after(NAME_STRAGGLERS_AFTER), false);
     loop {
         select! {
-            recv(outcome) -> outcome => return outcome.ok()?,
+            recv(ended) -> ended => return ended.ok(),
             recv(slow) -> _ => name_stragglers(session),
             recv(interruptions) -> _ => {
                 if std::mem::replace(&mut was_interrupted, true) {
                     return None;
                 }
-                let _ = capture::send(session, RequestKind::Finish, 0);
+                let _ = client::send(session, RequestKind::Finish, 0, b"");
             }
         }
     }
@@ -195,7 +208,7 @@ fn wait_for_trace(session: &Path, status: ExitStatus, signals: Blocked) -> Optio
 
 fn name_stragglers(session: &Path) {
     let ask = || {
-        let connection = capture::send(session, RequestKind::WhoRemains, 0)?;
+        let connection = client::send(session, RequestKind::WhoRemains, 0, b"")?;
         connection.set_read_timeout(Some(NAME_STRAGGLERS_AFTER))?;
         io::read_to_string(connection)
     };

@@ -1,7 +1,7 @@
 //! `cutrace stats`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -122,17 +122,14 @@ fn write_remarks(table: &Table, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// For `--stats=true`. The closing message has already said what is missing, and why.
-pub fn summary_at_exit(path: &Path) -> String {
-    let summarise = || -> Result<String> {
-        let (requests, mut text) = (default_reports(), b"\n".to_vec());
-        let tables = reports::run(&Trace::open_as_it_stands(path)?, &requests);
-        for (Request { definition, .. }, table) in
-            requests.iter().zip(&tables).filter(|(_, table)| !table.rows.is_empty())
-        {
-            write_titled(definition, table, Format::Column, &mut text)?;
-            write_remarks(table, &mut text)?;
-        }
-        Ok(String::from_utf8(text)?)
-    };
-    summarise().unwrap_or_else(|error| format!("cutrace: {}\n", printable(&format!("{error:#}"))))
+pub fn summary(trace: &Trace) -> io::Result<String> {
+    let (requests, mut text) = (default_reports(), b"\n".to_vec());
+    let tables = reports::run(trace, &requests);
+    for (Request { definition, .. }, table) in
+        requests.iter().zip(&tables).filter(|(_, table)| !table.rows.is_empty())
+    {
+        write_titled(definition, table, Format::Column, &mut text)?;
+        write_remarks(table, &mut text)?;
+    }
+    Ok(String::from_utf8_lossy(&text).into())
 }

@@ -75,6 +75,13 @@ impl Clock {
         Self { segments, current: Cell::new(0), is_calibrated, origin_nanos: origin.nanos }
     }
 
+    /// Makes `ticks` time zero.
+    pub fn start_at(&mut self, ticks: u64) {
+        let shift = self.nanos(ticks).0;
+        self.segments.iter_mut().for_each(|segment| segment.nanos = segment.nanos.saturating_sub(shift));
+        self.origin_nanos = self.origin_nanos.wrapping_add_signed(shift);
+    }
+
     pub fn is_calibrated(&self) -> bool {
         self.is_calibrated
     }

@@ -9,14 +9,34 @@ pub struct Event {
     pub start: Nanos,
     /// `None` for an instant, and for what was never seen to end.
     pub end: Option<Nanos>,
-    /// It has no end because its process ended first, not because the end was skipped or lost.
+    /// Its process or the capture ended first, as opposed to its end being skipped or lost.
     pub was_open_at_the_end: bool,
+    pub cut: Cut,
     pub detail: Detail,
 }
 
+/// Which edges of the capture window an event crosses. Its time there is the edge's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub at_start: bool,
+    pub at_end: bool,
+}
+
+impl Cut {
+    pub fn is_any(self) -> bool {
+        self.at_start || self.at_end
+    }
+}
+
 impl Event {
+    #[inline]
+    pub fn new(thread: ThreadId, start: Nanos, end: Option<Nanos>, detail: Detail) -> Self {
+        Self { thread, start, end, was_open_at_the_end: false, cut: Cut::default(), detail }
+    }
+
+    /// `None` unless both its ends were seen.
     pub fn duration(&self) -> Option<u64> {
-        Some(self.end?.since(self.start))
+        Some(self.end.filter(|_| !self.cut.is_any())?.since(self.start))
     }
 
     /// `None` for names, for the use of memory and for our own overhead.
@@ -31,8 +51,11 @@ impl Event {
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.end.is_none()
-            && !matches!(self.detail, Detail::Mark(_) | Detail::Label(_) | Detail::MemoryUse(_))
+        self.end.is_none() && !self.cut.at_end && !self.is_instant()
+    }
+
+    pub fn is_instant(&self) -> bool {
+        matches!(self.detail, Detail::Mark(_) | Detail::Label(_) | Detail::MemoryUse(_))
     }
 }
 

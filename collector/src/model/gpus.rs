@@ -13,23 +13,6 @@ pub use crate::store::notes::Gpu;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GpuId(pub u32);
 
-impl Gpu {
-    pub fn attribute(&self, name: &str) -> Option<i64> {
-        self.attributes.get(name).copied()
-    }
-
-    /// Such as 0000:3b:00.0.
-    pub fn bus_location(&self) -> Option<String> {
-        let [domain, bus, device] =
-            ["pci_domain_id", "pci_bus_id", "pci_device_id"].map(|name| self.attribute(name));
-        Some(format!("{:04x}:{:02x}:{:02x}.0", domain?, bus?, device?))
-    }
-
-    pub fn shown_name(&self) -> &str {
-        if self.name.is_empty() { "Unnamed GPU" } else { &self.name }
-    }
-}
-
 /// What the notes of a trace say.
 #[derive(Default)]
 pub(super) struct GpuNotes {

@@ -7,6 +7,7 @@ mod names;
 mod ranges;
 mod replay;
 mod thread_names;
+mod window;
 mod work;
 
 use std::cell::Cell;
@@ -24,6 +25,7 @@ use self::gpus::GpuNotes;
 pub use self::gpus::{Gpu, GpuId, Gpus};
 pub use self::names::{NameId, Names, base_name, demangle};
 pub use self::thread_names::ThreadNames;
+pub use self::window::Window;
 pub use self::work::*;
 use crate::clock::gpu::GpuSample;
 use crate::clock::{Clock, Nanos};
@@ -53,6 +55,8 @@ pub struct Image {
     pub parent_pid: u32,
     pub name: String,
     pub command: Vec<String>,
+    /// In a distributed job.
+    pub rank: Option<u32>,
     pub start: Nanos,
     pub end: Option<Nanos>,
     /// Added to its correlation ids, which start again after an exec.
@@ -84,6 +88,7 @@ pub struct Diagnostic {
 pub struct Trace {
     pub session: notes::Session,
     pub duration: Nanos,
+    pub window: Window,
     pub images: Vec<Image>,
     pub threads: Vec<Thread>,
     pub names: Names,
@@ -94,6 +99,7 @@ pub struct Trace {
     /// The program's wait status, if `cutrace profile` ran it.
     pub wait_status: Option<i32>,
     file: TraceFile,
+    is_as_good_as_whole: bool,
     clock: Clock,
     image_ids: HashMap<u32, ImageId>,
     images_with_cuda: BTreeSet<ImageId>,
@@ -109,9 +115,9 @@ impl Trace {
         Ok(Self::read(TraceFile::open(path, PATIENCE)?))
     }
 
-    /// Without waiting for a collector that is still writing.
+    /// For the collector, which knows that the program is exiting and will add nothing of note.
     pub fn open_as_it_stands(path: &Path) -> Result<Self> {
-        Ok(Self::read(TraceFile::open(path, Duration::ZERO)?))
+        Ok(Self { is_as_good_as_whole: true, ..Self::read(TraceFile::open(path, Duration::ZERO)?) })
     }
 
     fn read(file: TraceFile) -> Self {
@@ -140,6 +146,7 @@ impl Trace {
         let mut trace = Self {
             session: notes::Session::default(),
             duration: Nanos(0),
+            window: Window::default(),
             images: Vec::new(),
             threads: Vec::new(),
             names,
@@ -148,6 +155,7 @@ impl Trace {
             lost: BTreeMap::new(),
             wait_status: None,
             file,
+            is_as_good_as_whole: false,
             clock: Clock::new(&samples),
             image_ids: HashMap::new(),
             images_with_cuda: BTreeSet::new(),
@@ -156,8 +164,15 @@ impl Trace {
             unreadable_events: Cell::new(0),
             work_without_clock: Cell::new(0),
         };
+        if let Some(Note::WindowStart { ticks, cause }) =
+            notes.iter().find(|note| matches!(note, Note::WindowStart { .. }))
+        {
+            trace.clock.start_at(*ticks);
+            trace.window.opened_by = Some(cause.clone());
+        }
         let mut gpu_notes = GpuNotes::default();
         notes.into_iter().for_each(|note| trace.take_note(note, &mut gpu_notes));
+        trace.duration = trace.window.closed.as_ref().map_or(trace.duration, |closed| closed.0);
         trace.gpus = Gpus::new(gpu_notes);
         owners.into_iter().for_each(|owner| trace.add_thread(owner));
         trace.separate_correlation_ids();
@@ -177,6 +192,12 @@ impl Trace {
                 let id = self.image_id(image);
                 self.images[id.0 as usize].end = Some(self.clock.nanos(ticks));
             }
+            Note::Rank { image, rank } => {
+                let id = self.image_id(image);
+                self.images[id.0 as usize].rank = Some(rank);
+            }
+            Note::WindowEnd { ticks, cause } => self.window.closed = Some((self.clock.nanos(ticks), cause)),
+            Note::Loss { ticks, .. } if self.clock.nanos(ticks) < self.window.start() => {}
             Note::Loss { source, count, .. } => {
                 let lost = self.lost.entry(source).or_default();
                 *lost = lost.saturating_add(count);
@@ -206,7 +227,7 @@ impl Trace {
                 samples.push(GpuSample { nanos, earliest, latest });
             }
             Note::ProgramEnd { wait_status } => self.wait_status = Some(wait_status),
-            Note::Unknown => {}
+            Note::WindowStart { .. } | Note::Unknown => {}
         }
     }
 
@@ -270,7 +291,8 @@ impl Trace {
     /// What is wrong with the file itself. Ask after reading the events, which may find more.
     pub fn flaws(&self) -> Vec<String> {
         let mut flaws = Vec::new();
-        if !self.file.blocks.iter().any(|block| matches!(block.kind, BlockKind::Trailer)) {
+        let has_trailer = self.file.blocks.iter().any(|block| matches!(block.kind, BlockKind::Trailer));
+        if !(has_trailer || self.is_as_good_as_whole && self.file.is_being_written) {
             flaws.push(if self.file.is_being_written {
                 "The trace is still being recorded; this is what it holds so far.".to_owned()
             } else {

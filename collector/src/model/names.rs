@@ -25,8 +25,9 @@ pub struct Names {
     bounds: Vec<usize>,
     by_text: HashTable<NameId>,
     hasher: DefaultHashBuilder,
-    /// By the number that the file uses.
+    /// By the number that the file uses, less that of its first name.
     stored: Vec<NameId>,
+    first_stored: u64,
 }
 
 impl Default for Names {
@@ -36,7 +37,8 @@ impl Default for Names {
             bounds: vec![0],
             by_text: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
-            stored: vec![NameId::EMPTY],
+            stored: Vec::new(),
+            first_stored: 0,
         };
         names.add("");
         names.add("(name lost)");
@@ -60,12 +62,17 @@ impl Names {
 
     #[inline]
     pub(super) fn by_stored_number(&self, number: u64) -> NameId {
-        self.stored.get(number as usize).copied().unwrap_or(NameId::LOST)
+        let missing = if number == 0 { NameId::EMPTY } else { NameId::LOST };
+        self.stored.get(number.wrapping_sub(self.first_stored) as usize).copied().unwrap_or(missing)
     }
 
-    pub(super) fn add_block(&mut self, first: u32, mut section: &[u8]) -> Option<()> {
-        (first as usize).checked_sub(self.stored.len()).filter(|&gap| gap <= LARGEST_GAP)?;
-        self.stored.resize(first as usize, NameId::LOST);
+    pub(super) fn add_block(&mut self, first: u64, mut section: &[u8]) -> Option<()> {
+        if self.stored.is_empty() {
+            self.first_stored = first.max(1);
+        }
+        let place = first.checked_sub(self.first_stored)? as usize;
+        place.checked_sub(self.stored.len()).filter(|&gap| gap <= LARGEST_GAP)?;
+        self.stored.resize(place, NameId::LOST);
         while !section.is_empty() {
             let len = take_varint(&mut section)?;
             let id = self.add(&String::from_utf8_lossy(section.split_off(..len as usize)?));

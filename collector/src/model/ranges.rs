@@ -74,7 +74,7 @@ fn close(
     while let Some(range) = stack.pop_if(|range| range.depth >= depth) {
         let detail = Detail::Range(range.annotation, Style::PushPop { depth: range.depth });
         let end = end.filter(|_| range.depth == depth).map(|end| end.max(range.start));
-        visit(&Event { thread, start: range.start, end, was_open_at_the_end: false, detail });
+        visit(&Event::new(thread, range.start, end, detail));
     }
 }
 
@@ -91,13 +91,8 @@ fn start_end(
     end: Option<(ThreadId, Nanos)>,
 ) -> Event {
     let style = Style::StartEnd { id, end_thread: end.map(|end| end.0) };
-    Event {
-        thread,
-        start,
-        end: end.map(|end| end.1.max(start)),
-        was_open_at_the_end: end.is_none(),
-        detail: Detail::Range(annotation, style),
-    }
+    let event = Event::new(thread, start, end.map(|end| end.1.max(start)), Detail::Range(annotation, style));
+    Event { was_open_at_the_end: end.is_none(), ..event }
 }
 
 impl StartEnds {

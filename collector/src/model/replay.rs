@@ -23,6 +23,13 @@ impl Trace {
     /// Visits every event once. A thread's events come in the order in which they ended; there is no
     /// order between threads. Memory follows the ranges that are open, not the size of the trace.
     pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
+        if self.window.is_whole_run() {
+            return self.replay(visit);
+        }
+        self.replay(|event| self.window.clip(self, event).iter().for_each(&mut visit));
+    }
+
+    fn replay(&self, mut visit: impl FnMut(&Event)) {
         let mut threads: Vec<ThreadState> = self.threads.iter().map(|_| ThreadState::default()).collect();
         let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
         let mut launches = Launches::default();
@@ -146,13 +153,14 @@ impl Replay<'_> {
             | Kind::ThreadStart
             | Kind::Notice
             | Kind::GpuClock
-            | Kind::GpuDevice => return,
+            | Kind::GpuDevice
+            | Kind::KeptPush => return,
         };
         if let Some(detail) = detail {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
             let was_open_at_the_end = kind == Kind::UnfinishedCall
                 && from_fields::<record::UnfinishedCall>(fields).is_abandoned == 0;
-            visit(&Event { thread, start, end, was_open_at_the_end, detail });
+            visit(&Event { was_open_at_the_end, ..Event::new(thread, start, end, detail) });
         }
     }
 
@@ -166,13 +174,7 @@ impl Replay<'_> {
         let (trace, image) = (self.trace, self.trace.thread(self.thread).image);
         if let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields)) {
             trace.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
-            let event = Event {
-                thread: self.thread,
-                start,
-                end: Some(end),
-                was_open_at_the_end: false,
-                detail: Detail::GpuWork(work),
-            };
+            let event = Event::new(self.thread, start, Some(end), Detail::GpuWork(work));
             self.launches.add_work((image, work.correlation), event, visit);
         }
     }

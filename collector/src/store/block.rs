@@ -54,7 +54,7 @@ pub enum BlockKind {
     /// One section of JSON lines.
     Notes,
     /// One section of names, each a length and its bytes, numbered from `first`.
-    Names { first: u32 },
+    Names { first: u64 },
     /// The three sections of [`super::columns`].
     Events(EventsOf),
     /// The trace is whole.
@@ -65,7 +65,7 @@ impl BlockKind {
     fn to_header(self) -> (u32, [u32; 4]) {
         match self {
             Self::Notes => (1, [0; 4]),
-            Self::Names { first } => (2, [first, 0, 0, 0]),
+            Self::Names { first } => (2, bytemuck::cast([first, 0])),
             Self::Events(owner) => (3, bytemuck::cast(owner)),
             Self::Trailer => (4, [0; 4]),
         }
@@ -75,7 +75,7 @@ impl BlockKind {
     pub fn from_header(header: &BlockHeader) -> Option<Self> {
         match header.kind {
             1 => Some(Self::Notes),
-            2 => Some(Self::Names { first: header.about[0] }),
+            2 => Some(Self::Names { first: bytemuck::cast::<_, [u64; 2]>(header.about)[0] }),
             3 => Some(Self::Events(bytemuck::cast(header.about))),
             4 => Some(Self::Trailer),
             _ => None,

@@ -7,3 +7,5 @@ pub mod reader;
 pub mod writer;
 
 pub const EXTENSION: &str = "cutrace";
+/// What a trace is called when cutrace stands in for `nsys`. Its content is the same.
+pub const NSYS_EXTENSION: &str = "nsys-rep";

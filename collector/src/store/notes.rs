@@ -17,6 +17,22 @@ pub enum Note {
         image: u32,
         ticks: u64,
     },
+    /// The image's rank in a distributed job. A later note corrects an earlier one.
+    Rank {
+        image: u32,
+        rank: u32,
+    },
+    /// The trace is a window on a longer run. It starts here, and stored events before that are not part of it.
+    WindowStart {
+        ticks: u64,
+        /// Such as "cudaProfilerStart in process 12".
+        cause: String,
+    },
+    /// The program ran on after this.
+    WindowEnd {
+        ticks: u64,
+        cause: String,
+    },
     /// `count` more events of `source` were not recorded.
     Loss {
         image: u32,
@@ -57,7 +73,7 @@ pub struct Session {
     pub cutrace_version: String,
     pub host: String,
     pub architecture: String,
-    /// The time of day at the first clock sample.
+    /// The time of day at time 0.
     pub start_unix_nanos: i64,
     pub sources: Vec<String>,
     pub osrt_threshold_nanos: u64,
@@ -72,6 +88,23 @@ pub struct Gpu {
     pub memory_bytes: u64,
     /// By the names in [`cutrace_ffi::wire::gpu::DEVICE_ATTRIBUTES`].
     pub attributes: BTreeMap<String, i64>,
+}
+
+impl Gpu {
+    pub fn attribute(&self, name: &str) -> Option<i64> {
+        self.attributes.get(name).copied()
+    }
+
+    /// Such as 0000:3b:00.0.
+    pub fn bus_location(&self) -> Option<String> {
+        let [domain, bus, device] =
+            ["pci_domain_id", "pci_bus_id", "pci_device_id"].map(|name| self.attribute(name));
+        Some(format!("{:04x}:{:02x}:{:02x}.0", domain?, bus?, device?))
+    }
+
+    pub fn shown_name(&self) -> &str {
+        if self.name.is_empty() { "Unnamed GPU" } else { &self.name }
+    }
 }
 
 /// One program in one process. An exec starts a new image with the same pid.

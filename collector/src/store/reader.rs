@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
@@ -32,9 +32,18 @@ pub struct TraceFile {
     pub is_being_written: bool,
 }
 
+/// A script written for nsys asks for NAME.nsys-rep, having told `cutrace profile` to write that.
+pub fn locate(path: &Path) -> PathBuf {
+    let ours = path.with_extension(super::EXTENSION);
+    let is_theirs =
+        path.extension().is_some_and(|extension| extension == super::NSYS_EXTENSION || extension == "qdrep");
+    if is_theirs && !path.exists() && ours.exists() { ours } else { path.into() }
+}
+
 impl TraceFile {
     /// Waits up to `patience` for a collector to finish the file.
     pub fn open(path: &Path, patience: Duration) -> Result<Self> {
+        let path = &locate(path);
         let shown = path.display();
         let unreadable =
             |error| anyhow!("cannot read {shown}: {}; check the path and its permissions", cause(&error));

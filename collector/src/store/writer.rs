@@ -1,8 +1,14 @@
-//! Appends to a trace. Compression and I/O have a thread of their own, so that the rings are drained meanwhile.
+//! Appends to the files that are open, and to the flight recorder's memory. Compression and I/O have a thread of
+//! their own, so that the rings are drained meanwhile.
+//!
+//! A session writes one stream of blocks, in *segments*. A segment stores again every name that it uses, and
+//! opens with the *context* that a reader needs if its file starts there.
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 use hashbrown::HashMap;
@@ -17,52 +23,155 @@ const COMPRESSION_LEVEL: i32 = 1;
 const REMEMBERED_NAME_BYTES: usize = 8 << 20;
 const NAME_OVERHEAD_BYTES: usize = 48;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileId(u64);
+
+/// Who gets a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    All,
+    /// All but the files whose window has closed, and that wait only for the GPU.
+    Host,
+    /// The files that start with this segment.
+    Context,
+    Only(FileId),
+}
+
+/// A segment in memory, compressed.
+#[derive(Default)]
+pub struct Segment {
+    /// Each with whether it is context.
+    blocks: Mutex<Vec<(bool, Box<[u8]>)>>,
+    bytes: AtomicUsize,
+}
+
+impl Segment {
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+}
+
+/// The error that ended a file. All that comes after it is discarded, so that the program never waits.
+pub type Failure = Arc<OnceLock<io::Error>>;
+
+struct Destination {
+    id: FileId,
+    file: File,
+    failure: Failure,
+    takes_context: bool,
+    takes_host: bool,
+}
+
+impl Destination {
+    fn write(&mut self, bytes: &[u8]) {
+        if self.failure.get().is_none()
+            && let Err(error) = self.file.write_all(bytes)
+        {
+            let _ = self.failure.set(error);
+        }
+    }
+}
+
+/// What the writer's thread owns.
+#[derive(Default)]
+struct Destinations {
+    files: Vec<Destination>,
+    memory: Option<Arc<Segment>>,
+}
+
 enum Job {
-    Write(Block),
+    Write(Audience, Block),
     /// Runs once all before it has been written.
-    Then(Box<dyn FnOnce() + Send>),
+    Then(Box<dyn FnOnce(&mut Destinations) + Send>),
 }
 
 pub struct TraceWriter {
     jobs: Sender<Job>,
-    failure: Arc<OnceLock<io::Error>>,
+    file_count: u64,
     notes: Vec<u8>,
-    known_names: HashMap<Box<[u8]>, u32>,
+    notes_audience: Audience,
+    known_names: HashMap<Box<[u8]>, u64>,
     known_name_bytes: usize,
     new_names: Vec<u8>,
-    first_new_name: u32,
-    next_name: u32,
+    first_new_name: u64,
+    next_name: u64,
+    /// Names with lower numbers belong to earlier segments.
+    pub first_name_of_segment: u64,
+}
+
+/// Comes before the file joins the writer, so that a full disk is found before the program starts.
+pub fn write_header(mut file: &File) -> io::Result<()> {
+    file.write_all(bytemuck::bytes_of(&FileHeader {
+        magic: FILE_MAGIC,
+        version: FORMAT_VERSION,
+        reserved: 0,
+    }))
 }
 
 impl TraceWriter {
-    /// Writes the header at once, so that a full disk is found before the program starts.
-    pub fn new(mut file: File) -> io::Result<Self> {
-        file.write_all(bytemuck::bytes_of(&FileHeader {
-            magic: FILE_MAGIC,
-            version: FORMAT_VERSION,
-            reserved: 0,
-        }))?;
+    pub fn new() -> io::Result<Self> {
         let (jobs, queue) = crossbeam_channel::bounded(QUEUED_BLOCKS);
-        let failure = Arc::new(OnceLock::new());
         let compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-        let reported = Arc::clone(&failure);
-        std::thread::Builder::new()
-            .name("writer".into())
-            .spawn(move || write_jobs(file, compressor, &queue, &reported))?;
+        std::thread::Builder::new().name("writer".into()).spawn(move || run_jobs(compressor, &queue))?;
         Ok(Self {
             jobs,
-            failure,
+            file_count: 0,
             notes: Vec::new(),
+            notes_audience: Audience::All,
             known_names: HashMap::new(),
             known_name_bytes: 0,
             new_names: Vec::new(),
             first_new_name: 1,
             next_name: 1,
+            first_name_of_segment: 1,
         })
     }
 
+    /// The segment also goes to `memory`. Its context is to be written next.
+    pub fn start_segment(&mut self, memory: Option<Arc<Segment>>) {
+        self.then(|destinations| {
+            destinations.memory = memory;
+            destinations.files.iter_mut().for_each(|file| file.takes_context = false);
+        });
+        self.known_names.clear();
+        (self.known_name_bytes, self.first_name_of_segment) = (0, self.next_name);
+    }
+
+    /// The file starts with `past`, which ends with the current segment, or if that is empty, with the context
+    /// that is written next.
+    pub fn open(&mut self, file: File, past: Vec<Arc<Segment>>) -> (FileId, Failure) {
+        self.file_count += 1;
+        let (id, failure) = (FileId(self.file_count), Failure::default());
+        let mut destination = Destination {
+            id,
+            file,
+            failure: failure.clone(),
+            takes_context: past.is_empty(),
+            takes_host: true,
+        };
+        self.then(move |destinations| {
+            for (index, segment) in past.iter().enumerate() {
+                let blocks = segment.blocks.lock().expect("only this thread locks it");
+                let wanted = blocks.iter().filter(|(is_context, _)| !is_context || index == 0);
+                wanted.for_each(|(_, bytes)| destination.write(bytes));
+            }
+            destinations.files.push(destination);
+        });
+        (id, failure)
+    }
+
+    pub fn end_host_events(&mut self, id: FileId) {
+        self.then(move |all| all.files.iter_mut().for_each(|file| file.takes_host &= file.id != id));
+    }
+
+    pub fn close(&mut self, id: FileId) {
+        self.flush();
+        self.send(Audience::Only(id), BlockKind::Trailer, Vec::new());
+        self.then(move |destinations| destinations.files.retain(|file| file.id != id));
+    }
+
     /// The number under which events refer to this text. The empty name is 0.
-    pub fn name(&mut self, text: &[u8]) -> u32 {
+    pub fn name(&mut self, text: &[u8]) -> u64 {
         if text.is_empty() {
             return 0;
         }
@@ -74,7 +183,7 @@ impl TraceWriter {
             self.known_name_bytes = 0;
         }
         let number = self.next_name;
-        self.next_name = number.saturating_add(1);
+        self.next_name += 1;
         self.known_names.insert(text.into(), number);
         self.known_name_bytes += text.len() + NAME_OVERHEAD_BYTES;
         put_varint(&mut self.new_names, text.len() as u64);
@@ -86,6 +195,14 @@ impl TraceWriter {
     }
 
     pub fn note(&mut self, note: &Note) {
+        self.note_for(Audience::All, note);
+    }
+
+    pub fn note_for(&mut self, audience: Audience, note: &Note) {
+        if audience != self.notes_audience {
+            self.flush();
+            self.notes_audience = audience;
+        }
         serde_json::to_writer(&mut self.notes, note).expect("a note has only strings and numbers");
         self.notes.push(b'\n');
         if self.notes.len() >= FULL_BLOCK_BYTES {
@@ -94,32 +211,31 @@ impl TraceWriter {
     }
 
     /// Notes and names go first, so that every prefix of the file explains its own events.
-    pub fn events(&mut self, owner: EventsOf, columns: Columns) {
+    pub fn events(&mut self, audience: Audience, owner: EventsOf, columns: Columns) {
         self.flush();
-        self.send(BlockKind::Events(owner), columns.into_sections());
+        self.send(audience, BlockKind::Events(owner), columns.into_sections());
     }
 
     pub fn flush(&mut self) {
         if !self.notes.is_empty() {
             let notes = std::mem::take(&mut self.notes);
-            self.send(BlockKind::Notes, vec![notes]);
+            self.send(self.notes_audience, BlockKind::Notes, vec![notes]);
         }
         if !self.new_names.is_empty() {
             let names = std::mem::take(&mut self.new_names);
-            self.send(BlockKind::Names { first: self.first_new_name }, vec![names]);
+            self.send(Audience::All, BlockKind::Names { first: self.first_new_name }, vec![names]);
             self.first_new_name = self.next_name;
         }
     }
 
-    pub fn trailer(&mut self) {
+    fn then(&mut self, job: impl FnOnce(&mut Destinations) + Send + 'static) {
         self.flush();
-        self.send(BlockKind::Trailer, Vec::new());
+        let _ = self.jobs.send(Job::Then(Box::new(job)));
     }
 
     /// Runs `then` on the writer's thread, once everything so far has been handed to the kernel.
     pub fn when_written(&mut self, then: impl FnOnce() + Send + 'static) {
-        self.flush();
-        let _ = self.jobs.send(Job::Then(Box::new(then)));
+        self.then(|_| then());
     }
 
     pub fn wait_until_written(&mut self) {
@@ -128,31 +244,41 @@ impl TraceWriter {
         let _ = wait.recv();
     }
 
-    /// The error that ended the file. All that comes after it is discarded, so that the program never waits.
-    pub fn failure(&self) -> Option<&io::Error> {
-        self.failure.get()
-    }
-
-    fn send(&self, kind: BlockKind, sections: Vec<Vec<u8>>) {
-        let _ = self.jobs.send(Job::Write(Block { kind, sections }));
+    fn send(&self, audience: Audience, kind: BlockKind, sections: Vec<Vec<u8>>) {
+        let _ = self.jobs.send(Job::Write(audience, Block { kind, sections }));
     }
 }
 
-fn write_jobs(
-    mut file: File,
-    mut compressor: zstd::bulk::Compressor,
-    queue: &Receiver<Job>,
-    failure: &OnceLock<io::Error>,
-) {
+fn run_jobs(mut compressor: zstd::bulk::Compressor, queue: &Receiver<Job>) {
+    let mut destinations = Destinations::default();
     for job in queue {
         match job {
-            Job::Write(block) if failure.get().is_none() => {
-                if let Err(error) = block.encode(&mut compressor).and_then(|bytes| file.write_all(&bytes)) {
-                    let _ = failure.set(error);
-                }
+            Job::Write(audience, block) => destinations.write(audience, block.encode(&mut compressor)),
+            Job::Then(then) => then(&mut destinations),
+        }
+    }
+}
+
+impl Destinations {
+    fn write(&mut self, audience: Audience, encoded: io::Result<Vec<u8>>) {
+        let is_addressed = |file: &&mut Destination| match audience {
+            Audience::All => true,
+            Audience::Host => file.takes_host,
+            Audience::Context => file.takes_context,
+            Audience::Only(id) => file.id == id,
+        };
+        for file in self.files.iter_mut().filter(is_addressed) {
+            match &encoded {
+                Ok(bytes) => file.write(bytes),
+                Err(error) => _ = file.failure.set(io::Error::other(error.to_string())),
             }
-            Job::Write(_) => {}
-            Job::Then(then) => then(),
+        }
+        if let (Some(memory), Ok(bytes)) = (&self.memory, encoded)
+            && !matches!(audience, Audience::Only(_))
+        {
+            let block = (audience == Audience::Context, Box::from(&bytes[..]));
+            memory.bytes.fetch_add(bytes.len() + size_of_val(&block), Relaxed);
+            memory.blocks.lock().expect("only this thread locks it").push(block);
         }
     }
 }

@@ -8,7 +8,7 @@ macro_rules! cuda_calls {
     ($consumer:ident) => {
         $consumer! {
             cuInit(flags: u32) => Init;
-            cuProfilerStart();
+            cuProfilerStart() => ProfilerStart;
             cuProfilerStop() => ProfilerStop;
 
             // Launches

@@ -19,6 +19,7 @@ pub const MAX_ARENA_CHUNKS: u32 = 1 << 18;
 pub const MAX_RINGS: usize = 15_000;
 pub const MAX_COMMAND_BYTES: usize = 3072;
 pub const MAX_FAILURE_BYTES: usize = 512;
+pub const EXITED: u32 = 0x100;
 
 /// Filled in before the arena is sent, and never changed.
 #[repr(C)]
@@ -48,6 +49,10 @@ pub struct ArenaHeader {
     /// Release, loaded with Acquire.
     pub failure_len: AtomicU32,
     pub failure: [AtomicU8; MAX_FAILURE_BYTES],
+    /// [`EXITED`] plus the exit status, once the process is ending of its own will.
+    pub exit: AtomicU32,
+    /// One more than its rank in a distributed job, or 0.
+    pub rank: AtomicU32,
     /// How many entries of `rings` have been handed out.
     pub ring_count: AtomicU32,
     /// The first chunk of each ring, or 0 until it is ready. Stored with Release, loaded with Acquire.

@@ -11,14 +11,16 @@
 
 pub mod arena;
 pub mod gpu;
+pub mod kept;
 pub mod notice;
 pub mod record;
 pub mod ring;
 pub mod session;
 pub mod ticks;
+pub mod window;
 
 /// Raise this with any change to a layout in this module.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// Both sides must agree on this. It covers the call tables, whose row numbers travel in records.
 pub const VERSION: u32 = LAYOUT.wrapping_mul(0x9e37_79b1) ^ crate::calls::FINGERPRINT;

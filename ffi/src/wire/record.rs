@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A record of two words has the fields `a` and `b`, which is all that a plain push or pop needs.
-//! Missing fields read as 0, so a writer may leave out trailing zeros.
+//! Missing fields read as 0, so a writer may leave out trailing zeros. Ticks of 0 mean a start before the capture.
 //!
 //! The trace file stores the kinds below 128 with these same fields. Once released, their numbers never
 //! change, and their fields only grow at the end.
@@ -70,6 +70,8 @@ numbered! {
         GpuClock = 131,
         /// [`super::gpu::Device`]
         GpuDevice = 132,
+        /// [`Annotation`] of a [`super::kept`] range. It is stored as a push.
+        KeptPush = 133,
     }
 }
 
@@ -78,7 +80,7 @@ impl Kind {
     #[inline]
     pub fn name_fields(self) -> u32 {
         match self {
-            Self::Push | Self::Mark | Self::RangeStart => 0b101,
+            Self::Push | Self::KeptPush | Self::Mark | Self::RangeStart => 0b101,
             Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall | Self::GpuWork => 0b1,
             Self::Label => 0b11,
             Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => {

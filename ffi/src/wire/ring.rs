@@ -23,6 +23,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::arena::CHUNK_BYTES;
+use super::kept::MAX_KEPT_RANGES;
 use super::session::SOURCE_COUNT;
 
 pub const RING_CHUNKS: usize = 128;
@@ -30,7 +31,7 @@ pub const MAX_OPEN_CALLS: usize = 12;
 /// A ring starts with two chunks, so that it can go on even if it can never grow.
 pub const FIRST_EXTENT_CHUNKS: usize = 2;
 const EXTENTS: usize = 7;
-pub const FIRST_RECORD: usize = 512;
+pub const FIRST_RECORD: usize = 1024;
 pub const FIRST_EXTENT_AT: usize = core::mem::offset_of!(RingHeader, extents);
 const LINK: usize = CHUNK_BYTES - 8;
 const LAP: u64 = CHUNK_BYTES as u64;
@@ -38,6 +39,7 @@ const LAP: u64 = CHUNK_BYTES as u64;
 /// A call that has not returned, so that one that hangs or is killed still reaches the trace.
 #[repr(C)]
 pub struct OpenCall {
+    /// 0 if nothing was being captured then.
     pub start_ticks: AtomicU64,
     /// The call's fixed name, or 0 if this entry is free.
     pub name: AtomicU64,
@@ -47,12 +49,16 @@ pub struct OpenCall {
 pub struct RingHeader {
     /// Writer: the position after the last whole record. Its Release pairs with the reader's Acquire.
     head: AtomicU64,
+    /// Writer: how many of `kept` are in use. Its Release pairs with the reader's Acquire.
+    pub kept_count: AtomicU32,
     /// Writer: the calls in progress, outermost first.
     pub open_calls: [OpenCall; MAX_OPEN_CALLS],
     /// Writer: events that were not recorded, by source.
     pub dropped: [AtomicU64; SOURCE_COUNT],
     /// Writer: the arena chunk at which each extent starts. Published by the next store of `head`.
     extents: [AtomicU32; EXTENTS],
+    /// Writer: see [`super::kept`]. Oldest first.
+    pub kept: [AtomicU64; MAX_KEPT_RANGES],
     tail: Tail,
 }
 
@@ -137,6 +143,11 @@ impl RingWriter {
         compiler_fence(SeqCst);
         self.head.set(head);
         self.header().head.store(head, Release);
+    }
+
+    #[inline(always)]
+    pub fn position(&self) -> u64 {
+        self.head.get()
     }
 
     /// How far the reader has come.

@@ -7,6 +7,8 @@ use core::sync::atomic::AtomicU32;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::window::NvtxChoices;
+
 /// Names the session's directory, or holds [`SESSION_OFF`].
 pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
 /// Stops a process and its descendants from starting a collector.
@@ -77,6 +79,11 @@ pub struct Settings {
 #[repr(C)]
 pub struct Control {
     pub settings: Settings,
+    /// Collector: see [`super::window::gate`]. Every hook reads it, so it lies far from what changes often.
+    pub gate: AtomicU32,
+    /// Collector: the [`super::window::Holder`] that it wants to hear of, or 0.
+    pub awaited_holder: AtomicU32,
+    pub nvtx: NvtxChoices,
     /// A futex. Anyone adds one and wakes it to have the collector look at once.
     pub doorbell: AtomicU32,
     /// The collector adds one whenever it gets something done.
@@ -99,8 +106,7 @@ numbered! {
         Goodbye = 2,
         /// End the trace now, whoever is still running. Answered like `Goodbye`.
         Finish = 3,
-        /// The program of `cutrace profile` has ended with the wait status `value`. Answered when the
-        /// trace is finished.
+        /// The program of `cutrace profile` has ended with the wait status `value`.
         ProgramEnded = 4,
         /// The program could not be run: leave no file behind.
         Abandon = 5,
@@ -108,22 +114,38 @@ numbered! {
         WhoRemains = 6,
         /// `cutrace profile` has started its program as process `value`.
         ProgramStarted = 7,
+        /// The sender is about to become the program of `cutrace profile`.
+        ProgramForked = 8,
+        /// Answered, until the session ends, with what the user should be told.
+        Listen = 9,
+        /// Its text is a command of the collector's own kind.
+        Command = 10,
+
+        /// The program has entered its capture range, by the [`super::window::Holder`] `value`. This and those
+        /// below get a [`super::window::Answer`].
+        Hold = 20,
+        Release = 21,
+        /// These three are the functions of cutrace.h. The text is the file's name, if any.
+        Start = 22,
+        Stop = 23,
+        Dump = 24,
     }
 }
 
-/// The one message that a connection to the session's socket carries.
+/// The one message that a connection to the session's socket carries. Any text follows in the same write.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Request {
     pub version: u32,
     pub kind: u32,
     pub value: i32,
+    pub text_len: u32,
 }
 
 impl Request {
-    pub fn new(kind: RequestKind, value: i32) -> Self {
-        Self { version: super::VERSION, kind: kind as u32, value }
+    pub fn new(kind: RequestKind, value: i32, text: &[u8]) -> Self {
+        Self { version: super::VERSION, kind: kind as u32, value, text_len: text.len() as u32 }
     }
 }
 
-const _: () = assert!(size_of::<Control>() == 72 && core::mem::offset_of!(Control, doorbell) == 48);
+const _: () = assert!(size_of::<Control>() == 2136 && core::mem::offset_of!(Control, gate) == 48);

@@ -105,6 +105,7 @@ extern "C" fn run(_: Ptr) -> Ptr {
 }
 
 fn serve(thread: &Thread, wanted: u32) {
+    cupti::follow_gate(thread);
     for occasion in OCCASIONS.into_iter().filter(|&occasion| wanted & 1 << occasion as u32 != 0) {
         if occasion == Occasion::HandOver {
             cupti::stop_timing(thread);

@@ -146,6 +146,11 @@ pub fn harvest(occasion: Occasion) {
     }
 }
 
+/// Has the finished work read now, without waiting for that. Runs in any hook.
+pub fn hurry() {
+    harvester::hurry();
+}
+
 /// The program is about to use CUPTI, which has room for only one user. Runs in CUPTI's hooks.
 pub fn leave_cupti_to_the_program() {
     if !current::is_hidden() {

@@ -16,7 +16,7 @@ use crate::sys::symbols;
 type Dlsym = unsafe extern "C" fn(Ptr, Text) -> Ptr;
 
 /// Exports of ours that stand in front of nothing.
-const OWN_INTERFACE: [&[u8]; 3] = [b"InitializeInjection", b"__asan_", b"__cutrace_"];
+const OWN_INTERFACE: [&[u8]; 4] = [b"InitializeInjection", b"__asan_", b"__cutrace_", b"cutrace_"];
 
 /// Returned in two registers.
 #[repr(C)]

@@ -35,7 +35,8 @@ pub fn start(library: &[u8]) -> Option<SessionPath> {
     };
     let (directory, message) = (&answer[..separator], &answer[separator + 1..len]);
     if directory.is_empty() {
-        stderr::write(&[message.trim_ascii_end(), b".", UNTRACED]);
+        let message = message.trim_ascii_end();
+        stderr::write(&[message, if message.ends_with(b"?") { b"" } else { b"." }, UNTRACED]);
         return None;
     }
     stderr::write(&[message]);

@@ -6,7 +6,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
-use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES, Identity, MAX_ARENA_CHUNKS, MAX_RINGS};
+use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES, EXITED, Identity, MAX_ARENA_CHUNKS, MAX_RINGS};
 use cutrace_ffi::wire::ring::{Extent, FIRST_EXTENT_CHUNKS};
 use cutrace_ffi::wire::session::RequestKind;
 use rustix::fd::AsFd;
@@ -86,7 +86,8 @@ impl Image {
         let image = unsafe { &*image };
         image.next_chunk.store(1, Relaxed);
         image.frontier.store(frontier(0, header.cast()), Relaxed);
-        session.send(RequestKind::Attach, Some(arena.as_fd()))?;
+        image.note_rank();
+        session.send(RequestKind::Attach, 0, b"", Some(arena.as_fd()))?;
         image.live.store(true, Relaxed);
         Ok(image)
     }
@@ -100,6 +101,14 @@ impl Image {
     pub fn report_failure(&self, why: &[u8]) {
         self.header.failure.iter().zip(why).for_each(|(slot, &byte)| slot.store(byte, Relaxed));
         self.header.failure_len.store(why.len().max(1) as u32, Release);
+    }
+
+    pub fn note_rank(&self) {
+        super::rank::find().inspect(|rank| self.header.rank.store(rank.wrapping_add(1), Relaxed));
+    }
+
+    pub fn note_exit(&self, status: i32) {
+        self.header.exit.store(EXITED | u32::from(status as u8), Relaxed);
     }
 
     pub fn disown(&self) {

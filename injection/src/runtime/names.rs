@@ -43,6 +43,8 @@ pub struct NameCache {
     sent: Cell<u16>,
     by_pointer: [Cell<u16>; 1 << POINTER_BITS],
     by_text: [Cell<u16>; 1 << TEXT_BITS],
+    /// By number: whether it is the name of the range that opens a window.
+    capture_names: [Cell<bool>; 2 * GENERATION as usize],
     pool: UnsafeCell<[u64; POOL_WORDS]>,
     converted: UnsafeCell<[u8; MAX_NAME_BYTES + 4]>,
 }
@@ -137,6 +139,11 @@ impl<'a> Writer<'a> {
         Some(entry.number)
     }
 
+    pub fn is_capture_name(self, number: u64) -> bool {
+        let index = (number as usize).wrapping_sub(FIRST_THREAD_NAME.into());
+        self.thread.names.capture_names.get(index).is_some_and(Cell::get)
+    }
+
     pub fn name_of_bytes(self, text: &[u8]) -> Option<u16> {
         Some(self.thread.names.entry(self.place_of(text)?)?.number)
     }
@@ -184,7 +191,10 @@ impl<'a> Writer<'a> {
         }
         let known = &cache.by_text[(hash(text) >> (64 - TEXT_BITS)) as usize];
         if !cache.holds(known.get(), text) {
+            self.spill_kept();
             let (place, number) = cache.store(text);
+            cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
+                .set(self.thread.session().nvtx_choices().is_capture_name(text));
             self.fields_and_text(Kind::Text, 0, &[number.into(), text.len() as u64], text)?;
             known.set(place);
         }

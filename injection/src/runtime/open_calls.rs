@@ -27,6 +27,7 @@ pub(super) struct OpenCalls {
 #[derive(Clone, Copy)]
 pub struct Entered {
     pub thread: &'static Thread,
+    /// 0 if nothing was being captured.
     pub start: u64,
     pub nesting: usize,
 }
@@ -40,7 +41,7 @@ pub fn enter(source: Source, name: u16) -> Option<Entered> {
     if calls.depth.get() != 0 {
         thread.abandon_calls_below(frame);
     }
-    let (nesting, start) = (calls.depth.get(), thread.now());
+    let (nesting, start) = (calls.depth.get(), if thread.is_capturing() { thread.now() } else { 0 });
     if let Some(shared) = thread.ring.header().open_calls.get(nesting) {
         calls.frames[nesting].set(frame);
         calls.depth.set(nesting + 1);
@@ -51,11 +52,12 @@ pub fn enter(source: Source, name: u16) -> Option<Entered> {
 }
 
 impl Entered {
-    /// Returns the call's length in ticks, or `None` if it has returned in the child of a fork.
+    /// Returns the call's length in ticks, or `None` if no capture saw either end, or it has returned in the
+    /// child of a fork.
     #[inline(always)]
     pub fn leave(self) -> Option<u64> {
         let thread = self.thread;
-        let end = thread.now();
+        let end = (self.start != 0 || thread.is_capturing()).then(|| thread.now());
         if !thread.is_in_this_process() {
             return None;
         }
@@ -66,7 +68,7 @@ impl Entered {
             shared.name.store(0, Relaxed);
             thread.open_calls.depth.set(self.nesting);
         }
-        Some(end.saturating_sub(self.start))
+        Some(end?.saturating_sub(self.start))
     }
 }
 

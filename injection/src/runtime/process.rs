@@ -141,10 +141,21 @@ extern "C" fn in_fork_child() {
     current::thread();
 }
 
-/// Under a bare preload, the first process waits for the file and tells the user about it.
-pub fn say_goodbye() {
+/// Not in a vfork child, whose image is its parent's.
+fn own_image() -> Option<&'static Image> {
+    // SAFETY: an image is never unmapped.
+    unsafe { IMAGE.load(Acquire).as_ref() }.filter(|image| image.pid == kernel::pid())
+}
+
+pub fn note_rank() {
+    own_image().inspect(|image| image.note_rank());
+}
+
+/// Under a bare preload, the first process also waits for the file and tells the user about it.
+pub fn say_goodbye(status: i32) {
     static SAID: AtomicBool = AtomicBool::new(false);
     let Some(session) = SESSION.get() else { return };
+    own_image().inspect(|image| image.note_exit(status));
     let pid = kernel::pid();
     if pid != session.settings.first_pid || SAID.swap(true, Relaxed) {
         return;
@@ -152,7 +163,9 @@ pub fn say_goodbye() {
     // The end of PID 1 kills the collector too.
     let request = if pid == 1 { RequestKind::Finish } else { RequestKind::Goodbye };
     // Closing the socket goes through libc, and so through our own hook.
-    if !matches!(sys::uncancellable(|| current::hidden(|| session.say_goodbye(request))), Some(Ok(()))) {
+    let said = sys::uncancellable(|| current::hidden(|| session.say_goodbye(request)));
+    // After `cutrace shutdown` there is nobody to answer, and nothing to say.
+    if !matches!(said, Some(Ok(()))) && !session.has_ended() {
         stderr::write(&[
             b"cutrace: the collector does not answer; `cutrace info` shows what reached the trace\n",
         ]);

@@ -3,6 +3,7 @@
 //! Runs in any hook.
 
 use core::mem::MaybeUninit;
+use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use core::time::Duration;
@@ -12,9 +13,11 @@ use cutrace_ffi::wire::session::{
     CONTROL_FILE, Control, Request, RequestKind, SOCKET_FILE, Settings, Source,
 };
 use cutrace_ffi::wire::ticks::{TickSource, system_nanos};
+use cutrace_ffi::wire::window::{Answer, Holder, NvtxChoices, gate};
 use rustix::fd::{BorrowedFd, OwnedFd};
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage};
 use rustix::thread::futex;
@@ -34,15 +37,18 @@ pub struct Session {
     pub directory: SessionPath,
     pub settings: Settings,
     control: &'static Control,
-    /// The heartbeat at which a flush last gave up. Until it moves, no flush waits again.
+    /// The heartbeat at which a flush or a request last gave up. Until it moves, none waits again.
     stalled_at: AtomicU32,
+}
+
+fn open_control(directory: &[u8]) -> Result<OwnedFd, Errno> {
+    let path = SessionPath::join(&[directory, b"/", CONTROL_FILE.as_bytes()]).ok_or(Errno::NAMETOOLONG)?;
+    rustix::fs::open(path.as_c_str(), OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
 }
 
 impl Session {
     pub fn join(directory: &[u8]) -> Result<Self, Errno> {
-        let path =
-            SessionPath::join(&[directory, b"/", CONTROL_FILE.as_bytes()]).ok_or(Errno::NAMETOOLONG)?;
-        let file = rustix::fs::open(path.as_c_str(), OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+        let file = open_control(directory)?;
         let mut settings = Settings::default();
         rustix::io::read(&file, bytemuck::bytes_of_mut(&mut settings))?;
         if settings.version != cutrace_ffi::wire::VERSION {
@@ -62,6 +68,22 @@ impl Session {
 
     pub fn records(&self, source: Source) -> bool {
         self.settings.sources & source.bit() != 0
+    }
+
+    pub fn gate(&self) -> &'static AtomicU32 {
+        &self.control.gate
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.control.gate.load(Relaxed) & gate::ENDED != 0
+    }
+
+    pub fn nvtx_choices(&self) -> &'static NvtxChoices {
+        &self.control.nvtx
+    }
+
+    pub fn awaits(&self, holder: Holder) -> bool {
+        self.control.awaited_holder.load(Relaxed) == holder as u32
     }
 
     pub fn tick_source(&self) -> TickSource {
@@ -98,14 +120,11 @@ impl Session {
         }
     }
 
-    /// Returns once all that any thread has recorded is in the file, or the collector has stalled.
-    pub fn flush(&self) {
+    /// Returns once all that any thread has recorded is in the file, or with false if the collector has stalled.
+    pub fn flush(&self) -> bool {
         let control = self.control;
         let ticket = control.flushes_asked.fetch_add(1, SeqCst).wrapping_add(1);
-        if self.stalled_at.load(Relaxed) == control.heartbeat.load(Relaxed) {
-            return;
-        }
-        let flushed = self.wait_on_collector(FLUSH_STALL, || {
+        self.wait_patiently(|| {
             // Pairs with the Release of the collector's writer thread.
             let done = control.flushes_done.load(Acquire);
             if done.wrapping_sub(ticket) as i32 >= 0 {
@@ -118,14 +137,40 @@ impl Session {
                 Some(&kernel::timespec(STALL)),
             );
             None
-        });
-        if !flushed {
-            self.stalled_at.store(control.heartbeat.load(Relaxed), Relaxed);
+        })
+    }
+
+    fn wait_patiently(&self, attempt: impl FnMut() -> Option<bool>) -> bool {
+        let heartbeat = || self.control.heartbeat.load(Relaxed);
+        let succeeded =
+            self.stalled_at.load(Relaxed) != heartbeat() && self.wait_on_collector(FLUSH_STALL, attempt);
+        if !succeeded {
+            self.stalled_at.store(heartbeat(), Relaxed);
         }
+        succeeded
+    }
+
+    /// Sends a request, runs `meanwhile`, and waits for the answer.
+    pub fn ask(&self, kind: RequestKind, value: i32, text: &[u8], meanwhile: impl FnOnce()) -> Answer {
+        let Ok(socket) = self.send(kind, value, text, None) else { return Answer::Silent };
+        meanwhile();
+        let _ = set_socket_timeout(&socket, Timeout::Recv, Some(STALL));
+        let mut answer = [Answer::Silent as u8];
+        self.wait_patiently(|| match rustix::io::read(&socket, &mut answer) {
+            Err(Errno::AGAIN | Errno::INTR) => None,
+            _ => Some(true),
+        });
+        Answer::from_number(answer[0].into()).unwrap_or(Answer::Silent)
     }
 
     /// Returns the connection, on which an answer may follow.
-    pub fn send(&self, kind: RequestKind, file: Option<BorrowedFd>) -> Result<OwnedFd, Errno> {
+    pub fn send(
+        &self,
+        kind: RequestKind,
+        value: i32,
+        text: &[u8],
+        file: Option<BorrowedFd>,
+    ) -> Result<OwnedFd, Errno> {
         let path = SessionPath::join(&[self.directory.bytes(), b"/", SOCKET_FILE.as_bytes()])
             .ok_or(Errno::NAMETOOLONG)?;
         let socket = net::socket_with(
@@ -142,10 +187,10 @@ impl Session {
         if file.is_some() {
             ancillary.push(SendAncillaryMessage::ScmRights(file.as_slice()));
         }
-        let request = Request::new(kind, 0);
+        let request = Request::new(kind, value, text);
         net::sendmsg(
             &socket,
-            &[IoSlice::new(bytemuck::bytes_of(&request))],
+            &[IoSlice::new(bytemuck::bytes_of(&request)), IoSlice::new(text)],
             &mut ancillary,
             net::SendFlags::NOSIGNAL,
         )?;
@@ -155,7 +200,23 @@ impl Session {
 
     /// Has the file written, and passes on the collector's closing message.
     pub fn say_goodbye(&self, kind: RequestKind) -> Result<(), Errno> {
-        let socket = self.send(kind, None)?;
+        // A mapping without the lock takes the place of ours. Whoever still holds it then outlives us.
+        if let Ok(file) = open_control(self.directory.bytes()) {
+            let (address, protection) =
+                (ptr::from_ref(self.control).cast_mut().cast(), ProtFlags::READ | ProtFlags::WRITE);
+            // SAFETY: the same bytes of the same file stay at the address.
+            let _ = unsafe {
+                rustix::mm::mmap(
+                    address,
+                    size_of::<Control>(),
+                    protection,
+                    MapFlags::SHARED | MapFlags::FIXED,
+                    file,
+                    0,
+                )
+            };
+        }
+        let socket = self.send(kind, 0, b"", None)?;
         let deadline = system_nanos() + u64::from(self.settings.goodbye_seconds) * 1_000_000_000;
         let mut text = [0; 512];
         loop {

@@ -12,11 +12,13 @@ use cutrace_ffi::wire::record::{Kind, Label, Labelled};
 use cutrace_ffi::wire::ring::{Extent, RingWriter};
 use cutrace_ffi::wire::session::{Settings, Source};
 use cutrace_ffi::wire::ticks::TickSource;
+use cutrace_ffi::wire::window::gate;
 
 use super::child_environment::Scratch;
 use super::image::Image;
 use super::names::NameCache;
 use super::open_calls::OpenCalls;
+use super::session::Session;
 use crate::sys::kernel;
 
 pub const MAX_DOMAINS: usize = 4096;
@@ -63,6 +65,8 @@ pub struct Thread {
     pub(super) writing: Cell<usize>,
     tick_source: TickSource,
     sources: u32,
+    gate: &'static AtomicU32,
+    pub(super) kept_count: Cell<u32>,
     pub osrt_threshold: u64,
     pub(super) ring: RingWriter,
     pub(super) open_calls: OpenCalls,
@@ -73,6 +77,8 @@ pub struct Thread {
     pub range_ids: IdBlock,
     pub correlation_ids: IdBlock,
     pub cupti_ids: CuptiIds,
+    /// The domain's index and one more than the depth of the range that holds a window open, or zeros.
+    pub holding_range: Cell<[u32; 2]>,
     pub scratch: Scratch,
     pub ranges: [RangeStack; MAX_DOMAINS],
     pub(super) names: NameCache,
@@ -87,6 +93,7 @@ impl Thread {
             (&raw mut (*thread).image).write(image);
             (&raw mut (*thread).tick_source).write(session.tick_source());
             (&raw mut (*thread).sources).write(session.settings.sources);
+            (&raw mut (*thread).gate).write(session.gate());
             (&raw mut (*thread).osrt_threshold).write(session.settings.osrt_threshold_ticks);
             (&raw mut (*thread).ring).write(RingWriter::new(first));
             (&raw mut (*thread).pid).write(image.pid);
@@ -114,7 +121,11 @@ impl Thread {
             stack.pops_lost_from.set(0);
         }
         let tid = u64::from(self.tid());
-        self.write(Source::Tracer, |writer| writer.fields(Kind::ThreadStart, self.now(), &[tid]));
+        self.holding_range.take();
+        self.write(Source::Tracer, |writer| {
+            writer.set_kept_count(0);
+            writer.fields(Kind::ThreadStart, self.now(), &[tid])
+        });
         self.label_thread(Labelled::InheritedThreadName, tid, &kernel::thread_name());
     }
 
@@ -135,6 +146,32 @@ impl Thread {
     #[inline(always)]
     pub fn now(&self) -> u64 {
         self.tick_source.now()
+    }
+
+    #[inline(always)]
+    pub fn is_capturing(&self) -> bool {
+        self.gate.load(Relaxed) & gate::IDLE == 0
+    }
+
+    /// Whether an NVTX event has only to be written.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.gate.load(Relaxed) | self.kept_count.get() == 0
+    }
+
+    #[inline(always)]
+    pub fn is_choosy(&self) -> bool {
+        self.gate.load(Relaxed) & gate::CHOOSY != 0
+    }
+
+    /// How far its ring has been written.
+    #[inline(always)]
+    pub fn ring_position(&self) -> u64 {
+        self.ring.position()
+    }
+
+    pub fn session(&self) -> &'static Session {
+        self.image.session
     }
 
     pub fn settings(&self) -> &'static Settings {

@@ -58,7 +58,7 @@ impl Thread {
     }
 
     #[cold]
-    fn count_loss(&self, source: Source) {
+    pub(super) fn count_loss(&self, source: Source) {
         self.ring.header().dropped[source as usize].fetch_add(1, Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::session::Source;
 
 use super::{Finding, finding};
-use crate::capture::ring::Heard;
+use crate::capture::drain::Heard;
 use crate::store::notes::Severity::{Error, Info, Warning};
 use crate::text::cause;
 

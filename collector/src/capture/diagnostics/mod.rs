@@ -3,6 +3,8 @@
 //! An error means that the trace lacks something that it should have. docs/diagnostics.md lists the codes.
 
 pub mod gpu;
+pub mod log;
+pub mod windows;
 
 use std::io;
 use std::path::Path;
@@ -12,8 +14,8 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{MAX_NAME_BYTES, MAX_SHORT_DEPTH};
 use cutrace_ffi::wire::session::Source;
 
+use super::drain::Heard;
 use super::executable::find_obstacle;
-use super::ring::Heard;
 use crate::store::notes::Severity::{self, Error, Info, Warning};
 use crate::text::{cause, counted};
 

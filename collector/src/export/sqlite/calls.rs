@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
-use super::{NULL, insert, insert_into};
+use super::{NULL, cut, insert, insert_into};
 use crate::model::{Api, CudaCall, Event, Label, NameId, OsCall, Overhead, Request};
 
 const RUNTIME_API: i64 = 0;
@@ -37,7 +37,14 @@ impl<'a> Tables<'a> {
 
     /// The other tables' `end` cannot be NULL, and any time put there would be invented.
     fn unfinished(&mut self, ids: &mut Ids, event: &Event, class: i64, name: NameId) -> Result<()> {
-        insert!(self.unfinished, event.start.0, class, ids.global_tid(event.thread), ids.name(name))
+        insert!(
+            self.unfinished,
+            event.start.0,
+            class,
+            ids.global_tid(event.thread),
+            ids.name(name),
+            cut(event)
+        )
     }
 
     pub fn os_call(&mut self, ids: &mut Ids, event: &Event, call: &OsCall) -> Result<()> {
@@ -51,7 +58,8 @@ impl<'a> Tables<'a> {
             ids.name(call.name),
             call.result,
             call.nesting,
-            0
+            0,
+            cut(event)
         )
     }
 
@@ -69,7 +77,8 @@ impl<'a> Tables<'a> {
             correlation,
             ids.name(call.name),
             call.result,
-            NULL
+            NULL,
+            cut(event)
         )?;
         if call.request.is_none() && (call.stream.is_none() || call.api == Api::DriverForRuntime) {
             return Ok(());

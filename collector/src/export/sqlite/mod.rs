@@ -11,7 +11,7 @@ use std::path::Path;
 use rusqlite::{Connection, Result, Statement};
 
 use self::ids::Ids;
-use crate::model::{Detail, Labelled, ThreadNames, Trace};
+use crate::model::{Detail, Event, Labelled, ThreadNames, Trace};
 
 pub fn write(trace: &Trace, path: &Path) -> Result<()> {
     let mut database = Connection::open(path)?;
@@ -65,5 +65,10 @@ macro_rules! insert {
     };
 }
 use insert;
+
+/// The column `cutraceCut`.
+fn cut(event: &Event) -> Option<i64> {
+    event.cut.is_any().then(|| i64::from(event.cut.at_start) + 2 * i64::from(event.cut.at_end))
+}
 
 const NULL: Option<i64> = None;

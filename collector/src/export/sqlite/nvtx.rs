@@ -5,7 +5,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
-use super::{NULL, insert, insert_into};
+use super::{NULL, cut, insert, insert_into};
 use crate::model::{Annotation, Event, Label, Labelled, NameId, Payload, Style};
 
 const CATEGORY: i64 = 33;
@@ -90,7 +90,7 @@ impl<'a> Tables<'a> {
         insert! {
             self.events, event.start.0, event.end.map(|end| end.0), event_type, range_id, category, annotation.color,
             text, tid, end_tid, text_id, domain, u64_value, i64_value, f64_value, u32_value, i32_value, f32_value,
-            NULL, NULL, NULL,
+            NULL, NULL, NULL, cut(event),
         }
     }
 

@@ -25,6 +25,10 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
     let processes: BTreeMap<i64, _> = images.map(|(id, image)| (ids.global_pid(id), image)).collect();
     let mut table = insert_into(database, "PROCESSES")?;
     processes.iter().try_for_each(|(global_pid, image)| insert!(table, global_pid, image.pid, image.name))?;
+    let mut table = insert_into(database, "CUTRACE_PROCESSES")?;
+    processes
+        .iter()
+        .try_for_each(|(global_pid, image)| insert!(table, global_pid, trace.session.host, image.rank))?;
 
     let mut threads: Vec<ThreadId> = (0..trace.threads.len() as u32).map(ThreadId).collect();
     threads.sort_by_key(|&thread| trace.thread(thread).image);

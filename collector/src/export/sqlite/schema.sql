@@ -10,17 +10,19 @@ CREATE TABLE NVTX_EVENTS (
     start INTEGER NOT NULL, end INTEGER, eventType INTEGER NOT NULL, rangeId INTEGER, category INTEGER,
     color INTEGER, text TEXT, globalTid INTEGER, endGlobalTid INTEGER, textId INTEGER, domainId INTEGER,
     uint64Value INTEGER, int64Value INTEGER, doubleValue REAL, uint32Value INTEGER, int32Value INTEGER,
-    floatValue REAL, jsonTextId INTEGER, jsonText TEXT, binaryData TEXT
+    floatValue REAL, jsonTextId INTEGER, jsonText TEXT, binaryData TEXT, cutraceCut INTEGER
 );
 
 CREATE TABLE OSRT_API (
     start INTEGER NOT NULL, end INTEGER NOT NULL, eventClass INTEGER NOT NULL, globalTid INTEGER,
-    nameId INTEGER NOT NULL, returnValue INTEGER NOT NULL, nestingLevel INTEGER, callchainId INTEGER NOT NULL
+    nameId INTEGER NOT NULL, returnValue INTEGER NOT NULL, nestingLevel INTEGER, callchainId INTEGER NOT NULL,
+    cutraceCut INTEGER
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (
     start INTEGER NOT NULL, end INTEGER NOT NULL, eventClass INTEGER NOT NULL, globalTid INTEGER,
-    correlationId INTEGER, nameId INTEGER NOT NULL, returnValue INTEGER NOT NULL, callchainId INTEGER
+    correlationId INTEGER, nameId INTEGER NOT NULL, returnValue INTEGER NOT NULL, callchainId INTEGER,
+    cutraceCut INTEGER
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
@@ -110,5 +112,8 @@ CREATE TABLE CUTRACE_CUDA_NAMES (
 );
 
 CREATE TABLE CUTRACE_UNFINISHED_CALLS (
-    start INTEGER NOT NULL, eventClass INTEGER NOT NULL, globalTid INTEGER NOT NULL, nameId INTEGER NOT NULL
+    start INTEGER NOT NULL, eventClass INTEGER NOT NULL, globalTid INTEGER NOT NULL, nameId INTEGER NOT NULL,
+    cutraceCut INTEGER
 );
+
+CREATE TABLE CUTRACE_PROCESSES (globalPid INTEGER NOT NULL, host TEXT NOT NULL, rank INTEGER);

@@ -106,13 +106,15 @@ pub(super) unsafe extern "C" fn on_call(_: Ptr, domain: u32, id: u32, data: *con
 /// # Safety
 /// `data` is that of the callback in progress.
 unsafe fn record_call(thread: &Thread, data: &CallbackData, kind: Kind, name: &'static CStr) {
-    let now = thread.now();
     // SAFETY: the caller's promise.
     let (Some(start), result) = (unsafe { (data.scratch.as_mut(), data.result.as_ref()) }) else { return };
     if data.site == API_ENTER {
-        *start = now;
-    } else if (1..=now).contains(start) {
-        // A call that was in progress when we subscribed has no start.
+        *start = if thread.is_capturing() { thread.now() } else { 0 };
+    } else if *start != 0
+        && let now = thread.now()
+        && *start <= now
+    {
+        // A call that was in progress when we subscribed, or when the capture began, has no start.
         thread.write(Source::Cuda, |writer| {
             let call = CudaCall {
                 name: writer.name_of_constant(name)?.into(),

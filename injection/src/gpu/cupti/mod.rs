@@ -6,10 +6,10 @@ pub mod callbacks;
 mod clock;
 mod search;
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cupti::{self, ActivityKind, CuptiResult};
@@ -18,7 +18,8 @@ use cutrace_ffi::wire::notice::NoticeKind;
 
 pub use self::api::next_definition;
 use self::api::{Api, check};
-use super::{Occasion, Timer, say, wait_until};
+use super::{Occasion, Timer, lock, say, wait_until};
+use crate::runtime::current;
 use crate::runtime::thread::Thread;
 
 const WORK_KINDS: [ActivityKind; 4] =
@@ -31,6 +32,9 @@ static API: OnceLock<Api> = OnceLock::new();
 static SUBSCRIBER: AtomicUsize = AtomicUsize::new(0);
 
 static SUBMISSIONS: AtomicUsize = AtomicUsize::new(0);
+/// Outside a capture CUPTI times nothing. It changes under the lock.
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+static PAUSING: Mutex<()> = Mutex::new(());
 
 /// A call in progress that relies on CUPTI to time its work. A hand-over waits for it.
 #[derive(Clone, Copy)]
@@ -38,10 +42,13 @@ pub struct Submission(());
 
 impl Submission {
     /// `None` if CUPTI is not, or no longer, the source.
-    pub fn begin() -> Option<Self> {
+    pub fn begin(thread: &Thread) -> Option<Self> {
         let is_source = || super::timing() == Some(Timing::Cupti);
         is_source().then(|| SUBMISSIONS.fetch_add(1, SeqCst))?;
         if is_source() {
+            if IS_PAUSED.load(SeqCst) {
+                current::hidden(|| resume(thread));
+            }
             return Some(Self(()));
         }
         Self(()).end();
@@ -123,6 +130,17 @@ fn subscribe(thread: &Thread, api: &Api) -> Result<(), CuptiResult> {
         SUBSCRIBER.store(subscriber as usize, SeqCst);
         clock::start(thread, api);
         check((api.register_buffers)(activity::on_buffer_requested, activity::on_buffer_completed))?;
+    }
+    enable_activities(thread, api)?;
+    if !thread.is_capturing() {
+        pause(api);
+    }
+    callbacks::enable(api, subscriber)
+}
+
+fn enable_activities(thread: &Thread, api: &Api) -> Result<(), CuptiResult> {
+    // SAFETY: the calls take a number.
+    unsafe {
         for kind in WORK_KINDS {
             // A board with one GPU may refuse peer copies.
             check((api.enable)(kind as u32))
@@ -132,7 +150,40 @@ fn subscribe(thread: &Thread, api: &Api) -> Result<(), CuptiResult> {
             say(thread, NoticeKind::GraphsByNode, 0, b"");
         }
     }
-    callbacks::enable(api, subscriber)
+    Ok(())
+}
+
+fn pause(api: &Api) {
+    let _pausing = lock(&PAUSING);
+    // A submission counts itself and then reads the flag, so either it resumes or we see it.
+    if !IS_PAUSED.swap(true, SeqCst) {
+        match SUBMISSIONS.load(SeqCst) {
+            0 => disable_activities(api),
+            _ => IS_PAUSED.store(false, SeqCst),
+        }
+    }
+}
+
+fn resume(thread: &Thread) {
+    let _pausing = lock(&PAUSING);
+    if let Some(api) = subscribed_api().filter(|_| IS_PAUSED.load(SeqCst)) {
+        if let Err(error) = enable_activities(thread, api) {
+            let refusal = Refusal::from_result(api, error);
+            say(thread, refusal.kind, refusal.value, refusal.text.as_bytes());
+            disable_activities(api);
+            super::fall_back_on_events(thread);
+        }
+        IS_PAUSED.store(false, SeqCst);
+    }
+}
+
+/// A hook resumes by itself. This also serves the launches that pass our hooks by.
+pub(super) fn follow_gate(thread: &Thread) {
+    match subscribed_api().filter(|_| super::timing() == Some(Timing::Cupti)) {
+        Some(_) if thread.is_capturing() => resume(thread),
+        Some(api) => pause(api),
+        None => {}
+    }
 }
 
 fn disable_activities(api: &Api) {

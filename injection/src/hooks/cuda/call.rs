@@ -9,12 +9,14 @@ use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{self, Kind, Overhead};
 use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::window::Holder;
 
 use super::description::Description;
 use super::device_side::Prepared;
-use crate::gpu::{self, Occasion, cupti, driver};
+use crate::gpu::{self, cupti, driver};
+use crate::hooks::control;
 use crate::runtime::open_calls::{self, Entered};
-use crate::runtime::{self, current, process};
+use crate::runtime::{self, current};
 use crate::sys;
 
 static CORRELATION_IDS: AtomicU64 = AtomicU64::new(0);
@@ -29,22 +31,34 @@ pub(super) struct Begun {
 /// `action` was built from the arguments that the driver is about to be given.
 #[inline(always)]
 pub(super) unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
-    let entered = open_calls::enter(Source::Cuda, call.wire_name());
-    if call == CudaCall::cuProfilerStop && entered.is_none() {
-        flush();
+    if matches!(action, Action::ProfilerStart) {
+        control::hold_window(Holder::ProfilerApi);
     }
-    let entered = entered?;
+    let entered = open_calls::enter(Source::Cuda, call.wire_name())?;
     // SAFETY: the caller's promise.
-    Some(Begun { entered, prepared: unsafe { Prepared::new(entered.thread, call, action) } })
+    Some(Begun { entered, prepared: unsafe { Prepared::new(entered, call, action) } })
 }
 
-fn flush() {
-    if let Some(session) = process::session() {
-        runtime::as_overhead(Overhead::Flush, || {
-            gpu::harvest(Occasion::ProfilerStop);
-            session.flush();
-        });
-    }
+/// Whatever the driver has answered, and whether or not its calls are recorded.
+pub(super) fn after_profiler_stop() {
+    control::release_window(Holder::ProfilerApi);
+    control::flush();
+}
+
+/// Whether later calls depend on what this one tells us, so that it matters even outside a capture.
+#[inline(always)]
+fn is_remembered(action: &Action) -> bool {
+    use Action::*;
+    !matches!(
+        action,
+        Plain
+            | Launch { .. }
+            | LaunchEx { .. }
+            | LaunchOnDevices(_)
+            | LaunchGraph { .. }
+            | Copy(..)
+            | Memset { .. }
+    )
 }
 
 /// The call's id, and whether it was made by a call of the runtime, whose id it then shares.
@@ -62,18 +76,31 @@ fn identify(entered: Entered) -> (u64, Kind) {
 
 /// # Safety
 /// `action` was built from the arguments for which the driver has just returned `result`.
+#[inline(always)]
+pub(super) unsafe fn end(call: CudaCall, action: &Action, begun: Begun, result: CuResult) {
+    let (duration, thread) = (begun.entered.leave(), begun.entered.thread);
+    if duration.is_some() || is_remembered(action) && thread.is_in_this_process() {
+        // SAFETY: the caller's promise.
+        unsafe { record(call, action, begun, duration, result) }
+    } else {
+        thread.cupti_ids.of_driver_call.take();
+    }
+}
+
+/// # Safety
+/// As for [`end`].
 #[inline(never)]
-pub(super) unsafe fn end(
+unsafe fn record(
     call: CudaCall,
     action: &Action,
     Begun { entered, prepared }: Begun,
+    duration: Option<u64>,
     result: CuResult,
 ) {
-    let Some(duration) = entered.leave() else { return };
     let (thread, (correlation, kind)) = (entered.thread, identify(entered));
     let record = record::CudaCall {
         name: call.wire_name().into(),
-        duration,
+        duration: duration.unwrap_or(0),
         correlation,
         result: result.into(),
         ..Default::default()
@@ -83,12 +110,14 @@ pub(super) unsafe fn end(
         // SAFETY: the caller's promise.
         current::hidden(|| unsafe { prepared.finish(thread, action, &mut description) });
     }
-    thread.write(Source::Cuda, |writer| {
-        if let Some(kernel) = description.kernel {
-            description.record.kernel = writer.name_of_constant(kernel)?.into();
-        }
-        writer.record(kind, entered.start, &description.record)
-    });
+    if duration.is_some() {
+        thread.write(Source::Cuda, |writer| {
+            if let Some(kernel) = description.kernel {
+                description.record.kernel = writer.name_of_constant(kernel)?.into();
+            }
+            writer.record(kind, entered.start, &description.record)
+        });
+    }
     match action {
         Action::Init if result != SUCCESS => {
             runtime::notify(NoticeKind::CudaInitFailed, result.into(), driver::error_name(result).to_bytes());
@@ -96,7 +125,6 @@ pub(super) unsafe fn end(
         Action::Init if !gpu::has_started() => runtime::as_overhead(Overhead::GpuStart, || {
             _ = sys::uncancellable(|| current::hidden(|| gpu::start(thread)))
         }),
-        Action::ProfilerStop => flush(),
         _ => {}
     }
 }

@@ -80,6 +80,7 @@ impl Description {
                 | Action::Map { .. }
                 | Action::Unmap { .. }
                 | Action::Retain(_)
+                | Action::ProfilerStart
                 | Action::ProfilerStop => {}
             }
         }

@@ -13,6 +13,7 @@ use crate::gpu::contexts::{self, Ending};
 use crate::gpu::events::{Stopwatch, Untimed};
 use crate::gpu::{self, cupti, driver, memory};
 use crate::runtime::current;
+use crate::runtime::open_calls::Entered;
 use crate::runtime::thread::Thread;
 
 /// What had to be done before the real call.
@@ -30,13 +31,14 @@ impl Prepared {
     /// # Safety
     /// `action` was built from the arguments that the driver is about to be given.
     #[inline(always)]
-    pub unsafe fn new(thread: &Thread, call: CudaCall, action: &Action) -> Self {
+    pub unsafe fn new(Entered { thread, start, .. }: Entered, call: CudaCall, action: &Action) -> Self {
         // SAFETY: the caller's promise. The driver would read a launch's configuration first thing, too.
         unsafe {
             let time = |stream, function| {
+                (start != 0).then_some(())?;
                 let with_events =
                     || start_stopwatch(thread, explicit_stream(call, stream) as Stream, function);
-                cupti::Submission::begin()
+                cupti::Submission::begin(thread)
                     .map(Self::ForCupti)
                     .or_else(|| (gpu::timing() == Some(Timing::Events)).then(with_events))
             };

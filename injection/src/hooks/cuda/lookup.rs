@@ -43,9 +43,11 @@ fn relatives(name: &[u8]) -> impl Iterator<Item = (&'static CStr, Option<Ptr>)> 
 /// The hook that calls `address`, or else `address` itself.
 pub fn hook_for_export(name: &CStr, address: Ptr) -> Ptr {
     let name = name.to_bytes();
+    // cuProfilerStart opens a window whatever the sources are.
+    let is_always_hooked = name.starts_with(b"cuProfilerSt") || name.starts_with(b"cuGetProcAddress");
     if address.is_null()
         || name.is_empty()
-        || !current::thread().is_some_and(|thread| thread.records(Source::Cuda))
+        || !current::thread().is_some_and(|thread| thread.records(Source::Cuda) || is_always_hooked)
     {
         return address;
     }

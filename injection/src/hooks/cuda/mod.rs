@@ -34,6 +34,9 @@ macro_rules! hook {
                 if let Some(begun) = begun {
                     call::end(CudaCall::$name, &action, begun, result);
                 }
+                if matches!(action, ProfilerStop) {
+                    call::after_profiler_stop();
+                }
                 result
             }
         }

@@ -1,24 +1,29 @@
 //! Marks and ranges: the hottest path of the library.
 //!
-//! Runs in NVTX calls, without heap, lock or system call.
+//! Runs in NVTX calls, without heap, lock or system call, except at the edge of a capture range.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicU64;
 
 use cutrace_ffi::Text;
 use cutrace_ffi::nvtx::{NO_DEPTH, POP_FAILED};
+use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Annotation, Kind, MAX_SHORT_DEPTH};
 use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::window::Holder;
 
 use super::handles::Domain;
 use super::message::Described;
+use crate::hooks::control;
 use crate::runtime::thread::{RangeStack, Thread};
 use crate::runtime::writer::Writer;
 use crate::runtime::{current, notify_once};
 
 /// A fork inherits the counter, so a child's ranges cannot be taken for those that its parent started.
 static RANGE_IDS: AtomicU64 = AtomicU64::new(0);
+/// Set in the id that the program gets for a start/end range that holds a window open.
+const HOLDS_WINDOW: u64 = 1 << 62;
 
 /// # Safety
 /// `described` is as the program passed it.
@@ -34,7 +39,10 @@ pub unsafe extern "C" fn mark<T: Described>(described: T) {
 }
 
 pub unsafe extern "C" fn mark_in<T: Described>(domain: Domain, described: T) {
-    let Some(thread) = current::thread() else { return };
+    let Some(thread) = current::thread().filter(|thread| thread.is_capturing() && domain.is_recorded(thread))
+    else {
+        return;
+    };
     thread.write(Source::Nvtx, |writer| {
         // SAFETY: the program's own argument.
         let annotation = unsafe { annotation_in(domain, described, writer) }?;
@@ -42,26 +50,57 @@ pub unsafe extern "C" fn mark_in<T: Described>(domain: Domain, described: T) {
     });
 }
 
+/// Opens a window, if this is the capture range.
+///
+/// # Safety
+/// `described` is as the program passed it.
+#[inline(never)]
+unsafe fn hold_window(thread: &Thread, domain: Domain, described: impl Described) -> bool {
+    let mut is_capture_range = false;
+    if thread.session().awaits(Holder::NvtxRange) && domain.has_capture_range(thread) {
+        thread.write(Source::Tracer, |writer| {
+            // SAFETY: the caller's promise.
+            is_capture_range = writer.is_capture_name(unsafe { described.annotation(writer) }?.name);
+            Some(())
+        });
+    }
+    is_capture_range && control::hold_window(Holder::NvtxRange)
+}
+
 pub unsafe extern "C" fn start<T: Described>(described: T) -> u64 {
     // SAFETY: the program's own argument.
     unsafe { start_in(Domain::DEFAULT, described) }
 }
 
+/// Written even outside a capture: any thread may end it, so none can keep it.
 pub unsafe extern "C" fn start_in<T: Described>(domain: Domain, described: T) -> u64 {
     let Some(thread) = current::thread() else { return 0 };
+    // SAFETY: the program's own argument.
+    let flag = if thread.is_choosy() && unsafe { hold_window(thread, domain, described) } {
+        HOLDS_WINDOW
+    } else {
+        0
+    };
+    if !domain.is_recorded(thread) {
+        return flag;
+    }
     let range_id = thread.range_ids.next(&RANGE_IDS);
     thread.write(Source::Nvtx, |writer| {
         // SAFETY: the program's own argument.
         let annotation = unsafe { annotation_in(domain, described, writer) }?;
         writer.record(Kind::RangeStart, thread.now(), &Annotation { range_id, ..annotation })
     });
-    range_id
+    range_id | flag
 }
 
-pub extern "C" fn end(id: u64) {
+pub extern "C" fn end(flagged_id: u64) {
+    let id = flagged_id & !HOLDS_WINDOW;
     if let Some(thread) = current::thread().filter(|_| id != 0) {
         let now = thread.now();
         thread.write(Source::Tracer, |writer| writer.fields(Kind::RangeEnd, now, &[id]));
+    }
+    if flagged_id != id {
+        control::release_window(Holder::NvtxRange);
     }
 }
 
@@ -79,26 +118,66 @@ fn report_lost_pops(domain: Domain, ranges: &RangeStack, thread: &Thread, writer
     Some(())
 }
 
+/// # Safety
+/// `described` is as the program passed it.
 #[inline(always)]
-fn open_range(domain: Domain, write: impl FnOnce(&Thread, Writer, u32) -> Option<()>) -> c_int {
+unsafe fn open_range(
+    domain: Domain,
+    described: impl Described,
+    write: impl FnOnce(Writer, u32) -> Option<()>,
+) -> c_int {
     let Some(thread) = current::thread() else { return NO_DEPTH };
     let ranges = domain.ranges(thread);
     let depth = ranges.depth.replace(ranges.depth.get().saturating_add(1));
-    thread.write(Source::Nvtx, |writer| {
-        if depth >= MAX_SHORT_DEPTH {
-            return nested_too_deep(depth, writer);
-        }
-        report_lost_pops(domain, ranges, thread, writer)?;
-        write(thread, writer, depth)
-    });
+    if depth >= MAX_SHORT_DEPTH {
+        thread.write(Source::Nvtx, |writer| nested_too_deep(depth, writer));
+    } else if thread.is_plain() {
+        thread.write(Source::Nvtx, |writer| {
+            report_lost_pops(domain, ranges, thread, writer)?;
+            write(writer, depth)
+        });
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { open_range_with_care(thread, domain, depth, described) };
+    }
     depth as c_int
 }
 
+/// # Safety
+/// `described` is as the program passed it.
+#[inline(never)]
+unsafe fn open_range_with_care(thread: &Thread, domain: Domain, depth: u32, described: impl Described) {
+    let position = thread.ring_position();
+    if thread.is_choosy() {
+        // SAFETY: the caller's promise.
+        if thread.holding_range.get() == [0; 2] && unsafe { hold_window(thread, domain, described) } {
+            thread.holding_range.set([domain.index() as u32, depth + 1]);
+        }
+        if !domain.is_recorded(thread) {
+            return;
+        }
+    }
+    thread.write(Source::Nvtx, |writer| {
+        report_lost_pops(domain, domain.ranges(thread), thread, writer)?;
+        // SAFETY: the caller's promise.
+        let annotation = unsafe { annotation_in(domain, described, writer) }?;
+        // A range with a new name is written, so that the collector can list the ranges that there were.
+        let may_keep = !thread.is_capturing() && thread.ring_position() == position;
+        if may_keep && writer.keep(KeptRange::new(annotation.name as u16, annotation.domain as u16, depth)) {
+            return Some(());
+        }
+        writer.spill_kept();
+        writer.record(Kind::Push, thread.now(), &Annotation { depth: depth.into(), ..annotation })
+    });
+}
+
 pub unsafe extern "C" fn push_text(text: Text) -> c_int {
-    open_range(Domain::DEFAULT, |thread, writer, depth| {
-        // SAFETY: the program's own argument.
-        writer.short(Kind::Push, unsafe { writer.name_of(text) }?, depth, || thread.now())
-    })
+    // SAFETY: the program's own argument.
+    unsafe {
+        open_range(Domain::DEFAULT, text, |writer, depth| {
+            writer.short(Kind::Push, writer.name_of(text)?, depth, || writer.now())
+        })
+    }
 }
 
 pub unsafe extern "C" fn push<T: Described>(described: T) -> c_int {
@@ -107,23 +186,32 @@ pub unsafe extern "C" fn push<T: Described>(described: T) -> c_int {
 }
 
 pub unsafe extern "C" fn push_in<T: Described>(domain: Domain, described: T) -> c_int {
-    open_range(domain, |thread, writer, depth| {
-        // SAFETY: the program's own argument.
-        let annotation = unsafe { annotation_in(domain, described, writer) }?;
-        writer.record(Kind::Push, thread.now(), &Annotation { depth: depth.into(), ..annotation })
-    })
+    // SAFETY: the program's own argument.
+    unsafe {
+        open_range(domain, described, |writer, depth| {
+            let annotation = annotation_in(domain, described, writer)?;
+            writer.record(Kind::Push, writer.now(), &Annotation { depth: depth.into(), ..annotation })
+        })
+    }
 }
 
 #[inline(always)]
 fn close_range(domain: Domain) -> c_int {
     let Some(thread) = current::thread() else { return NO_DEPTH };
-    let now = thread.now();
     let ranges = domain.ranges(thread);
     let Some(depth) = ranges.depth.get().checked_sub(1) else { return unbalanced_pop() };
     ranges.depth.set(depth);
-    if depth >= MAX_SHORT_DEPTH {
-        return depth as c_int;
+    match depth {
+        MAX_SHORT_DEPTH.. => {}
+        _ if thread.is_plain() => write_pop(thread, domain, depth),
+        _ => close_range_with_care(thread, domain, depth),
     }
+    depth as c_int
+}
+
+#[inline(always)]
+fn write_pop(thread: &Thread, domain: Domain, depth: u32) {
+    let (now, ranges) = (thread.now(), domain.ranges(thread));
     let written = thread.write(Source::Tracer, |writer| {
         report_lost_pops(domain, ranges, thread, writer)?;
         writer.short(Kind::Pop, domain.name(writer)?, depth, || now)
@@ -131,7 +219,27 @@ fn close_range(domain: Domain) -> c_int {
     if !written && !(1..=depth).contains(&ranges.pops_lost_from.get()) {
         ranges.pops_lost_from.set(depth + 1);
     }
-    depth as c_int
+}
+
+#[inline(never)]
+fn close_range_with_care(thread: &Thread, domain: Domain, depth: u32) {
+    if domain.is_recorded(thread) {
+        let mut was_kept = false;
+        thread.write(Source::Tracer, |writer| {
+            if thread.is_capturing() {
+                writer.spill_kept();
+            }
+            was_kept = writer.forget_kept(domain.name(writer)?, depth);
+            Some(())
+        });
+        if !was_kept {
+            write_pop(thread, domain, depth);
+        }
+    }
+    if thread.holding_range.get() == [domain.index() as u32, depth + 1] {
+        thread.holding_range.take();
+        control::release_window(Holder::NvtxRange);
+    }
 }
 
 /// Always `None`, so that the range is counted as lost.

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::Labelled;
+use cutrace_ffi::wire::window::DEFAULT_DOMAIN;
 
 use super::labels::write_label;
 use super::message::PlainText;
@@ -35,6 +36,19 @@ impl Domain {
     #[inline(always)]
     pub fn index(self) -> usize {
         self.0.map_or(0, |domain| domain.value)
+    }
+
+    fn text(self) -> &'static [u8] {
+        self.0.map_or(DEFAULT_DOMAIN, |domain| domain.text.to_bytes())
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(self, thread: &Thread) -> bool {
+        !thread.is_choosy() || thread.session().nvtx_choices().records(self.text())
+    }
+
+    pub fn has_capture_range(self, thread: &Thread) -> bool {
+        thread.session().nvtx_choices().is_capture_domain(self.text())
     }
 }
 

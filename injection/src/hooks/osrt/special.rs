@@ -1,4 +1,4 @@
-//! Hooks that need more than a row: futexes, the names of threads, and the exits that skip destructors.
+//! Hooks that need more than a row: futexes, the names of threads, ranks, and the exits that skip destructors.
 //!
 //! Runs in any hook.
 
@@ -10,7 +10,7 @@ use cutrace_ffi::wire::record::Labelled;
 
 use super::{children, missing, timed};
 use crate::gpu::{self, Occasion};
-use crate::runtime::{current, process};
+use crate::runtime::{current, process, rank};
 use crate::sys::environ::Environment;
 use crate::sys::{kernel, symbols::next};
 
@@ -74,10 +74,24 @@ unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) 
     result
 }
 
+/// Ray Train and torch.multiprocessing give a worker its rank after it has started.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn setenv(name: Text, value: Text, overwrite: i32) -> i32 {
+    let Some(real) = next!(setenv: unsafe extern "C" fn(Text, Text, i32) -> i32) else { return missing() };
+    // SAFETY: the program's own arguments, of which libc has accepted the first as a string.
+    unsafe {
+        let result = real(name, value, overwrite);
+        if result == 0 && rank::is_variable(CStr::from_ptr(name).to_bytes()) {
+            process::note_rank();
+        }
+        result
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _exit(status: i32) -> ! {
     gpu::harvest(Occasion::Exit);
-    process::say_goodbye();
+    process::say_goodbye(status);
     let real = next!(_exit: unsafe extern "C" fn(i32) -> !);
     // SAFETY: it ends the process.
     unsafe {

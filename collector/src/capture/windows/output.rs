@@ -1,17 +1,18 @@
-//! Chooses the trace's file, and never destroys another trace for a run that did not start.
+//! A trace's file. It never destroys another trace for a run that did not start.
 //!
 //! The file is locked while it is written. That makes readers wait for it, and keeps other collectors off it.
 
-use std::ffi::OsString;
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Seek};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use crate::store::EXTENSION;
+use super::Series;
+use crate::capture::options::Naming;
+use crate::store::writer::write_header;
+use crate::store::{EXTENSION, NSYS_EXTENSION};
 use crate::text::{cause, printable};
 
 pub struct Output {
@@ -19,65 +20,18 @@ pub struct Output {
     /// Where the bytes are now, as an absolute path.
     path: PathBuf,
     /// The name to tell the user.
-    name: PathBuf,
+    pub(super) name: PathBuf,
     /// The name that was asked for, if it was not free.
-    taken: Option<PathBuf>,
+    pub(super) taken: Option<PathBuf>,
     /// The old trace that `commit` replaces, locked until then.
     replaces: Option<(PathBuf, File)>,
     is_committed: bool,
-}
-
-fn with_suffix(stem: &Path, suffix: &str) -> PathBuf {
-    let mut name = OsString::from(stem);
-    name.push(format!("{suffix}.{EXTENSION}"));
-    name.into()
+    was_restored: bool,
 }
 
 impl Output {
-    pub fn claim(asked: Option<&Path>, overwrite: bool) -> Result<Self> {
-        let asked = asked.unwrap_or(Path::new(""));
-        if asked
-            .metadata()
-            .is_ok_and(|about| about.file_type().is_char_device() || about.file_type().is_fifo())
-        {
-            return Err(cannot_write(asked, &io::Error::other("a trace needs a regular file")));
-        }
-        let claimed =
-            if matches!(asked.as_os_str().as_bytes(), [] | [.., b'/'] | [b'.'] | [.., b'/' | b'.', b'.']) {
-                Self::first_free((1..).map(|number| with_suffix(&asked.join("report"), &number.to_string())))
-            } else {
-                let has_extension = asked.extension().is_some_and(|extension| extension == EXTENSION);
-                Self::named(
-                    &if has_extension { asked.with_extension("") } else { asked.to_owned() },
-                    overwrite,
-                )
-            };
-        claimed.map_err(|(name, error)| cannot_write(&name, &error))
-    }
-
-    fn named(stem: &Path, overwrite: bool) -> Result<Self, (PathBuf, io::Error)> {
-        let name = with_suffix(stem, "");
-        if overwrite && let Some(output) = Self::replacing(&name).map_err(|error| (name.clone(), error))? {
-            return Ok(output);
-        }
-        let later = (2..).map(|number| with_suffix(stem, &format!("-{number}")));
-        let mut output = Self::first_free([name.clone()].into_iter().chain(later))?;
-        output.taken = (output.name != name).then_some(name);
-        Ok(output)
-    }
-
-    fn first_free(names: impl Iterator<Item = PathBuf>) -> Result<Self, (PathBuf, io::Error)> {
-        for name in names {
-            match File::create_new(&name).and_then(|file| Self::new(file, &name, &name)) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                claimed => return claimed.map_err(|error| (name, error)),
-            }
-        }
-        unreachable!("the names never end")
-    }
-
     /// `None` if there is nothing to replace, or if it is another collector's trace in progress.
-    fn replacing(name: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn replacing(name: &Path) -> io::Result<Option<Self>> {
         let Ok(target) = name.canonicalize() else { return Ok(None) };
         if !target.is_file() {
             return Err(io::Error::other("it exists, and is not a regular file"));
@@ -102,11 +56,19 @@ impl Output {
         Ok(Some(output))
     }
 
-    fn new(file: File, path: &Path, name: &Path) -> io::Result<Self> {
+    pub(super) fn new(file: File, path: &Path, name: &Path) -> io::Result<Self> {
         // Some network file systems have no locks. Readers there just don't wait.
         let _ = file.lock();
         let path = std::path::absolute(path)?;
-        Ok(Self { file, path, name: name.to_owned(), taken: None, replaces: None, is_committed: false })
+        Ok(Self {
+            file,
+            path,
+            name: name.to_owned(),
+            taken: None,
+            replaces: None,
+            is_committed: false,
+            was_restored: false,
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -121,11 +83,40 @@ impl Output {
         printable(&self.name.to_string_lossy())
     }
 
-    pub fn taken_name(&self) -> Option<String> {
-        self.taken.as_ref().map(|name| printable(&name.to_string_lossy()))
+    pub fn was_taken(&self) -> bool {
+        self.taken.is_some()
     }
 
-    pub fn cannot_write(&self, error: &io::Error) -> anyhow::Error {
+    pub fn opening_line(&self) -> String {
+        match &self.taken {
+            Some(taken) => format!(
+                "{} exists, so recording to {}; `-f true` overwrites instead",
+                taken.display(),
+                self.shown()
+            ),
+            None => format!("recording to {}", self.shown()),
+        }
+    }
+
+    /// What else the user should know about the finished file.
+    pub fn remark(&self) -> Option<&'static str> {
+        if self.was_restored {
+            return Some("the trace was deleted while it was recorded, and has been written again");
+        }
+        let is_disguised = self.path.extension().is_some_and(|extension| extension == NSYS_EXTENSION);
+        is_disguised.then_some(
+            "despite its name this is a cutrace trace: `cutrace stats` reads it, and Nsight Systems cannot",
+        )
+    }
+
+    /// Writes the header, and returns the file for the writer.
+    pub fn begin(&self) -> Result<File> {
+        write_header(&self.file)
+            .and_then(|()| self.file.try_clone())
+            .map_err(|error| self.cannot_write(&error))
+    }
+
+    fn cannot_write(&self, error: &io::Error) -> anyhow::Error {
         cannot_write(&self.name, error)
     }
 
@@ -143,21 +134,24 @@ impl Output {
         self.file.metadata().is_ok_and(|about| about.nlink() == 0)
     }
 
-    /// `make clean` or `git clean` in the program removes only the name. Returns a line for the user.
-    pub fn restore_if_deleted(&mut self) -> Result<&'static str> {
+    /// `make clean` or `git clean` in the program removes only the name.
+    pub fn restore_if_deleted(&mut self) -> Result<()> {
         if !self.is_deleted() {
-            return Ok("");
+            return Ok(());
         }
         let elsewhere = std::env::temp_dir().join(self.path.file_name().unwrap_or_default());
-        let mut copy =
-            Self::claim(Some(&self.path), false).or_else(|_| Self::claim(Some(&elsewhere), false))?;
+        let as_nsys = self.path.extension().is_some_and(|extension| extension == NSYS_EXTENSION);
+        let claim = |path: &Path| {
+            Series::new(Naming { parts: vec![path.into()], as_nsys, ..Naming::default() }, false).claim(0)
+        };
+        let mut copy = claim(&self.path).or_else(|_| claim(&elsewhere))?;
         self.file
             .rewind()
             .and_then(|()| io::copy(&mut self.file, &mut copy.file))
             .map_err(|error| copy.cannot_write(&error))?;
-        copy.is_committed = true;
+        (copy.is_committed, copy.was_restored) = (true, true);
         *self = copy;
-        Ok("cutrace: the trace was deleted while it was recorded, and has been written again\n")
+        Ok(())
     }
 
     pub fn release(&self) {
@@ -173,7 +167,7 @@ impl Drop for Output {
     }
 }
 
-fn cannot_write(name: &Path, error: &io::Error) -> anyhow::Error {
+pub(super) fn cannot_write(name: &Path, error: &io::Error) -> anyhow::Error {
     let remedy = match error.kind() {
         io::ErrorKind::NotFound => "create its directory, or choose another place with -o",
         _ => "choose another place with -o",

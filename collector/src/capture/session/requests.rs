@@ -1,26 +1,25 @@
 //! The session's socket. The collector never blocks on it, because a peer may be stopped at any point.
 
-use std::fs::OpenOptions;
-use std::io::{self, IoSliceMut, Write};
+use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use cutrace_ffi::wire::session::{CONTROL_FILE, Control, Request, RequestKind, SOCKET_FILE};
+use cutrace_ffi::wire::session::{Request, RequestKind};
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::thread::futex;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+/// What one write puts in the socket at once.
+const MAX_TEXT_BYTES: usize = 32 << 10;
 
 pub struct Incoming {
     /// `None` if it comes from another version of the library.
     pub kind: Option<RequestKind>,
     pub value: i32,
+    pub text: Vec<u8>,
     /// The sender, as the kernel tells it.
     pub pid: u32,
     pub file: Option<OwnedFd>,
@@ -54,6 +53,7 @@ impl Requests {
                     received.push(Incoming {
                         kind,
                         value: request.value,
+                        text: read_text(&connection, request.text_len),
                         pid: peer_pid(&connection),
                         file,
                         connection,
@@ -84,6 +84,17 @@ fn peer_pid(connection: &UnixStream) -> u32 {
     peer.pid as u32
 }
 
+fn read_text(connection: &UnixStream, len: u32) -> Vec<u8> {
+    let mut text = vec![0; MAX_TEXT_BYTES.min(len as usize)];
+    let read = if len == 0 {
+        0
+    } else {
+        rustix::net::recv(connection, &mut text[..], RecvFlags::DONTWAIT).map_or(0, |read| read.0)
+    };
+    text.truncate(read);
+    text
+}
+
 fn read_request(connection: &UnixStream) -> Result<(Request, Option<OwnedFd>), Errno> {
     let mut request = Request::zeroed();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -100,18 +111,4 @@ fn read_request(connection: &UnixStream) -> Result<(Request, Option<OwnedFd>), E
         _ => None,
     });
     Ok((request, file))
-}
-
-/// The other end: sends a request to the collector of `session`. Any answer follows on the connection.
-pub fn send(session: &Path, kind: RequestKind, value: i32) -> io::Result<UnixStream> {
-    let control = memmap2::MmapRaw::map_raw(
-        &OpenOptions::new().read(true).write(true).open(session.join(CONTROL_FILE))?,
-    )?;
-    let mut connection = UnixStream::connect(session.join(SOCKET_FILE))?;
-    connection.write_all(bytemuck::bytes_of(&Request::new(kind, value)))?;
-    // SAFETY: the collector made the file before its socket, and the doorbell is an atomic.
-    let doorbell = unsafe { &(*control.as_ptr().cast::<Control>()).doorbell };
-    doorbell.fetch_add(1, SeqCst);
-    let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
-    Ok(connection)
 }

@@ -11,15 +11,17 @@ use cutrace_ffi::wire::arena::Identity;
 use hashbrown::HashMap;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Resource, getrlimit};
+use rustix::process::{Pid, PidfdFlags, Resource, Signal, getrlimit};
 
-use super::diagnostics;
-use super::recording::Recording;
+use crate::capture::diagnostics;
+use crate::capture::recording::Recording;
 use crate::text::printable;
 
 /// How long to wait for a shell whose pid is not known.
 const UNKNOWN_CHILD_PATIENCE: Duration = Duration::from_secs(2);
 const NAMED_AT_MOST: usize = 8;
+/// A service may start children for months.
+const MOST_ARRIVALS: usize = 1 << 16;
 
 enum Watch {
     Pidfd(OwnedFd),
@@ -99,6 +101,10 @@ impl Processes {
         let same = self.arrivals.get(&pid).filter(|earlier| identity.forked == 0 && !earlier.has_ended);
         let process = same.map_or(self.count + 1, |earlier| earlier.process);
         self.count = self.count.max(process);
+        if self.arrivals.len() >= MOST_ARRIVALS {
+            let recent = self.count.saturating_sub(MOST_ARRIVALS as u32 / 2);
+            self.arrivals.retain(|_, arrival| !arrival.has_ended || arrival.process > recent);
+        }
         self.arrivals.insert(pid, Arrival { process, exec_ticks, has_ended: false });
         process
     }
@@ -158,8 +164,21 @@ impl Processes {
             }
             ended.push(pid);
         }
-        recording.process_count = self.count;
         ended
+    }
+
+    /// Returns how many were signalled. A pid that may have been reused is left alone.
+    pub fn signal_all_but(&self, except: u32, signal: i32) -> usize {
+        // SAFETY: the signal goes to other processes, so libc's use of it here does not matter.
+        let signal = unsafe { Signal::from_raw_unchecked(signal) };
+        let send = |&(&pid, process): &(&u32, &Process)| match &process.watch {
+            _ if pid == except => false,
+            Watch::Pidfd(pidfd) => rustix::process::pidfd_send_signal(pidfd, signal).is_ok(),
+            Watch::Polled(started @ Some(_)) if start_time(pid) == *started => Pid::from_raw(pid as i32)
+                .is_some_and(|pid| rustix::process::kill_process(pid, signal).is_ok()),
+            _ => false,
+        };
+        self.watched.iter().filter(send).count()
     }
 
     /// Such as "sleep (12), python3 (14)", or `None` if no other is running.

@@ -5,17 +5,29 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use cutrace_ffi::wire::arena::{Identity, MAX_RINGS};
+use cutrace_ffi::wire::arena::{EXITED, Identity, MAX_RINGS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::ring::{Corrupt, RING_CHUNKS};
 
 use super::arena::Arena;
-use super::diagnostics;
+use super::context::Context;
 use super::gpu::Progress;
-use super::processes::Processes;
-use super::recording::Recording;
+use super::open_ranges::OpenRange;
 use super::ring::{Heard, Ring};
+use crate::capture::diagnostics;
+use crate::capture::recording::Recording;
+use crate::capture::session::processes::Processes;
 use crate::store::notes::{ImageStart, Note};
+use crate::store::writer::Audience;
+
+/// How an image came to its end.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Exited(u8),
+    Replaced,
+    /// By a signal, or by a raw system call.
+    Died,
+}
 
 enum Slot {
     /// Handed out, but not ready yet.
@@ -31,11 +43,16 @@ pub struct Image {
     has_failed: bool,
     id: u32,
     /// Such as "process 12 (python3)".
-    label: String,
+    pub label: String,
+    start: ImageStart,
+    rank: Option<u32>,
+    /// It has announced an exec, perhaps of a program that cannot be traced.
+    is_execing: bool,
     /// The pids that it announces mean nothing to us if it is in another PID namespace.
     shares_our_pids: bool,
     arena: Arena,
     slots: Vec<Slot>,
+    context: Context,
     gpu_progress: Progress,
 }
 
@@ -62,13 +79,18 @@ impl Image {
             command,
             ticks: identity.start_ticks,
         };
-        recording.writer.note(&Note::ImageStart(start));
+        recording.note(&Note::ImageStart(start.clone()));
+        recording.tally.processes = recording.tally.processes.max(process);
         Ok(Self {
             pid,
             is_replaced: false,
             has_failed: false,
             id,
             label,
+            start,
+            rank: None,
+            is_execing: false,
+            context: Context::default(),
             shares_our_pids: identity.pid == pid,
             arena,
             slots: Vec::new(),
@@ -92,7 +114,7 @@ impl Image {
             if let (Slot::Awaited, first_chunk @ 1..) =
                 (&slot, self.arena.header().rings[index].load(Acquire))
             {
-                *slot = Slot::Open(Box::new(Ring::new(self.id, first_chunk)));
+                *slot = Slot::Open(Box::new(Ring::new(self.id, first_chunk, recording.fixed_names.clone())));
             }
             let ring = match slot {
                 Slot::Awaited => continue,
@@ -106,7 +128,7 @@ impl Image {
             let mut read_all = || -> Result<bool, Corrupt> {
                 for _ in 0..RING_CHUNKS {
                     let has_more = ring.reader.read(&mut self.arena, &mut words)?;
-                    ring.parse(&words, recording, &mut heard)?;
+                    ring.parse(&words, &mut self.context, recording, &mut heard)?;
                     if !has_more {
                         return Ok(false);
                     }
@@ -126,6 +148,7 @@ impl Image {
             }
         }
         recording.copy_buffer = words;
+        self.context.started.next_pass();
         let header = self.arena.header();
         // Pairs with the Release of the thread that failed.
         if let len @ 1.. = header.failure_len.load(Acquire)
@@ -144,6 +167,16 @@ impl Image {
         self.gpu_progress.observe(&notice);
         let pid = notice.value as u32;
         match notice.kind {
+            NoticeKind::ExecStarting | NoticeKind::ExecFailed if pid == self.arena.header().identity.pid => {
+                self.is_execing = notice.kind == NoticeKind::ExecStarting;
+            }
+            NoticeKind::CudaInitFailed | NoticeKind::CudaStarted => {
+                self.context.gpu.has_started = true;
+                recording.note(&Note::CudaStart { image: self.id });
+            }
+            _ => {}
+        }
+        match notice.kind {
             NoticeKind::ExecStarting | NoticeKind::Spawned if self.shares_our_pids => {
                 processes.expect(pid, notice.text, notice.ticks);
             }
@@ -154,24 +187,73 @@ impl Image {
     }
 
     pub fn write_out(&mut self, recording: &mut Recording) {
-        for slot in &mut self.slots {
-            if let Slot::Open(ring) = slot {
-                ring.count_losses(&mut self.arena, recording);
-                ring.write_out(recording);
-            }
+        let rank = self.arena.header().rank.load(Relaxed).checked_sub(1);
+        if let Some(rank) = rank.filter(|_| std::mem::replace(&mut self.rank, rank) != rank) {
+            recording.note(&Note::Rank { image: self.id, rank });
+        }
+        for ring in open_rings(&mut self.slots) {
+            ring.count_losses(&mut self.arena, recording);
+            ring.write_out(recording);
+        }
+    }
+
+    /// What a file that starts here needs to know.
+    pub fn write_context(&mut self, recording: &mut Recording) {
+        let rank = self.rank.map(|rank| Note::Rank { image: self.id, rank });
+        for note in [Note::ImageStart(self.start.clone())].iter().chain(&rank) {
+            recording.writer.note_for(Audience::Context, note);
+        }
+        self.context.write(self.id, &mut recording.writer);
+        open_rings(&mut self.slots).for_each(|ring| ring.write_context(recording));
+    }
+
+    pub fn note_unfinished(&mut self, recording: &mut Recording) {
+        if !self.has_failed {
+            open_rings(&mut self.slots).for_each(|ring| ring.note_unfinished(&mut self.arena, recording));
+        }
+    }
+
+    pub fn write_open_calls(&mut self, audience: Audience, recording: &mut Recording) {
+        open_rings(&mut self.slots).for_each(|ring| ring.write_open_calls(audience, recording));
+    }
+
+    pub fn open_ranges(&mut self) -> impl Iterator<Item = &mut OpenRange> {
+        let started = self.context.started.open.values_mut().map(|(_, range)| range);
+        open_rings(&mut self.slots).flat_map(|ring| &mut ring.pushed.0).chain(started)
+    }
+
+    pub fn gpu_work_read_until(&self) -> Option<u64> {
+        self.gpu_progress.read_until().filter(|_| !self.has_failed)
+    }
+
+    /// Of the work that was submitted before these ticks.
+    pub fn has_unread_gpu_work(&self, ticks: u64) -> bool {
+        let last = self
+            .slots
+            .iter()
+            .map(|slot| if let Slot::Open(ring) = slot { ring.last_submission } else { 0 })
+            .max();
+        self.gpu_progress.may_have_missed(last.unwrap_or(0).min(ticks))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.fate(), Fate::Exited(_))
+    }
+
+    /// Ask once it has ended.
+    pub fn fate(&self) -> Fate {
+        match self.arena.header().exit.load(Relaxed) {
+            exit if exit & EXITED != 0 => Fate::Exited(exit as u8),
+            _ if self.is_replaced || self.is_execing || self.has_failed => Fate::Replaced,
+            _ => Fate::Died,
         }
     }
 
     pub fn close(mut self, recording: &mut Recording) {
-        for slot in &mut self.slots {
-            if let Slot::Open(ring) = slot {
-                if !self.has_failed {
-                    ring.store_open_calls(&mut self.arena, recording);
-                }
-                if self.gpu_progress.may_have_missed(ring.last_submission) {
-                    recording.log(Some(self.id), diagnostics::gpu::last_work_unread(&self.label));
-                }
-            }
+        self.note_unfinished(recording);
+        self.write_open_calls(Audience::Host, recording);
+        if self.has_unread_gpu_work(u64::MAX) {
+            recording.log(Some(self.id), diagnostics::gpu::last_work_unread(&self.label));
         }
         self.write_out(recording);
         let header = self.arena.header();
@@ -182,8 +264,12 @@ impl Image {
         if errno != 0 {
             recording.log(Some(self.id), diagnostics::rings_cannot_grow(&self.label, errno as i32));
         }
-        recording.writer.note(&Note::ImageEnd { image: self.id, ticks: recording.now() });
+        recording.note(&Note::ImageEnd { image: self.id, ticks: recording.now() });
     }
+}
+
+fn open_rings(slots: &mut [Slot]) -> impl Iterator<Item = &mut Ring> {
+    slots.iter_mut().filter_map(|slot| if let Slot::Open(ring) = slot { Some(&mut **ring) } else { None })
 }
 
 /// Strings that each end with a NUL, except perhaps the last.

@@ -1,0 +1,76 @@
+//! `--trigger`: notices a range that takes too long.
+
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use cutrace_ffi::wire::window::ANY_DOMAIN;
+
+use super::GpuIdle;
+use crate::capture::drain::OpenRange;
+use crate::capture::options::{RangeName, Trigger};
+use crate::capture::sampler::Sampler;
+use crate::text::time_span;
+
+/// Of one pass. The others are only counted, since no more than the first can have a dump.
+const MOST_ALARMS: usize = 16;
+
+pub struct Alarm {
+    /// When the limit was passed.
+    pub ticks: u64,
+    pub cause: String,
+    /// Alive for as long as the trouble lasts.
+    pub lasting: Weak<()>,
+}
+
+#[derive(Default)]
+pub struct Triggers {
+    /// Each with its limit, as typed and in ticks.
+    ranges: Vec<(RangeName, Duration, u64)>,
+    pub gpu_idle: Option<GpuIdle>,
+    pub alarms: Vec<Alarm>,
+    /// Alarms that have had no dump, since the last that had one.
+    pub skipped: u64,
+}
+
+impl Triggers {
+    pub fn new(triggers: &[Trigger], sampler: &Sampler) -> Self {
+        let of_range =
+            |Trigger { range, limit }: &Trigger| Some((range.clone()?, *limit, sampler.ticks_in(*limit)));
+        let idle_limit =
+            triggers.iter().filter(|trigger| trigger.range.is_none()).map(|trigger| trigger.limit).min();
+        Self {
+            ranges: triggers.iter().filter_map(of_range).collect(),
+            gpu_idle: idle_limit.map(|limit| GpuIdle::new(limit, sampler)),
+            ..Self::default()
+        }
+    }
+
+    pub fn watches_ranges(&self) -> bool {
+        !self.ranges.is_empty()
+    }
+
+    pub fn watches(&self, name: &[u8]) -> bool {
+        self.ranges.iter().any(|(range, ..)| range.name.as_bytes() == name)
+    }
+
+    /// The range has lasted at least until `ticks`.
+    #[inline(never)]
+    pub fn check(&mut self, range: &mut OpenRange, ticks: u64) {
+        let is_broken = |(RangeName { name, domain }, _, limit): &&(RangeName, Duration, u64)| {
+            ticks.saturating_sub(range.ticks) > *limit
+                && *name.as_bytes() == *range.name.text
+                && [ANY_DOMAIN, range.domain_text()].contains(&domain.as_bytes())
+        };
+        let Some(&(_, shown, limit)) = self.ranges.iter().find(is_broken).filter(|_| range.alarm.is_none())
+        else {
+            return;
+        };
+        let lasting = Rc::downgrade(range.alarm.insert(Rc::new(())));
+        if self.alarms.len() < MOST_ALARMS {
+            let cause = format!("the range `{}` took over {}", range.shown(), time_span(shown));
+            self.alarms.push(Alarm { ticks: range.ticks + limit, cause, lasting });
+        } else {
+            self.skipped += 1;
+        }
+    }
+}

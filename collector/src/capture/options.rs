@@ -1,0 +1,180 @@
+//! What a session is asked to do. `cutrace profile` and `start` send these to the collector as JSON.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use cutrace_ffi::wire::gpu::Timing;
+use cutrace_ffi::wire::session::{Settings, Source};
+use cutrace_ffi::wire::window::{Holder, NvtxChoices, Texts};
+use serde::{Deserialize, Serialize};
+
+use super::sampler::Sampler;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub name: String,
+    /// The [`Source::bit`] of each that is on.
+    pub sources: u32,
+    pub osrt_threshold_nanos: u64,
+    pub never_wait: bool,
+    /// The session goes on until the program's descendants have ended too.
+    pub waits_for_all: bool,
+    /// Under `cutrace profile`, what it is about to run.
+    pub program: String,
+    /// The [`Timing::bit`] of each way in which GPU work may be timed.
+    pub gpu_timings: u32,
+    pub whole_graphs: bool,
+    pub memory_usage: bool,
+    /// Hooks read the system's clock even where the CPU's counter is trusted.
+    pub system_clock: bool,
+    pub capture_range: Option<RangeName>,
+    pub domains: Vec<String>,
+    pub includes_domains: bool,
+    /// For the captures and dumps that name no file of their own.
+    pub delivery: Delivery,
+    /// `None` if the first capture is to be asked for later.
+    pub plan: Option<Plan>,
+    pub flight: Option<Flight>,
+    /// What the program is sent when a capture shuts it down.
+    pub kill: Option<i32>,
+    /// Warnings about the options, for the trace's log.
+    pub ignored: Vec<String>,
+}
+
+impl Options {
+    pub fn records(&self, source: Source) -> bool {
+        self.sources & source.bit() != 0
+    }
+
+    pub fn source_list(&self) -> Vec<Source> {
+        Source::ALL.iter().copied().filter(|&source| self.records(source)).collect()
+    }
+
+    pub fn timing_list(&self) -> Vec<Timing> {
+        Timing::ALL.iter().copied().filter(|timing| self.gpu_timings & timing.bit() != 0).collect()
+    }
+
+    /// `first_pid` is 0 unless the library has started the collector.
+    pub(super) fn settings(&self, sampler: &Sampler, first_pid: u32) -> Settings {
+        // An export or a summary is worth a longer wait than a file is. So is the GPU's work, for a dump.
+        let goodbye_seconds =
+            if self.delivery.extras.as_ref().is_some_and(|extras| extras.stats || !extras.exports.is_empty())
+            {
+                120
+            } else if self.flight.is_some() {
+                10
+            } else {
+                2
+            };
+        Settings {
+            version: cutrace_ffi::wire::VERSION,
+            sources: self.sources,
+            osrt_threshold_ticks: sampler.ticks_in(Duration::from_nanos(self.osrt_threshold_nanos)),
+            tick_source: sampler.source as u32,
+            never_wait: self.never_wait.into(),
+            first_pid,
+            goodbye_seconds,
+            ticks_per_milli: sampler.ticks_in(Duration::from_millis(1)) as u32,
+            gpu_timings: self.gpu_timings,
+            whole_graphs: self.whole_graphs.into(),
+            memory_usage: self.memory_usage.into(),
+        }
+    }
+
+    /// `None` if the names are too long.
+    pub fn nvtx_choices(&self) -> Option<NvtxChoices> {
+        let capture_range: Vec<_> =
+            self.capture_range.iter().flat_map(|range| [&range.name, &range.domain]).collect();
+        Some(NvtxChoices {
+            capture_range: Texts::new(&capture_range)?,
+            domains: Texts::new(&self.domains)?,
+            lists_included: self.includes_domains.into(),
+        })
+    }
+}
+
+/// The domain may be `default`, or `*` for any.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeName {
+    pub name: String,
+    pub domain: String,
+}
+
+/// What becomes of a capture. Whatever is `None` is as the session has it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Delivery {
+    pub naming: Option<Naming>,
+    pub extras: Option<Extras>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Naming {
+    /// What a relative name starts from.
+    pub directory: OsString,
+    /// The name, with the program's pid between any two. Empty for report1, report2 and so on.
+    pub parts: Vec<OsString>,
+    pub overwrite: bool,
+    /// cutrace was called as `nsys`, by a tool that will look for that extension.
+    pub as_nsys: bool,
+}
+
+/// What is made from a trace once it is finished.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Extras {
+    pub stats: bool,
+    /// The names of formats.
+    pub exports: Vec<String>,
+    pub overwrite: bool,
+}
+
+/// When to capture.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub delivery: Delivery,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    /// The end of the duration shuts the program down.
+    pub duration_shuts_down: bool,
+    pub range: Option<CaptureRange>,
+    /// The capture stays open after the program has ended.
+    pub outlives_program: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct CaptureRange {
+    pub is_nvtx: bool,
+    pub end: RangeEnd,
+}
+
+impl CaptureRange {
+    pub fn holder(self) -> Holder {
+        if self.is_nvtx { Holder::NvtxRange } else { Holder::ProfilerApi }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeEnd {
+    pub closes: bool,
+    /// The files are NAME.1, NAME.2 and so on.
+    pub repeats: bool,
+    /// How many windows there are to be.
+    pub count: Option<u32>,
+    pub shuts_down: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Flight {
+    pub span: Duration,
+    pub most_bytes: u64,
+    pub triggers: Vec<Trigger>,
+    /// The least time from one dump that nobody asked for to the next.
+    pub interval: Duration,
+    pub most_dumps: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trigger {
+    /// `None` for a GPU's idleness.
+    pub range: Option<RangeName>,
+    pub limit: Duration,
+}

@@ -1,0 +1,132 @@
+//! The other end of a session's socket: finds the sessions of this user, and talks to their collectors.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use cutrace_ffi::wire::session::{CONTROL_FILE, Control, Request, RequestKind, SOCKET_FILE};
+use memmap2::MmapRaw;
+use rustix::thread::futex;
+
+use super::directory::{self, ABOUT_FILE, About};
+use super::protocol::{Command, Outcome, Reply, State, Status};
+
+/// A script may run `launch &` and `start` in the same instant.
+const APPEARS_WITHIN: Duration = Duration::from_secs(2);
+const STATUS_WITHIN: Duration = Duration::from_secs(2);
+
+/// Any answer follows on the connection.
+pub fn send(session: &Path, kind: RequestKind, value: i32, text: &[u8]) -> io::Result<UnixStream> {
+    let control =
+        MmapRaw::map_raw(&OpenOptions::new().read(true).write(true).open(session.join(CONTROL_FILE))?)?;
+    let mut connection = UnixStream::connect(session.join(SOCKET_FILE))?;
+    connection.write_all(&[bytemuck::bytes_of(&Request::new(kind, value, text)), text].concat())?;
+    // SAFETY: a collector of this version made the file before its socket, and the doorbell is an atomic.
+    let doorbell = unsafe { &(*control.as_ptr().cast::<Control>()).doorbell };
+    doorbell.fetch_add(1, SeqCst);
+    let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
+    Ok(connection)
+}
+
+pub struct Session {
+    pub directory: PathBuf,
+    pub about: About,
+}
+
+impl Session {
+    /// `None` if it is no session, or its collector has died. What a dead one has left is removed.
+    pub fn at(directory: PathBuf) -> Option<Self> {
+        let (owner, user) = (fs::symlink_metadata(&directory).ok()?.uid(), rustix::process::geteuid());
+        (owner == user.as_raw() || user.is_root()).then_some(())?;
+        let about = serde_json::from_slice(&fs::read(directory.join(ABOUT_FILE)).ok()?).ok()?;
+        if let Err(error) = UnixStream::connect(directory.join(SOCKET_FILE)) {
+            if error.kind() == io::ErrorKind::ConnectionRefused {
+                directory::remove(&directory);
+            }
+            return None;
+        }
+        Some(Self { directory, about })
+    }
+
+    /// Root sees every user's.
+    pub fn all() -> Vec<Self> {
+        let entries = directory::parents().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let ours = entries
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(directory::PREFIX.as_bytes()));
+        let mut sessions: Vec<Self> = ours.filter_map(|entry| Self::at(entry.path())).collect();
+        sessions.sort_by_key(|session| session.about.id);
+        sessions
+    }
+
+    /// By its name, its id or its directory. With none of those, the only one.
+    pub fn find(wanted: Option<&str>) -> Result<Self> {
+        if let Some(session) =
+            wanted.filter(|wanted| wanted.starts_with('/')).and_then(|path| Self::at(path.into()))
+        {
+            return Ok(session);
+        }
+        let is_wanted = |session: &Self| {
+            wanted.is_none_or(|wanted| session.about.name == wanted || session.about.id.to_string() == wanted)
+        };
+        let deadline = Instant::now() + APPEARS_WITHIN;
+        let (mut found, others) = loop {
+            let (found, others): (Vec<_>, Vec<_>) = Self::all().into_iter().partition(is_wanted);
+            if !found.is_empty() || Instant::now() > deadline {
+                break (found, others);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        };
+        let list = |sessions: &[Self]| {
+            sessions
+                .iter()
+                .map(|Self { about, .. }| format!("{} ({})", about.name, about.id))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let how = "`cutrace launch --session-new NAME PROGRAM` starts one";
+        match (found.len(), wanted) {
+            (1, _) => Ok(found.remove(0)),
+            (0, None) => bail!("this user has no session; {how}"),
+            (0, Some(wanted)) if others.is_empty() => {
+                bail!("there is no session `{wanted}`, nor any other of this user; {how}")
+            }
+            (0, Some(wanted)) => bail!("there is no session `{wanted}`; choose from {}", list(&others)),
+            _ => bail!("several sessions could be meant; give --session one of {}", list(&found)),
+        }
+    }
+
+    pub fn ask(&self, command: &Command) -> Result<Outcome> {
+        self.ask_within(command, None)
+    }
+
+    fn ask_within(&self, command: &Command, patience: Option<Duration>) -> Result<Outcome> {
+        let About { name, version, program, .. } = &self.about;
+        if *version != cutrace_ffi::wire::VERSION {
+            bail!("session {name} belongs to another build of cutrace; control it with {program}");
+        }
+        let exchange = || -> io::Result<Reply> {
+            let connection = send(&self.directory, RequestKind::Command, 0, &serde_json::to_vec(command)?)?;
+            connection.set_read_timeout(patience)?;
+            let mut line = String::new();
+            BufReader::new(connection).read_line(&mut line)?;
+            Ok(serde_json::from_str(&line)?)
+        };
+        let gone = |_| {
+            anyhow!(
+                "session {name} ended before it answered; any capture that was running has been written as far as it got"
+            )
+        };
+        exchange().map_err(gone)?.map_err(|error| anyhow!(error))
+    }
+
+    pub fn status(&self) -> Status {
+        let answered =
+            self.ask_within(&Command::Status, Some(STATUS_WITHIN)).ok().and_then(|outcome| outcome.status);
+        answered.unwrap_or(Status { state: State::NotAnswering, seconds: 0, pid: None, processes: 0 })
+    }
+}

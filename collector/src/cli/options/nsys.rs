@@ -1,0 +1,61 @@
+//! The options and sources of Nsight Systems that cutrace does not have. docs/nsys.md lists them for users.
+
+/// Each with the values, if any, that ask only for what cutrace does anyway.
+const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
+    ("backtrace", OFF),
+    ("cpuctxsw", OFF),
+    ("cuda-event-trace", OFF),
+    ("cuda-flush-interval", &["0"]),
+    ("cuda-trace-all-apis", OFF),
+    ("cuda-um-cpu-page-faults", OFF),
+    ("cuda-um-gpu-page-faults", OFF),
+    ("cudabacktrace", OFF),
+    ("discard-environment", &["true"]),
+    ("flush-on-cudaprofilerstop", &["true"]),
+    ("gpu-metrics-device", OFF),
+    ("gpu-metrics-devices", OFF),
+    ("gpuctxsw", OFF),
+    ("nic-metrics", OFF),
+    ("python-backtrace", OFF),
+    ("python-sampling", OFF),
+    ("pytorch", OFF),
+    ("resolve-symbols", OFF),
+    ("sample", OFF),
+    ("trace-fork-before-exec", &["true"]),
+];
+const OFF: &[&str] = &["none", "false"];
+
+const OTHER_OPTIONS: &str = "accelerator-trace after-collection-start after-report-ready auto-report-name \
+    clock-frequency-changes cpu-cluster-events cpu-core-events cpu-core-metrics cpu-socket-events cpu-socket-metrics \
+    cuda-trace-scope dask debug-symbols duration-frames dx-force-declare-adapter-removal-support dx12-gpu-workload \
+    dx12-wait-calls el1-sampling el1-sampling-config enable etw-provider event-sample event-sampling-frequency \
+    event-sampling-interval ftrace ftrace-keep-user-config gds-metrics gpu-metrics-frequency gpu-metrics-set \
+    gpu-video-device gpu-video-devices hotkey-capture ib-net-info-devices ib-net-info-files ib-net-info-output \
+    ib-switch-congestion-device ib-switch-congestion-devices ib-switch-congestion-nic-device \
+    ib-switch-congestion-percent ib-switch-congestion-threshold-high ib-switch-metrics-device \
+    ib-switch-metrics-devices injection-use-detours isr keep mpi-impl nccl-trace opengl-gpu-workload os-events \
+    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold osrt-file-access process-scope \
+    python-functions-trace python-nvtx-annotations python-sampling-frequency qnx-kernel-events \
+    qnx-kernel-events-mode retain-etw-files run-as samples-per-backtrace sampling-frequency sampling-period \
+    sampling-trigger soc-metrics soc-metrics-frequency soc-metrics-set start-frame-index storage-devices \
+    storage-metrics syscall vulkan-gpu-workload wddm-additional-events wddm-backtraces xhv-trace xhv-trace-events \
+    xhv-vm-symbols";
+
+pub const SHORT_OPTIONS: [(char, &str); 2] = [('s', "sample"), ('b', "backtrace")];
+
+pub const SOURCES: &str = "cublas cublas-verbose cudla cudla-verbose cudnn cusolver cusolver-verbose cusparse \
+    cusparse-verbose dx11 dx11-annotations dx12 dx12-annotations gds mpi nccl nvmedia nvvideo openacc opengl \
+    opengl-annotations openmp openxr openxr-annotations oshmem python-gil s3 syscall tegra-accelerators ucx vulkan \
+    vulkan-annotations wddm";
+
+pub const EXPORT_TYPES: &str = "arrow arrowdir hdf json jsonlines parquetdir text";
+
+pub fn options() -> impl Iterator<Item = &'static str> {
+    OPTIONS_WITH_VALUES.iter().map(|option| option.0).chain(OTHER_OPTIONS.split(' '))
+}
+
+pub fn asks_for_nothing(option: &str, value: &str) -> bool {
+    OPTIONS_WITH_VALUES
+        .iter()
+        .any(|(name, values)| *name == option && values.contains(&value.to_lowercase().as_str()))
+}

@@ -1,0 +1,94 @@
+//! The ways in which a program starts and stops a capture: its capture range, and include/cutrace.h.
+//!
+//! The calling thread waits for the collector's answer, which makes the edge exact for it.
+//!
+//! Runs in NVTX calls, CUDA calls and the functions of cutrace.h.
+
+use core::ffi::{CStr, c_int};
+
+use cutrace_ffi::Text;
+use cutrace_ffi::wire::record::Overhead;
+use cutrace_ffi::wire::session::RequestKind;
+use cutrace_ffi::wire::window::{Answer, Holder};
+
+use crate::gpu::{self, Occasion};
+use crate::runtime::session::Session;
+use crate::runtime::{self, current, process};
+
+fn live_session() -> Option<&'static Session> {
+    process::session().filter(|session| !session.has_ended())
+}
+
+fn ask(kind: RequestKind, value: i32, text: &[u8]) -> Answer {
+    let Some(session) = live_session() else { return Answer::Absent };
+    let read_gpu_work = || {
+        if !matches!(kind, RequestKind::Hold | RequestKind::Start) {
+            gpu::hurry();
+        }
+    };
+    current::undisturbed(|| session.ask(kind, value, text, read_gpu_work)).unwrap_or(Answer::Silent)
+}
+
+/// Returns whether a window is now held, and must be released.
+#[cold]
+pub fn hold_window(holder: Holder) -> bool {
+    is_awaited(holder) && ask(RequestKind::Hold, holder as i32, b"") != Answer::Refused
+}
+
+#[cold]
+pub fn release_window(holder: Holder) {
+    if is_awaited(holder) {
+        ask(RequestKind::Release, holder as i32, b"");
+    }
+}
+
+fn is_awaited(holder: Holder) -> bool {
+    process::session().is_some_and(|session| session.awaits(holder))
+}
+
+/// Returns once the finished GPU work, and every thread's events, are in the file.
+pub fn flush() -> Answer {
+    let Some(session) = live_session() else { return Answer::Absent };
+    let mut is_written = !current::thread().is_some_and(|thread| thread.is_capturing());
+    if !is_written {
+        runtime::as_overhead(Overhead::Flush, || {
+            gpu::harvest(Occasion::ProfilerStop);
+            is_written = session.flush();
+        });
+    }
+    if is_written { Answer::Done } else { Answer::Silent }
+}
+
+/// # Safety
+/// `name` is NULL or a C string.
+unsafe fn ask_for_file(kind: RequestKind, name: Text) -> c_int {
+    // SAFETY: the caller's promise.
+    let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+    (if name.count_bytes() < libc::PATH_MAX as usize {
+        ask(kind, 0, name.to_bytes())
+    } else {
+        Answer::Refused
+    }) as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cutrace_start(name: Text) -> c_int {
+    // SAFETY: the program's own argument.
+    unsafe { ask_for_file(RequestKind::Start, name) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cutrace_stop() -> c_int {
+    ask(RequestKind::Stop, 0, b"") as c_int
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cutrace_dump(name: Text) -> c_int {
+    // SAFETY: the program's own argument.
+    unsafe { ask_for_file(RequestKind::Dump, name) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cutrace_flush() -> c_int {
+    flush() as c_int
+}

@@ -1,0 +1,97 @@
+// Does as it is told: by its arguments, and then by the lines of stdin, each of which it answers with a number.
+#include <cutrace.h>
+#include <nvtx3/nvToolsExtCuda.h>
+#include <signal.h>
+
+#include "collector.h"
+#include "cuda_guest.h"
+#include "scenes.h"
+
+CUresult cuProfilerStart(void);
+
+static CUfunction kernel;
+static nvtxDomainHandle_t domain;
+static nvtxRangeId_t started;
+static volatile pid_t sleeper;
+
+static void push(const char *name, int is_registered) {
+    nvtxEventAttributes_t attributes = {NVTX_VERSION, sizeof attributes, .messageType = NVTX_MESSAGE_TYPE_ASCII};
+    attributes.message.ascii = name;
+    if (is_registered) {
+        attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+        attributes.message.registered = nvtxDomainRegisterStringA(domain, name);
+    }
+    domain || is_registered ? nvtxDomainRangePushEx(domain, &attributes) : nvtxRangePushA(name);
+}
+
+static void pop(void) { domain ? nvtxDomainRangePop(domain) : nvtxRangePop(); }
+
+static void *sleep_inside(void *name) {
+    pthread_setname_np(pthread_self(), "sleeper");
+    ranges(name, 1);
+    nvtxRangePushA(name);
+    sleeper = gettid();
+    sleep(1000);
+    return NULL;
+}
+
+// Numbers its marks, so that a gap shows.
+static void *keep_busy(void *unused) {
+    nvtxEventAttributes_t mark = {NVTX_VERSION, sizeof mark, .payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64};
+    for (;; mark.payload.ullValue++) {
+        nvtxRangePushA("outer");
+        nvtxMarkEx(&mark);
+        ranges("inner", 1);
+        if (mark.payload.ullValue % 64 == 0) usleep(1);
+        nvtxRangePop();
+    }
+    return NULL;
+}
+
+static int obey(const char *line) {
+    char verb[32] = "", word[256] = "";
+    long count = 1;
+    pthread_t thread;
+    sscanf(line, "%31s %255s %ld", verb, word, &count);
+    const char *name = *word ? word : NULL;
+#define ON(wanted, action)                                                                                             \
+    if (!strcmp(verb, wanted)) {                                                                                       \
+        action;                                                                                                        \
+        return 0;                                                                                                      \
+    }
+    ON("ranges", while (count--)(push(word, 0), pop()));
+    ON("unique", while (count--)(sprintf(verb, "name %ld", count), ranges(verb, 1)));
+    ON("push", while (count--) push(word, 0));
+    ON("push-registered", push(word, 1));
+    ON("pop", for (int left = name ? atoi(word) : 1; left--;) pop());
+    ON("mark", nvtxMarkA(word));
+    ON("begin", started = nvtxRangeStartA(word));
+    ON("end", nvtxRangeEnd(started));
+    ON("domain", domain = name ? nvtxDomainCreateA(word) : NULL);
+    ON("name", nvtxNameOsThreadA(gettid(), word));
+    ON("sleep", usleep(1000 * atoi(word)));
+    ON("sleeper", pthread_create(&thread, NULL, sleep_inside, strdup(word)); wait_until_asleep(&sleeper));
+    ON("busy", pthread_create(&thread, NULL, keep_busy, NULL));
+    ON("setenv", sprintf(verb, "%ld", count); setenv(word, verb, 1));
+    ON("gpu", use_device(0); kernel = kernel_named("tick"); nvtxNameCuStreamA(NULL, "main stream"));
+    ON("launch", while (count--) launch(kernel, atoi(word), NULL));
+    ON("sync", CU(cuCtxSynchronize()));
+    ON("profiler-start", CU(cuProfilerStart()));
+    ON("profiler-stop", CU(cuProfilerStop()));
+    ON("echo", puts(word); fflush(stdout));
+    ON("daemon", if (fork()) exit(0));
+    ON("exit", exit(atoi(word)));
+    ON("crash", raise(SIGKILL));
+    if (!strcmp(verb, "collector")) return find_collector();
+    if (!strcmp(verb, "api-start")) return cutrace_start(name);
+    if (!strcmp(verb, "api-stop")) return cutrace_stop();
+    if (!strcmp(verb, "api-dump")) return cutrace_dump(name);
+    if (!strcmp(verb, "api-flush")) return cutrace_flush();
+    REQUIRE(!"the verb is known");
+}
+
+int main(int argc, char **argv) {
+    for (int i = 1; i < argc; i++) REQUIRE(obey(argv[i]) == 0);
+    for (char line[512]; fgets(line, sizeof line, stdin); fflush(stdout)) printf("%d\n", obey(line));
+    return 0;
+}

@@ -1,0 +1,172 @@
+//! Programs that a test steers step by step, and the sessions around them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::gpu::simulated_driver;
+use super::{CUTRACE, Guest, Ran, Recorded, Sandbox, Way, repository};
+
+/// The command for puppet.c. `script` is split at commas.
+pub fn puppet(script: &str) -> Vec<String> {
+    let program = Guest::new("puppet.c")
+        .flags(&["-I", repository("include").to_str().unwrap()])
+        .linked_to(&simulated_driver())
+        .build();
+    [program].into_iter().chain(steps(script).map(String::from)).collect()
+}
+
+fn steps(script: &str) -> impl Iterator<Item = &str> {
+    script.split(',').map(str::trim).filter(|step| !step.is_empty())
+}
+
+/// A process that answers each line with a line. It is killed if the test fails.
+pub struct Dialogue {
+    child: Option<Child>,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Dialogue {
+    pub fn start(mut command: Command) -> Self {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self { answers: BufReader::new(child.stdout.take().unwrap()), child: Some(child) }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
+    pub fn hear(&mut self) -> String {
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        line.trim().into()
+    }
+
+    pub fn ask(&mut self, line: &str) -> String {
+        writeln!(self.child.as_mut().unwrap().stdin.as_ref().unwrap(), "{line}").unwrap();
+        self.hear()
+    }
+
+    /// Has a puppet take these steps.
+    #[track_caller]
+    pub fn does(&mut self, script: &str) {
+        for step in steps(script) {
+            assert_eq!(self.ask(step), "0", "{step}");
+        }
+    }
+
+    /// A figure from the status in /proc of a puppet's collector.
+    pub fn collector_status(&mut self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.ask("collector"))).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+        line.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    /// Closes its stdin, and waits.
+    pub fn end(mut self) -> Ran {
+        let output = self.child.take().unwrap().wait_with_output().unwrap();
+        Ran {
+            status: output.status,
+            stdout: self.hear(),
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
+        }
+    }
+}
+
+impl Drop for Dialogue {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            let _ = (child.kill(), child.wait());
+        }
+    }
+}
+
+/// `cutrace collect`.
+pub struct FrontEnd {
+    pub dialogue: Dialogue,
+    pub greeting: Value,
+}
+
+impl FrontEnd {
+    pub fn start(sandbox: &Sandbox, options: &str) -> Self {
+        let mut command = sandbox.command(&[CUTRACE, "collect"]);
+        command.args(options.split_whitespace());
+        let mut dialogue = Dialogue::start(command);
+        Self { greeting: serde_json::from_str(&dialogue.hear()).unwrap(), dialogue }
+    }
+
+    pub fn puppet(&self, sandbox: &Sandbox, script: &str) -> Dialogue {
+        let mut command = sandbox.command(&puppet(""));
+        command.envs(
+            self.greeting["environment"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, value)| (name, value.as_str().unwrap())),
+        );
+        let mut puppet = Dialogue::start(command);
+        puppet.does(script);
+        puppet
+    }
+
+    /// `line` is a command and its options.
+    pub fn ask(&mut self, line: &str) -> Value {
+        let words: Vec<&str> = line.split(' ').collect();
+        serde_json::from_str(
+            &self.dialogue.ask(&json!({"command": words[0], "options": words[1..]}).to_string()),
+        )
+        .unwrap()
+    }
+}
+
+impl Sandbox {
+    /// Unique, since every test sees the sessions of all the others.
+    pub fn session_name(&self) -> String {
+        format!("test{}", self.path("").file_name().unwrap().display())
+    }
+
+    /// A puppet in a session of that name, once it has taken the steps.
+    pub fn live(&self, way: Way, options: &str, script: &str) -> Dialogue {
+        let mut puppet = Dialogue::start(self.traced(
+            way,
+            &format!("--session-new {} {options}", self.session_name()),
+            &puppet(""),
+        ));
+        puppet.does(&format!("sleep 0, {script}"));
+        puppet
+    }
+
+    /// Runs a command on that session. `line` is split at spaces.
+    pub fn control(&self, line: &str) -> Ran {
+        self.cutrace(&line.split(' ').chain(["--session", &self.session_name()]).collect::<Vec<_>>())
+    }
+
+    pub fn session(&self) -> Option<Value> {
+        let all: Vec<Value> =
+            serde_json::from_str(&self.cutrace(&["sessions", "list", "-f", "json"]).succeeded().stdout)
+                .unwrap();
+        all.into_iter().find(|session| session["name"] == self.session_name())
+    }
+
+    pub fn traces(&self) -> Vec<String> {
+        self.files().into_iter().filter(|name| name.ends_with(".cutrace")).collect()
+    }
+
+    /// One of several traces, once it is whole.
+    #[track_caller]
+    pub fn recorded(&self, name: &str) -> Recorded {
+        let path = self.path(&format!("{name}.cutrace"));
+        assert!(path.exists(), "{name} is not among {:?}", self.files());
+        std::fs::File::open(&path).unwrap().lock_shared().unwrap();
+        Recorded::copy_of(&path)
+    }
+}
+
+impl Recorded {
+    /// Each NVTX range that crosses an edge, with which: 1 the start, 2 the end, 3 both.
+    pub fn cut_ranges(&self) -> Vec<String> {
+        self.query("SELECT text, cutraceCut FROM NVTX_EVENTS WHERE cutraceCut ORDER BY 1, 2")
+    }
+}
