@@ -2,11 +2,34 @@
 
 mod support;
 
+use std::path::Path;
+
 use cutrace_collector::model::{Detail, Trace};
 use support::{compile, cutrace, run};
 
 const BATCHES: u64 = 400;
 const PAIRS: u64 = 50_000;
+
+/// The floor's nanoseconds a pair and ours: of the best batch, the median one, and the whole run.
+fn measure(program: &Path, trace: &Path, options: &[&str]) -> [[f64; 3]; 2] {
+    let mut profile = cutrace();
+    profile
+        .arg("profile")
+        .args(options)
+        .arg("-o")
+        .args([trace, program])
+        .args([BATCHES.to_string(), PAIRS.to_string()]);
+    let output = run(&mut profile);
+    let numbers: Vec<f64> = output
+        .split_whitespace()
+        .map(|nanos| nanos.parse::<f64>().expect("a number") / PAIRS as f64)
+        .collect();
+    [0, 1].map(|column| {
+        let mut batches: Vec<f64> = numbers.iter().copied().skip(column).step_by(2).collect();
+        batches.sort_by(f64::total_cmp);
+        [batches[0], batches[batches.len() / 2], batches.iter().sum::<f64>() / batches.len() as f64]
+    })
+}
 
 fn main() {
     let scratch = tempfile::tempdir().expect("a temporary directory");
@@ -15,18 +38,12 @@ fn main() {
     run(compile("floor.c", &floor).args(["-shared", "-fPIC"]));
     run(compile("pairs.c", &pairs).arg(&floor).arg("-ldl"));
 
-    let mut profile = cutrace();
-    profile.args(["profile", "-o"]).args([&trace, &pairs]).args([BATCHES.to_string(), PAIRS.to_string()]);
-    let output = run(&mut profile);
-    let numbers: Vec<f64> = output
-        .split_whitespace()
-        .map(|nanos| nanos.parse::<f64>().expect("a number") / PAIRS as f64)
-        .collect();
-    let [floor, ours] = [0, 1].map(|column| {
-        let mut batches: Vec<f64> = numbers.iter().copied().skip(column).step_by(2).collect();
-        batches.sort_by(f64::total_cmp);
-        [batches[0], batches[batches.len() / 2], batches.iter().sum::<f64>() / batches.len() as f64]
-    });
+    let modes = [
+        ("recording", &[][..]),
+        ("flight recorder", &["--flight-recorder=10s"]),
+        ("not capturing", &["--start-later=true"]),
+    ];
+    let results = modes.map(|(mode, options)| (mode, measure(&pairs, &trace, options)));
 
     let trace = Trace::open(&trace).expect("the trace should open");
     let mut ranges = 0;
@@ -40,12 +57,16 @@ fn main() {
     );
 
     println!("An NVTX push/pop pair, in {BATCHES} batches of {PAIRS}, with the collector running\n");
-    println!("{:<14}{:>10}{:>13}{:>8}", "", "floor (ns)", "cutrace (ns)", "ratio");
-    for (index, title) in ["best batch", "median batch", "whole run"].into_iter().enumerate() {
-        println!("{title:<14}{:>10.1}{:>13.1}{:>8.2}", floor[index], ours[index], ours[index] / floor[index]);
+    println!("{:<32}{:>10}{:>13}{:>8}", "", "floor (ns)", "cutrace (ns)", "ratio");
+    for (mode, [floor, ours]) in results {
+        for ((title, floor), ours) in
+            ["best batch", "median batch", "whole run"].into_iter().zip(floor).zip(ours)
+        {
+            println!("{mode:<18}{title:<14}{floor:>10.1}{ours:>13.1}{:>8.2}", ours / floor);
+        }
     }
     println!(
-        "\nAll {ranges} ranges are in the trace, at {:.2} bytes each. None was dropped.",
+        "\nAll {ranges} recorded ranges are in the trace, at {:.2} bytes each. None was dropped.",
         trace.file_bytes() as f64 / ranges as f64
     );
 }

@@ -33,3 +33,14 @@ fn the_driver_calls_of_a_real_cuda_program_are_read() {
         ["extended(float*)|1", "scale(float*, float)|100", "void add<int>(float*, int)|5"]
     );
 }
+
+/// A dump of the flight recorder from a simulated GPU. Its names do not start from 1.
+#[test]
+fn a_window_of_format_1_is_read_with_its_edges() {
+    let run = Recorded::fixture("format-1-window");
+    run.assert_whole();
+    run.assert_counts("nvtx_sum", &[(":recent", 300)]);
+    run.assert_counts("cuda_gpu_kern_sum", &[("tick", 4)]);
+    assert_eq!(run.cut_ranges(), ["mission|3", "plan|3"]);
+    assert_eq!(run.query("SELECT rank FROM CUTRACE_PROCESSES"), ["2"]);
+}

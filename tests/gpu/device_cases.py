@@ -139,6 +139,16 @@ def work_that_runs_across_a_profiler_stop_is_timed_or_counted(bench, timing):
 
 
 @for_each_timing
+def each_window_has_exactly_its_own_work(bench, timing):
+    options = [timing, "-c", "cudaProfilerApi", "--capture-range-end=repeat", "-o", "window"]
+    process = bench.run([bench.cutrace, "profile", *options, *bench.compile("scenes.cu"), "windows"])
+    for number in (1, 2, 3):
+        traced = bench.read(bench.directory / f"window.{number}.cutrace", process)
+        traced.expect_no_warnings()
+        expect_equal(traced.kernels(), {TICK: 10 * number, SPIN if "cupti" in timing else WHOLE_GRAPH: 1}, "kernels")
+
+
+@for_each_timing
 def a_faulting_kernel_gives_the_program_its_error_and_is_accounted_for(bench, timing):
     traced = scene(bench, "faulting", timing)
     expect_equal(traced.process.stdout, "cudaErrorIllegalAddress\n", "output")
@@ -208,6 +218,7 @@ CASES = [
     *work_that_is_queued_at_an_exit_or_a_reset_is_timed,
     *profiler_stop_saves_all_work_before_all_are_killed,
     *work_that_runs_across_a_profiler_stop_is_timed_or_counted,
+    *each_window_has_exactly_its_own_work,
     *a_faulting_kernel_gives_the_program_its_error_and_is_accounted_for,
     the_cuda_example_shows_its_kernels_and_copies,
     *kernels_lie_between_their_launch_and_the_wait_for_them,

@@ -105,6 +105,28 @@ static void cost() {
     printf("%.0f\n", std::next(batches.begin(), 100)->first);
 }
 
+// Three windows of 10, 20 and 30 kernels and a graph, with other work between them.
+static void windows() {
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    spin<<<1, 1, 0, stream>>>(MILLISECOND);
+    CHECK(cudaStreamEndCapture(stream, &graph));
+    CHECK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+    for (int window = 1; window <= 3; window++) {
+        queue_work();
+        CHECK(cudaGraphLaunch(executable, stream));
+        CHECK(cudaDeviceSynchronize());
+        // Long enough for CUPTI to be paused.
+        usleep(500000);
+        CHECK(cudaProfilerStart());
+        for (int i = 0; i < 10 * window; i++) tick<<<1, 1>>>();
+        CHECK(cudaGraphLaunch(executable, stream));
+        CHECK(cudaProfilerStop());
+    }
+}
+
 int main(int, char **argv) {
     const std::map<std::string, void (*)()> scenes = {
         {"bracketed", bracketed},
@@ -114,6 +136,7 @@ int main(int, char **argv) {
         {"reset", reset},
         {"faulting", faulting},
         {"stop_while_running", stop_while_running},
+        {"windows", windows},
         {"cost", cost},
         {"exit", queue_work},
         {"_exit", [] { queue_work(), _exit(0); }},

@@ -34,7 +34,7 @@ fn list_ranges(seen: &BTreeSet<String>, wanted: &str) -> String {
     let named: Vec<String> = ranges.iter().take(RANGES_NAMED).map(|range| format!("`{range}`")).collect();
     match ranges.len() {
         0 => "No NVTX range was seen.".into(),
-        ..=RANGES_NAMED => format!("The NVTX ranges that were seen: {}.", named.join(", ")),
+        1..=RANGES_NAMED => format!("The NVTX ranges that were seen: {}.", named.join(", ")),
         _ => format!("The NVTX ranges that were seen: {} and more.", named.join(", ")),
     }
 }
