@@ -103,7 +103,7 @@ fn a_file_that_is_no_trace_is_refused_by_every_reader() {
             b"some notes that are long enough to have a header\n",
             "is not a cutrace trace; `cutrace profile",
         ),
-        ("database", b"SQLite format 3\0....", "is a SQLite database"),
+        ("database", b"SQLite format 3\0....", "as SQLite: file is not a database"),
         (
             "future",
             b"\x89CUTRACE\x63\0\0\0\0\0\0\0",

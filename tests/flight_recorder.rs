@@ -67,7 +67,7 @@ fn a_crash_or_a_failure_is_dumped_and_a_clean_exit_is_not() {
         let run = Sandbox::new().record(
             way,
             "--flight-recorder 100",
-            &["sh", "-c", "sh -c 'exit 1'; /sbin/ldconfig -p > /dev/null"],
+            &["sh", "-c", "sh -c 'exit 1'; yes | head -1; sh -c 'kill $$'; /sbin/ldconfig -p > /dev/null"],
         );
         assert_contains(&run.ran.stderr, "nothing set off a dump");
         assert_eq!(run.sandbox.files(), [""; 0]);
@@ -121,6 +121,27 @@ fn a_range_that_never_ends_is_dumped_a_second_after_its_limit_and_only_once() {
     program.does("pop");
     program.end().succeeded();
     assert_eq!(sandbox.traces().len(), 1);
+}
+
+#[test]
+fn a_hang_that_begins_too_soon_after_a_dump_gets_its_own_later() {
+    let sandbox = Sandbox::new();
+    let options = "--flight-recorder 100 --trigger frame>20ms --trigger frme>20ms --trigger-interval 1";
+    let program = sandbox.live(Way::Profile, options, "push frame, sleep 30, pop, push frame, push hung");
+    assert_eq!(await_dump(&sandbox, "report1.2").cut_ranges(), ["frame|2", "hung|2"]);
+    assert_contains(&program.end().stderr, "--trigger never saw a range `frme`");
+}
+
+#[test]
+fn a_dump_whose_directory_has_gone_is_written_elsewhere() {
+    let sandbox = Sandbox::new();
+    let temporary = sandbox.path("");
+    std::fs::create_dir(sandbox.path("gone")).unwrap();
+    let sandbox = sandbox.with("TMPDIR", temporary);
+    let mut program = sandbox.live(Way::Preload, "--flight-recorder 100 -o gone/robot", "ranges work 2");
+    std::fs::remove_dir(sandbox.path("gone")).unwrap();
+    program.ask("crash");
+    await_dump(&sandbox, "robot.1").assert_counts("nvtx_sum", &[(":work", 2)]);
 }
 
 #[test]

@@ -51,6 +51,20 @@ fn a_service_under_a_bare_preload_can_be_traced_after_it_has_become_a_daemon() {
 }
 
 #[test]
+fn a_service_that_is_killed_and_restarted_keeps_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox.live(Way::Preload, "-Y true -o run", "").ask("crash");
+    let mut service = sandbox.live(Way::Preload, "-Y true -o run", "");
+    for count in [1, 2] {
+        sandbox.control("start -f true").succeeded();
+        service.does(&format!("ranges inside {count}"));
+        sandbox.control("stop").succeeded();
+    }
+    assert_eq!(sandbox.traces(), ["run.cutrace"]);
+    sandbox.recorded("run").assert_counts("nvtx_sum", &[(":inside", 2)]);
+}
+
+#[test]
 fn a_profiled_program_can_be_stopped_early_and_started_again() {
     let sandbox = Sandbox::new();
     let mut program = sandbox.live(Way::Profile, "-t nvtx", "ranges first 3, push long");
@@ -104,7 +118,7 @@ fn a_command_that_makes_no_sense_is_refused_with_a_remedy_and_the_session_goes_o
     );
     assert_contains(
         &sandbox.control("start -t cuda --sample=none").succeeded().stderr,
-        "--trace is ignored: it is an option of `cutrace launch`",
+        "--trace is ignored: it is an option of `cutrace profile`",
     );
     refused(sandbox.control("start"), "is already capturing");
     program.does("ranges inside 2");

@@ -163,7 +163,7 @@ fn called_as_nsys_it_writes_the_paths_that_tools_expect_and_says_what_it_is() {
 fn a_script_that_names_the_extension_of_nsys_reads_the_trace_that_it_wrote() {
     let run = Sandbox::new().record(Way::Profile, "-o run.nsys-rep", &puppet("ranges step 2"));
     assert_contains(&run.sandbox.cutrace(&["stats", "run.nsys-rep"]).succeeded().stdout, ":step");
-    run.sandbox.cutrace(&["export", "run.nsys-rep"]).succeeded();
+    run.sandbox.cutrace(&["export", "run.nsys-rep", "--lazy=true", "--from-the-future=1"]).succeeded();
     assert_eq!(run.sandbox.files(), ["run.cutrace", "run.sqlite"]);
 }
 

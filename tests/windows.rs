@@ -136,14 +136,47 @@ fn work_that_is_still_running_at_the_end_is_waited_for() {
 }
 
 #[test]
-fn work_that_outlasts_the_wait_is_reported_as_missing() {
-    let run = gpu_sandbox().record(
-        Way::Profile,
-        "-c nvtx -p step --kill sigkill",
-        &puppet("gpu, push step, launch 100000000, pop"),
+fn work_that_outlasts_the_wait_is_reported_and_does_not_take_finished_work_with_it() {
+    for (timing, code) in TIMINGS.into_iter().zip(["gpu-work-unfinished", "gpu-work-after-window"]) {
+        let script = "gpu, push step, launch 5 20, launch 100000000, pop";
+        let run = gpu_sandbox().record(
+            Way::Profile,
+            &format!("-c nvtx -p step --kill sigkill {timing}"),
+            &puppet(script),
+        );
+        run.assert_counts("cuda_gpu_kern_sum", &[("tick", 20)]);
+        assert_eq!(run.warnings(), [code]);
+    }
+}
+
+#[test]
+fn a_thread_that_ends_or_execs_inside_the_range_lets_the_window_close() {
+    let script = puppet("end-inside step, ranges between 1, push step, ranges second 1, exec");
+    let sandbox = Sandbox::new();
+    let ran = run_with_input(
+        sandbox.traced(Way::Profile, "-t nvtx -c nvtx -p step --capture-range-end repeat -o run", &script),
+        "ranges step 1\n",
     );
-    assert_contains(&run.diagnostic("gpu-work-after-window"), "had not been read 3 s after");
-    assert_contains(&run.info("Lost"), "an unknown number");
+    ran.succeeded();
+    let counts = [1, 2, 3].map(|window| sandbox.recorded(&format!("run.{window}")).info("NVTX"));
+    assert_eq!(counts[0], "1 event, 1 unfinished");
+    assert!(counts[1].starts_with("2 events"), "{counts:?}");
+    assert_eq!(counts[2], "1 event");
+}
+
+#[test]
+fn a_range_from_an_earlier_window_does_not_close_a_later_one() {
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.live(Way::Profile, "-t nvtx -Y true -p step", "");
+    for name in ["first", "second"] {
+        sandbox.control(&format!("start -c nvtx --capture-range-end stop -o {name}")).succeeded();
+        if name == "first" {
+            program.does("begin step");
+            sandbox.control("stop").succeeded();
+        }
+    }
+    program.does("push step, end, ranges late 2, pop");
+    sandbox.recorded("second").assert_counts("nvtx_sum", &[(":step", 1), (":late", 2)]);
 }
 
 #[test]

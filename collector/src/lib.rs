@@ -11,5 +11,6 @@ pub mod cli;
 pub mod clock;
 pub mod export;
 pub mod model;
+mod progress;
 pub mod store;
 pub mod text;

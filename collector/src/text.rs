@@ -52,3 +52,29 @@ pub fn cause(error: &std::io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
+
+/// serde_json leaves DEL and the C1 controls as they are, and a terminal may obey those.
+pub fn escaped_json(value: &(impl serde::Serialize + ?Sized)) -> String {
+    let json = serde_json::to_string(value).expect("it has only strings and numbers");
+    json.chars()
+        .map(|c| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() })
+        .collect()
+}
+
+/// `None` unless stdout is a terminal.
+pub fn terminal_width() -> Option<usize> {
+    terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0).max(20))
+}
+
+/// Prose, made printable and broken between words. `indent` starts the first line, and as much space the others.
+pub fn wrapped(text: &str, indent: &str, width: Option<usize>) -> String {
+    let (text, space) = (printable(text), " ".repeat(indent.chars().count()));
+    let options =
+        textwrap::Options::new(width.unwrap_or(usize::MAX)).initial_indent(indent).subsequent_indent(&space);
+    textwrap::fill(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
+/// Such as "12.5%".
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}

@@ -35,6 +35,11 @@ static void *sleep_inside(void *name) {
     return NULL;
 }
 
+static void *end_inside(void *name) {
+    nvtxRangePushA(name);
+    return NULL;
+}
+
 // Numbers its marks, so that a gap shows.
 static void *keep_busy(void *unused) {
     nvtxEventAttributes_t mark = {NVTX_VERSION, sizeof mark, .payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64};
@@ -71,6 +76,8 @@ static int obey(const char *line) {
     ON("name", nvtxNameOsThreadA(gettid(), word));
     ON("sleep", usleep(1000 * atoi(word)));
     ON("sleeper", pthread_create(&thread, NULL, sleep_inside, strdup(word)); wait_until_asleep(&sleeper));
+    ON("end-inside", on_threads(1, end_inside, word));
+    ON("exec", execl("/proc/self/exe", "puppet", NULL));
     ON("busy", pthread_create(&thread, NULL, keep_busy, NULL));
     ON("setenv", sprintf(verb, "%ld", count); setenv(word, verb, 1));
     ON("gpu", use_device(0); kernel = kernel_named("tick"); nvtxNameCuStreamA(NULL, "main stream"));

@@ -5,9 +5,10 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
-use cutrace_collector::analysis::format::Format;
 use cutrace_collector::analysis::overview::Overview;
 use cutrace_collector::analysis::reports::{self, REPORTS, Request};
+use cutrace_collector::analysis::rules::RULES;
+use cutrace_collector::analysis::table::{Format, Layout};
 use cutrace_collector::export::ExportType;
 use cutrace_collector::model::Trace;
 use cutrace_collector::store::block::{Block, BlockHeader, BlockKind, FILE_MAGIC, FORMAT_VERSION};
@@ -16,14 +17,11 @@ use cutrace_ffi::wire::ring::FIRST_RECORD;
 use rustix::fs::{MemfdFlags, SealFlags};
 
 fn read_in_every_way(trace: &Trace, with_export: bool) {
-    let tables = reports::run(
-        trace,
-        &REPORTS.iter().map(|definition| Request { definition, arguments: Vec::new() }).collect::<Vec<_>>(),
-    );
+    let tables = reports::run(trace, &REPORTS.iter().chain(RULES).map(Request::plain).collect::<Vec<_>>());
     for table in tables.into_iter().chain([Overview::of(trace).gpus.table(trace)]) {
         [Format::Column, Format::Csv, Format::Json]
             .iter()
-            .for_each(|format| format.write(&table, &mut std::io::sink()).unwrap());
+            .for_each(|&format| Layout::new(format).write(&table, &mut std::io::sink()).unwrap());
     }
     trace.caveats();
     if with_export {

@@ -47,12 +47,26 @@ impl Default for Distribution {
 }
 
 impl Distribution {
+    /// Of values that are at hand, so that there is no second reading.
+    pub fn of(values: Vec<u64>) -> Self {
+        let mut distribution = Self::default();
+        values.iter().for_each(|&value| distribution.tally(value));
+        distribution.values = Values::Few(values);
+        distribution.needs_second_reading();
+        distribution
+    }
+
     #[inline]
-    pub fn add(&mut self, value: u64) {
+    fn tally(&mut self, value: u64) {
         self.count += 1;
         self.total = self.total.saturating_add(value);
         (self.min, self.max) = (self.min.min(value), self.max.max(value));
         self.squares = self.squares.saturating_add(u128::from(value).pow(2));
+    }
+
+    #[inline]
+    pub fn add(&mut self, value: u64) {
+        self.tally(value);
         match &mut self.values {
             Values::Histogram(buckets) => buckets[bucket_of(value)] += 1,
             Values::Few(values) if values.len() < BUCKETS => values.push(value),

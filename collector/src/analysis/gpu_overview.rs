@@ -7,17 +7,7 @@ use super::table::{Cell, Table};
 use crate::model::{Detail, Event, GpuId, Operation, Timing, Trace};
 use crate::text::{counted, duration};
 
-const COLUMNS: [&str; 9] = [
-    "GPU",
-    "Name",
-    "Timing",
-    "Kernels",
-    "Copies",
-    "Graphs",
-    "Work time",
-    "Error (median)",
-    "Error (at most)",
-];
+const COLUMNS: &str = "GPU,Name,Timing,Kernels,Copies,Graphs,Work time,Error (median),Error (at most)";
 
 #[derive(Default)]
 struct Tally {
@@ -68,7 +58,7 @@ impl GpuOverview {
         }
     }
 
-    pub fn table(&self, trace: &Trace) -> Table {
+    pub fn table(&self, trace: &Trace) -> Table<'static> {
         let row = |(&(gpu, timing), Tally { counts, nanos, bounds }): (&(GpuId, Timing), &Tally)| {
             let bound = |nanos: u64| {
                 Cell::Text(if bounds.count == 0 {
@@ -101,6 +91,6 @@ impl GpuOverview {
                 counted(self.without_launch, "operation")
             ));
         }
-        Table { columns: COLUMNS.into(), rows: self.tallies.iter().map(row).collect(), remarks }
+        Table::new(COLUMNS, self.tallies.iter().map(row).collect()).remarking(remarks)
     }
 }

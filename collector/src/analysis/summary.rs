@@ -5,10 +5,31 @@ use std::hash::Hash;
 use hashbrown::HashMap;
 
 use super::distribution::Distribution;
-use super::reports::Report;
+use super::reports::{LeftOut, Report};
 use super::table::{Cell, Rows, Table};
 use crate::model::{Detail, Event, Operation, Trace};
-use crate::text::counted;
+
+pub const STATISTICS: [&str; 5] = ["Avg", "Med", "Min", "Max", "StdDev"];
+
+/// Such as "KAvg (ns),KMed (ns),...".
+pub fn statistics_columns(prefix: &str, unit: &str) -> String {
+    STATISTICS.map(|title| format!("{prefix}{title} ({unit})")).join(",")
+}
+
+/// Of times. They are empty if there is none.
+pub fn statistics(times: &Distribution) -> [Cell; 5] {
+    let decimal = |value| Cell::Decimal(value, 1);
+    match times.count {
+        0 => [const { Cell::Empty }; 5],
+        _ => [
+            decimal(times.mean()),
+            decimal(times.median()),
+            times.min.into(),
+            times.max.into(),
+            decimal(times.standard_deviation()),
+        ],
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Measure {
@@ -30,37 +51,20 @@ impl Measure {
         }
     }
 
-    fn columns(self, count: &'static str) -> Vec<&'static str> {
+    fn columns(self, count: &str) -> String {
         match self {
-            Self::Time => vec![
-                "Time (%)",
-                "Total Time (ns)",
-                count,
-                "Avg (ns)",
-                "Med (ns)",
-                "Min (ns)",
-                "Max (ns)",
-                "StdDev (ns)",
-            ],
-            Self::Size => {
-                vec!["Total (MB)", count, "Avg (MB)", "Med (MB)", "Min (MB)", "Max (MB)", "StdDev (MB)"]
-            }
+            Self::Time => format!("Time (%),Total Time (ns),{count},{}", statistics_columns("", "ns")),
+            Self::Size => format!("Total (MB),{count},{}", statistics_columns("", "MB")),
         }
     }
 
     /// `all` is the total of every group.
     fn figures(self, group: &Distribution, all: f64) -> Vec<Cell> {
         match self {
-            Self::Time => vec![
-                Cell::Decimal(100.0 * group.total as f64 / all.max(1.0), 1),
-                group.total.into(),
-                group.count.into(),
-                Cell::Decimal(group.mean(), 1),
-                Cell::Decimal(group.median(), 1),
-                group.min.into(),
-                group.max.into(),
-                Cell::Decimal(group.standard_deviation(), 1),
-            ],
+            Self::Time => {
+                let share = Cell::Decimal(100.0 * group.total as f64 / all.max(1.0), 1);
+                [share, group.total.into(), group.count.into()].into_iter().chain(statistics(group)).collect()
+            }
             Self::Size => {
                 let sizes = [
                     group.mean(),
@@ -82,12 +86,11 @@ pub struct Summary<Key, Select> {
     measure: Measure,
     /// The title of the column of counts.
     count_column: &'static str,
-    key_columns: &'static [&'static str],
+    key_columns: &'static str,
     select: Select,
     describe: fn(&Trace, &Key) -> Vec<String>,
     groups: HashMap<Key, Distribution>,
-    unfinished: u64,
-    cut: u64,
+    left_out: LeftOut,
     is_second_reading: bool,
 }
 
@@ -96,11 +99,11 @@ impl<Key: Hash + Eq + 'static, Select: FnMut(&Trace, &Event) -> Option<Key> + 's
     pub fn boxed(
         measure: Measure,
         count_column: &'static str,
-        key_columns: &'static [&'static str],
+        key_columns: &'static str,
         select: Select,
         describe: fn(&Trace, &Key) -> Vec<String>,
     ) -> Box<dyn Report> {
-        let groups = HashMap::new();
+        let (groups, left_out) = Default::default();
         Box::new(Self {
             measure,
             count_column,
@@ -108,14 +111,13 @@ impl<Key: Hash + Eq + 'static, Select: FnMut(&Trace, &Event) -> Option<Key> + 's
             select,
             describe,
             groups,
-            unfinished: 0,
-            cut: 0,
+            left_out,
             is_second_reading: false,
         })
     }
 }
 
-impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Summary<Key, Select> {
+impl<Key: Hash + Eq + 'static, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Summary<Key, Select> {
     fn observe(&mut self, trace: &Trace, event: &Event) {
         let Some(key) = (self.select)(trace, event) else { return };
         match (self.measure.of(event), self.is_second_reading) {
@@ -123,8 +125,7 @@ impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Su
             (Some(value), true) => {
                 self.groups.get_mut(&key).into_iter().for_each(|group| group.add_again(value))
             }
-            (None, false) if event.cut.is_any() => self.cut += 1,
-            (None, false) => self.unfinished += 1,
+            (None, false) => self.left_out.add(event),
             (None, true) => {}
         }
     }
@@ -135,24 +136,15 @@ impl<Key: Hash + Eq, Select: FnMut(&Trace, &Event) -> Option<Key>> Report for Su
             && self.groups.values_mut().fold(false, |needed, group| group.needs_second_reading() | needed)
     }
 
-    fn table(self: Box<Self>, trace: &Trace) -> Table {
-        let all: f64 = self.groups.values().map(|group| group.total as f64).sum();
+    fn table(self: Box<Self>, trace: &Trace) -> Table<'_> {
+        let (measure, all) = (self.measure, self.groups.values().map(|group| group.total as f64).sum());
         let mut groups: Vec<_> =
             self.groups.into_iter().map(|(key, group)| ((self.describe)(trace, &key), group)).collect();
         groups.sort_unstable_by(|a, b| b.1.total.cmp(&a.1.total).then_with(|| a.0.cmp(&b.0)));
-        let (measure, count) = (self.measure, groups.len());
-        let row = move |index: usize| {
-            let (key, group) = &groups[index];
+        let rows = Rows::of(groups, move |(key, group)| {
             measure.figures(group, all).into_iter().chain(key.iter().cloned().map(Cell::Text)).collect()
-        };
-        let left_out =
-            [(self.unfinished, "that never finished"), (self.cut, "cut by an edge of the capture")];
-        let remark =
-            |(count, why)| (count > 0).then(|| format!("Left out: {} {why}.", counted(count, "event")));
-        Table {
-            columns: [&self.measure.columns(self.count_column), self.key_columns].concat(),
-            rows: Rows::made_on_demand(count, row),
-            remarks: left_out.into_iter().filter_map(remark).collect(),
-        }
+        });
+        Table::new(&format!("{},{}", measure.columns(self.count_column), self.key_columns), rows)
+            .remarking(self.left_out.remarks())
     }
 }

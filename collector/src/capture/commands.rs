@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cutrace_ffi::wire::session::RequestKind;
-use cutrace_ffi::wire::window::{Answer, Holder};
+use cutrace_ffi::wire::window::Answer;
 
 use super::drain::Image;
 use super::options::{Delivery, Extras, Naming, Plan};
@@ -27,7 +27,7 @@ impl Collector {
         let Some(kind) = incoming.kind else {
             return self.recorder.recording.log(None, diagnostics::other_version(incoming.pid));
         };
-        let (pid, holder) = (incoming.pid, Holder::from_number(incoming.value as u64));
+        let (pid, ticket) = (incoming.pid, incoming.value);
         match kind {
             RequestKind::Attach => self.attach(incoming),
             RequestKind::ProgramForked => {
@@ -46,6 +46,10 @@ impl Collector {
                 self.recorder.recording.note(&Note::ProgramEnd { wait_status: incoming.value });
                 self.dumps.primary_status = Some(incoming.value);
                 self.has_primary_ended = true;
+                // After Ctrl-C nobody wants to wait for the rest of a duration.
+                self.schedule
+                    .iter_mut()
+                    .for_each(|schedule| schedule.plan.outlives_program &= incoming.text.is_empty());
                 self.leave(pid);
             }
             RequestKind::WhoRemains => {
@@ -65,9 +69,9 @@ impl Collector {
                     &Reply::Err(format!("the command was garbled ({error}); try again")),
                 ),
             },
-            RequestKind::Hold => answer(incoming.connection, self.hold(pid, holder)),
+            RequestKind::Hold => answer(incoming.connection, self.hold(pid, ticket)),
             RequestKind::Release => {
-                let closed = self.release(pid, holder);
+                let closed = self.release(pid, ticket);
                 self.await_file(Ok(closed), Waiter::Program(incoming.connection));
             }
             RequestKind::Start => {
@@ -80,10 +84,8 @@ impl Collector {
                 self.await_file(stopped, Waiter::Program(incoming.connection));
             }
             RequestKind::Dump => {
-                let dumped = self.dump_now(
-                    self.delivery_named(incoming.text),
-                    format!("process {pid} called cutrace_dump()"),
-                );
+                let delivery = self.delivery_named(incoming.text);
+                let dumped = self.dump_now(delivery, format!("process {pid} called cutrace_dump()"));
                 self.await_file(dumped.map(Some), Waiter::Program(incoming.connection));
             }
         }
@@ -92,6 +94,7 @@ impl Collector {
     fn attach(&mut self, incoming: Incoming) {
         let pid = incoming.pid;
         self.learn_primary(pid);
+        self.release_all_of(pid);
         self.recorder.commit_outputs();
         let Recorder { recording, processes, images, .. } = &mut self.recorder;
         match Image::attach(pid, incoming.file, recording, processes) {
@@ -109,10 +112,15 @@ impl Collector {
     }
 
     /// A name from the program is taken as it is, from the directory in which the session began.
-    fn delivery_named(&self, name: Vec<u8>) -> Delivery {
+    fn delivery_named(&mut self, name: Vec<u8>) -> Delivery {
         let usual = self.options().delivery.naming.clone().unwrap_or_default();
+        let overwrite = usual.overwrite && self.overwritten.insert(name.clone());
         Delivery {
-            naming: (!name.is_empty()).then(|| Naming { parts: vec![OsString::from_vec(name)], ..usual }),
+            naming: (!name.is_empty()).then(|| Naming {
+                parts: vec![OsString::from_vec(name)],
+                overwrite,
+                ..usual
+            }),
             extras: None,
         }
     }
@@ -161,6 +169,8 @@ impl Collector {
     }
 
     fn status(&self) -> Status {
+        let processes =
+            self.recorder.images.iter().filter(|image| self.recorder.processes.is_running(image.pid)).count();
         let state = match &self.schedule {
             Some(schedule) if schedule.is_delayed() => State::DelayedCollection,
             Some(schedule) if schedule.current.is_none() && schedule.plan.range.is_some() => {
@@ -174,7 +184,12 @@ impl Collector {
             state,
             seconds: self.started_at.elapsed().as_secs(),
             pid: self.primary,
-            processes: self.recorder.images.len(),
+            processes,
+            is_ending: processes == 0
+                && self.primary.is_some()
+                && matches!(self.starter, Starter::Program(_))
+                && !self.outlives_program()
+                && self.directory.lifeline_is_free(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::rc::Weak;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
@@ -13,6 +13,12 @@ use super::flight::Alarm;
 use super::options::{Delivery, Flight};
 use super::windows::Series;
 use crate::store::writer::FileId;
+
+/// How long to wait for a parent to tell what its child has died of.
+const REAPED_WITHIN: Duration = Duration::from_millis(200);
+/// The ways in which a program asks its children to end.
+const POLITE_SIGNALS: [i32; 4] = [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
+const MOST_POSTPONED: usize = 16;
 
 /// Keeps a program that is always slow, or a child that always crashes, from filling the disk.
 #[derive(Default)]
@@ -36,6 +42,10 @@ pub(super) struct Dumps {
     pub series: Series,
     /// From `cutrace profile`, until it has been acted on.
     pub primary_status: Option<i32>,
+    /// Trouble that came too soon after a dump, and still lasts.
+    pub postponed: Vec<Alarm>,
+    /// Children that have died, with when, until it is known of what.
+    deaths: Vec<(u32, String, Instant)>,
     triggers: Limiter,
     crashes: Limiter,
     /// Others that crash while it lingers are in it too.
@@ -47,6 +57,8 @@ impl Dumps {
         Self {
             series,
             primary_status: None,
+            postponed: Vec::new(),
+            deaths: Vec::new(),
             triggers: Limiter::default(),
             crashes: Limiter::default(),
             last_crash: None,
@@ -63,7 +75,7 @@ impl Collector {
         let pid = self.primary.unwrap_or(0);
         let output = match delivery.naming {
             Some(naming) => Series::new(naming, false).claim(pid),
-            None => self.dumps.series.claim(pid),
+            None => self.dumps.series.claim_anywhere(pid),
         };
         let extras = delivery.extras.or(self.options().delivery.extras.clone()).unwrap_or_default();
         let id = self.recorder.open_dump(output?, extras, alarm, lingers)?;
@@ -93,14 +105,22 @@ impl Collector {
         if self.options().flight.is_none() {
             return;
         }
-        for alarm in self.recorder.look_for_trouble(drained_at) {
+        let (lasting, over): (Vec<_>, Vec<_>) = std::mem::take(&mut self.dumps.postponed)
+            .into_iter()
+            .partition(|alarm| alarm.lasting.strong_count() > 0);
+        self.recorder.recording.triggers.skipped += over.len() as u64;
+        let lasting = lasting.into_iter().map(|alarm| Alarm { ticks: drained_at, ..alarm });
+        for alarm in self.recorder.look_for_trouble(drained_at).into_iter().chain(lasting) {
             let recording = &mut self.recorder.recording;
             if recording.options.flight.as_ref().is_some_and(|flight| self.dumps.triggers.allows(flight)) {
                 self.dump_or_say(alarm, false);
+            } else if alarm.lasting.strong_count() > 0 && self.dumps.postponed.len() < MOST_POSTPONED {
+                self.dumps.postponed.push(alarm);
             } else {
                 recording.triggers.skipped += 1;
             }
         }
+        self.dump_on_deaths(false);
         if let Some(status) =
             self.dumps.primary_status.take().map(ExitStatus::from_raw).filter(|status| !status.success())
         {
@@ -113,11 +133,28 @@ impl Collector {
         let is_primary = self.primary == Some(pid);
         match fate {
             _ if is_primary && self.is_primary_reaped => {}
-            Fate::Died => self.dump_on_crash(format!("{process} crashed or was killed"), is_primary),
+            _ if self.options().flight.is_none() => {}
+            Fate::Died if is_primary => self.dump_on_crash(format!("{process} crashed or was killed"), true),
+            Fate::Died => self.dumps.deaths.push((pid, process.into(), Instant::now())),
             Fate::Exited(status @ 1..) if is_primary => {
                 self.dump_on_crash(format!("the program ended with exit status: {status}"), true)
             }
             Fate::Exited(_) | Fate::Replaced => {}
+        }
+    }
+
+    pub(super) fn dump_on_deaths(&mut self, is_last_chance: bool) {
+        for (pid, process, died_at) in std::mem::take(&mut self.dumps.deaths) {
+            match self.recorder.processes.fatal_signal(pid) {
+                Some(signal) if POLITE_SIGNALS.contains(&signal) => {}
+                Some(signal) => {
+                    self.dump_on_crash(format!("{process} died of {}", ExitStatus::from_raw(signal)), false)
+                }
+                None if is_last_chance || died_at.elapsed() > REAPED_WITHIN => {
+                    self.dump_on_crash(format!("{process} crashed or was killed"), false)
+                }
+                None => self.dumps.deaths.push((pid, process, died_at)),
+            }
         }
     }
 

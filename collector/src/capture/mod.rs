@@ -23,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use cutrace_ffi::wire::window::Answer;
+use hashbrown::HashSet;
 use rustix::thread::futex;
 
 use self::drain::Image;
@@ -82,6 +83,8 @@ pub struct Collector {
     has_primary_ended: bool,
     started_at: Instant,
     file_count: u64,
+    /// The names that the program has given. `-f true` is meant for an earlier run's trace, not for these.
+    overwritten: HashSet<Vec<u8>>,
     opening_message: String,
     /// The first process, which has said goodbye, and when.
     exiting: Option<(Incoming, Instant)>,
@@ -126,6 +129,7 @@ impl Collector {
             has_primary_ended: false,
             started_at: Instant::now(),
             file_count: 0,
+            overwritten: HashSet::new(),
             opening_message: String::new(),
             exiting: None,
             goodbye: None,
@@ -299,6 +303,7 @@ impl Collector {
         if self.ending != Some(Ending::Abandon) {
             // The request to finish may have come after this pass had looked for processes that ended.
             self.pass();
+            self.dump_on_deaths(true);
             self.end_plan();
             self.recorder.commit_outputs();
             if let Some(running) = self.recorder.processes.describe_all_but(0) {

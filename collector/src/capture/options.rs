@@ -25,6 +25,7 @@ pub struct Options {
     pub gpu_timings: u32,
     pub whole_graphs: bool,
     pub memory_usage: bool,
+    pub names_files: bool,
     /// Hooks read the system's clock even where the CPU's counter is trusted.
     pub system_clock: bool,
     pub capture_range: Option<RangeName>,
@@ -78,6 +79,7 @@ impl Options {
             gpu_timings: self.gpu_timings,
             whole_graphs: self.whole_graphs.into(),
             memory_usage: self.memory_usage.into(),
+            names_files: (self.names_files && self.records(Source::Osrt)).into(),
         }
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use cutrace_ffi::wire::window::{Answer, Holder};
 
 use super::diagnostics::windows as findings;
-use super::options::Plan;
+use super::options::{Naming, Plan};
 use super::session::protocol::Outcome;
 use super::windows::{Schedule, Series, Start};
 use super::{Collector, Shutdown, Starter};
@@ -31,8 +31,18 @@ impl Collector {
             return Ok(Outcome::saying(&format!("session {name} {how}")).message);
         };
         let waits_for_pid = self.set_plan(plan.clone())?.series.needs_pid() && self.primary.is_none();
+        // A program that dies of a signal cannot pass on the collector's message, so it is told beforehand.
+        let may_be_shut_down =
+            plan.duration.is_some() || plan.range.is_some_and(|range| range.end.shuts_down);
+        let warning = match self.options().kill.filter(|_| is_bare && may_be_shut_down) {
+            Some(signal) => Outcome::saying(&format!(
+                "once the trace is written the program gets signal {signal}; `--kill none` leaves it running"
+            ))
+            .message,
+            None => String::new(),
+        };
         if plan.range.is_some() || !plan.delay.is_zero() || waits_for_pid {
-            return Ok(String::new());
+            return Ok(warning);
         }
         let id = self.open_window(Start::WithSession)?;
         let output = &self.recorder.capture(id).context("the capture has gone")?.output;
@@ -40,15 +50,18 @@ impl Collector {
             Outcome::saying(&output.opening_line()).message
         } else {
             String::new()
-        })
+        } + &warning)
     }
 
     fn set_plan(&mut self, mut plan: Plan) -> Result<&mut Schedule> {
         let usual = self.options().delivery.clone();
         plan.delivery.extras = plan.delivery.extras.or(usual.extras);
-        let has_usual_name = usual.naming.as_ref().is_some_and(|naming| !naming.parts.is_empty());
-        plan.delivery.naming.take_if(|naming| naming.parts.is_empty() && has_usual_name);
-        let naming = plan.delivery.naming.clone().or(usual.naming).unwrap_or_default();
+        let usual = usual.naming.unwrap_or_default();
+        let naming =
+            match plan.delivery.naming.take_if(|naming| naming.parts.is_empty() && !usual.parts.is_empty()) {
+                Some(nameless) => Naming { overwrite: nameless.overwrite || usual.overwrite, ..usual },
+                None => plan.delivery.naming.clone().unwrap_or(usual),
+            };
         let series = Series::new(naming, plan.range.is_some_and(|range| range.end.repeats));
         series.probe()?;
         self.schedule = Some(Schedule::new(plan, series));
@@ -111,8 +124,9 @@ impl Collector {
     fn open_window(&mut self, start: Start) -> Result<FileId> {
         let (Starter::Program(starter) | Starter::Launcher(starter)) = self.starter;
         let schedule = self.schedule.as_mut().context("there is no plan")?;
-        let output = schedule.series.claim(self.primary.unwrap_or(starter))?;
+        let pid = self.primary.unwrap_or(starter);
         let is_later = matches!(start, Start::Now(_));
+        let output = if is_later { schedule.series.claim_anywhere(pid) } else { schedule.series.claim(pid) }?;
         let id =
             self.recorder.open(output, schedule.plan.delivery.extras.clone().unwrap_or_default(), start)?;
         schedule.note_open(id);
@@ -182,28 +196,30 @@ impl Collector {
         }
     }
 
-    pub(super) fn hold(&mut self, pid: u32, holder: Option<Holder>) -> Answer {
+    pub(super) fn hold(&mut self, pid: u32, ticket: i32) -> Answer {
+        let holder = Holder::of_ticket(ticket);
         let Some((schedule, holder)) =
             self.schedule.as_mut().zip(holder).filter(|(schedule, _)| schedule.awaited_holder() == holder)
         else {
             return Answer::Refused;
         };
-        schedule.hold(pid, holder);
+        schedule.hold(pid, ticket);
         let is_open = schedule.current.is_some()
             || self.open_window_or_say(Start::Now(self.describe_edge(pid, holder, true))).is_some();
         if is_open { Answer::Done } else { Answer::Refused }
     }
 
     /// Returns the window, if that has closed it.
-    pub(super) fn release(&mut self, pid: u32, holder: Option<Holder>) -> Option<FileId> {
+    pub(super) fn release(&mut self, pid: u32, ticket: i32) -> Option<FileId> {
+        let holder = Holder::of_ticket(ticket);
         let schedule = self.schedule.as_mut().filter(|schedule| schedule.awaited_holder() == holder)?;
-        schedule.release(pid).then_some(())?;
+        schedule.release(pid, Some(ticket)).then_some(())?;
         self.close_window(self.describe_edge(pid, holder?, false), false)
     }
 
-    /// A process that has ended holds no window open. If it was the last, the end of the session closes it.
+    /// A process that has ended or exec'd holds no window open. If it was the last, the end of the session closes it.
     pub(super) fn release_all_of(&mut self, pid: u32) {
-        let is_released = self.schedule.as_mut().is_some_and(|schedule| schedule.release_all(pid));
+        let is_released = self.schedule.as_mut().is_some_and(|schedule| schedule.release(pid, None));
         if is_released && !self.recorder.images.is_empty() {
             // The program has not reached the end of its range, so it is left to end by itself.
             let pending = self.shutdown.take();
@@ -241,6 +257,7 @@ impl Collector {
                 range => range.map(|range| {
                     findings::range_never_entered(
                         recording.options.capture_range.as_ref().filter(|_| range.is_nvtx),
+                        schedule.plan.delay,
                         &recording.ranges_seen,
                     )
                 }),
@@ -262,7 +279,10 @@ impl Collector {
     }
 
     pub(super) fn say_last_words(&self) {
-        if let skipped @ 1.. = self.recorder.recording.triggers.skipped {
+        for range in self.recorder.recording.triggers.never_seen() {
+            self.announcer.say(&format!("--trigger never saw a range `{range}`; check its name and its domain, and that the domain is recorded"));
+        }
+        if let skipped @ 1.. = self.recorder.recording.triggers.skipped + self.dumps.postponed.len() as u64 {
             self.announcer.say(&findings::dumps_skipped(skipped).text);
         }
         if self.file_count == 0 {

@@ -169,6 +169,9 @@ impl Recording {
             Source::Nvtx if self.log.has("nvtx-taken") => None,
             Source::Gpu if self.has_gpu_timing_failed || self.log.has("gpu-work-unread") => None,
             Source::Gpu if tally.submissions > 0 => Some(diagnostics::gpu::no_work(true)),
+            Source::Nvtx if !self.options.domains.is_empty() => {
+                Some(diagnostics::windows::domains_left_out())
+            }
             _ if is_window => Some(diagnostics::windows::none_in_window(source)),
             Source::Cuda => Some(diagnostics::no_cuda_calls(self.driver.as_deref())),
             Source::Nvtx => Some(diagnostics::no_nvtx_calls()),

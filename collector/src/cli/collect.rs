@@ -124,6 +124,9 @@ impl FrontEnd {
                 else {
                     bail!("it is no command")
                 };
+                if control.names_a_session() {
+                    bail!("these commands go to the session of this `cutrace collect`; leave out --session");
+                }
                 let command = control.command(&mut warnings)?;
                 let outcome = self.session.ask(&command)?;
                 self.said += &outcome.message;

@@ -64,7 +64,7 @@ impl Control {
                 bail!("cutrace has no hotkey; run `cutrace start` and `stop` in its place")
             }
             Self::Start { delivery, window, .. } => {
-                Command::Start(Plan { delivery: delivery.resolve(warnings)?, ..window.plan() })
+                Command::Start(Plan { delivery: delivery.resolve(warnings)?, ..window.plan(warnings) })
             }
             Self::Stop { .. } => Command::Stop,
             Self::Dump { delivery, .. } => {
@@ -75,11 +75,20 @@ impl Control {
         })
     }
 
-    pub fn run(&self, mut warnings: Vec<String>) -> Result<()> {
+    fn target(&self) -> &Target {
         let (Self::Start { target, .. }
         | Self::Stop { target }
         | Self::Dump { target, .. }
         | Self::Shutdown { target, .. }) = self;
+        target
+    }
+
+    pub fn names_a_session(&self) -> bool {
+        self.target().session.is_some() || self.target().session_new.is_some()
+    }
+
+    pub fn run(&self, mut warnings: Vec<String>) -> Result<()> {
+        let target = self.target();
         if let Some(name) = &target.session_new {
             bail!(
                 "the program comes first: run `cutrace launch --session-new {name} PROGRAM`, and then use `--session {name}`"

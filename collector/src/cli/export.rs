@@ -1,16 +1,14 @@
 //! `cutrace export`.
 
-use std::fs::Permissions;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::ArgAction;
 
-use super::{say, say_caveats};
+use super::{files, say, say_caveats};
 use crate::export::ExportType;
 use crate::model::Trace;
-use crate::text::cause;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,7 +36,7 @@ pub struct Arguments {
     #[arg(short, long)]
     quiet: bool,
 
-    /// A .cutrace file
+    /// A .cutrace file, or a SQLite export
     file: PathBuf,
 }
 
@@ -65,25 +63,11 @@ pub fn write(
     output: &Path,
     overwrite: bool,
 ) -> Result<()> {
-    let shown = output.display();
-    if let Ok(existing) = output.metadata() {
-        let input = crate::store::reader::locate(input).metadata()?;
-        if (existing.dev(), existing.ino()) == (input.dev(), input.ino()) {
-            bail!("{shown} is the trace itself; choose another name with -o");
-        } else if !existing.is_file() {
-            bail!("{shown} is not a regular file; choose another name with -o");
-        } else if !overwrite {
-            bail!("{shown} exists; pass `-f true` to replace it, or choose another name with -o");
-        }
+    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+    if identity(output).is_some() && identity(output) == identity(&crate::store::reader::locate(input)) {
+        bail!("{} is the trace itself; choose another name with -o", output.display());
     }
-    // The file gets its name only when it is whole, so a failure leaves an older one as it was.
-    let cannot_write =
-        |problem: String| anyhow!("cannot write {shown}: {problem}; choose another place with -o");
-    let target = output.canonicalize().or_else(|_| std::path::absolute(output))?;
-    let directory = target.parent().unwrap_or(Path::new("/"));
-    let partial = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
-    let partial = partial.map_err(|error| cannot_write(cause(&error)))?;
-    export_type.write(trace, partial.path()).map_err(|error| cannot_write(error.to_string()))?;
-    partial.persist(&target).map_err(|error| cannot_write(cause(&error.error)))?;
-    Ok(())
+    files::write(output, overwrite, "-f true", |partial| {
+        export_type.write(trace, partial.path()).map_err(|error| error.to_string())
+    })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 
-use super::{export, stats};
+use super::{export, tables};
 use crate::capture::options::Extras;
 use crate::capture::session::protocol::Outcome;
 use crate::export::ExportType;
@@ -29,5 +29,5 @@ pub fn make(path: &Path, extras: &Extras) -> String {
         Ok(format!("wrote {} beside it", output.file_name().unwrap_or_default().display()))
     };
     let exported: String = extras.exports.iter().map(export).map(said).collect();
-    exported + &extras.stats.then(|| stats::summary(&trace).ok()).flatten().unwrap_or_default()
+    exported + &extras.stats.then(|| tables::summary(&trace).ok()).flatten().unwrap_or_default()
 }

@@ -10,10 +10,10 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use thousands::Separable;
 
-use crate::analysis::format::Format;
 use crate::analysis::last_moments::Stuck;
 use crate::analysis::overview::Overview;
 use crate::analysis::table::{Cell, Table};
+use crate::analysis::table::{Format, Layout};
 use crate::clock::Nanos;
 use crate::model::{Image, Source, ThreadId, Trace};
 use crate::store::notes::describe_losses;
@@ -28,7 +28,7 @@ pub struct Arguments {
     #[arg(short, long)]
     all: bool,
 
-    /// A .cutrace file
+    /// A .cutrace file, or a SQLite export
     file: PathBuf,
 }
 
@@ -46,12 +46,16 @@ fn processes<'a>(trace: &'a Trace, overview: &Overview) -> Vec<Process<'a>> {
     for ((id, thread), &events) in (0..).map(ThreadId).zip(&trace.threads).zip(&overview.events_by_thread) {
         let image = trace.image(thread.image);
         if let Some(process) = processes.get_mut(&image.process) {
+            process.events += events;
+            // An import gives the GPU's work a thread with the id 0.
+            if thread.tid == 0 && trace.exported_by.is_some() {
+                continue;
+            }
             let (name, count) = process.threads.entry(thread.tid).or_default();
             if name.is_empty() || std::ptr::eq(image, process.image) {
                 *name = trace.names.get(overview.thread_names.get(trace, id));
             }
             *count += events;
-            process.events += events;
         }
     }
     processes.into_values().collect()
@@ -69,7 +73,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let gpus = overview.gpus.table(&trace);
     if !gpus.rows.is_empty() {
         writeln!(out, "\nGPUs")?;
-        Format::Column.write(&gpus, &mut out)?;
+        Layout::for_stdout(Format::Column).write(&gpus, &mut out)?;
         gpus.remarks.iter().try_for_each(|remark| writeln!(out, " {remark}"))?;
     }
     let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
@@ -153,16 +157,20 @@ fn facts(
     facts.extend(trace.flaws().into_iter().map(|flaw| ("Warning", flaw)));
     if let Some(start) = trace.start_time() {
         let (start, host, version) = (start.strftime("%F %T UTC"), &session.host, &session.cutrace_version);
-        facts.push((
-            "Recorded",
-            format!("{start} on {host} ({}), by cutrace {version}", session.architecture),
-        ));
+        let how = match &trace.exported_by {
+            Some(exporter) => format!(
+                "{}, and exported by {exporter}",
+                if host.is_empty() { String::new() } else { format!(" on {host}") }
+            ),
+            None => format!(" on {host} ({}), by cutrace {version}", session.architecture),
+        };
+        facts.push(("Recorded", format!("{start}{how}")));
     }
     facts.extend(trace.images.first().map(|image| ("Command", shell_words::join(&image.command))));
     facts.extend(trace.wait_status.map(|status| ("Ended", ExitStatus::from_raw(status).to_string())));
     facts.extend(trace.window.opened_by.clone().map(|cause| ("Opened by", cause)));
     facts.extend(trace.window.closed.clone().map(|(_, cause)| ("Closed by", cause)));
-    facts.push(("Duration", duration(trace.duration.0)));
+    facts.push(("Duration", duration(trace.duration.since(trace.start) as i64)));
     facts.push(("Processes", processes.len().separate_with_commas()));
     facts.push((
         "Threads",
@@ -228,5 +236,5 @@ fn write_list(
         }
     }
     let rows = rows.into_iter().take(limit).map(|row| row.1).collect();
-    Format::Column.write(&Table { columns: columns.to_vec(), rows, remarks: Vec::new() }, out)
+    Layout::for_stdout(Format::Column).write(&Table::new(&columns.join(","), rows), out)
 }

@@ -5,6 +5,8 @@ mod control;
 mod daemon;
 mod export;
 mod extras;
+mod files;
+mod filters;
 mod info;
 mod launcher;
 mod library;
@@ -14,6 +16,7 @@ mod sessions;
 mod signals;
 mod stats;
 mod streams;
+mod tables;
 mod witness;
 
 use std::ffi::OsString;
@@ -29,8 +32,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::model::Trace;
 use crate::text::printable;
 
-/// Those that take the options of a recording, and so may be given those of nsys.
-const SIFTED: [&str; 7] = ["profile", "launch", "collect", "start", "stop", "dump", "shutdown"];
+/// Those that may be given the options of nsys.
+const SIFTED: [&str; 10] =
+    ["stats", "analyze", "export", "profile", "launch", "collect", "start", "stop", "dump", "shutdown"];
 
 /// Traces a program's CUDA, NVTX and OS-runtime calls, and reads the traces.
 #[derive(Parser)]
@@ -101,6 +105,9 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
     });
     let (command, warnings) =
         parsed.inspect_err(|error| _ = speaks_json.then(|| collect::refuse(error))).map_err(Misuse)?;
+    if matches!(command, Subcommands::Stats(_) | Subcommands::Export(_)) {
+        warnings.iter().for_each(|warning| say(warning));
+    }
     match command {
         Subcommands::Profile(arguments) => return profile::run(&arguments, warnings, library),
         Subcommands::Launch(mut arguments) => {

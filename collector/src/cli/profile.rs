@@ -73,7 +73,13 @@ pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Resu
     let _ = streams::release();
     let ended = relay(news);
     let (status, was_interrupted) = wait_for_program(program, &signals, witness)?;
-    let ended = wait_for_trace(&session, status, &ended, signals);
+    let _ = client::send(
+        &session,
+        RequestKind::ProgramEnded,
+        status.into_raw(),
+        if was_interrupted { b"^C" } else { b"" },
+    );
+    let ended = wait_for_trace(&session, &ended, signals);
     if ended.is_none() {
         directory::remove(&session);
         say("the collector was killed or does not answer; `cutrace info` shows what reached the trace");
@@ -180,13 +186,7 @@ fn wait_for_program(
 }
 
 /// Waits for the program's descendants too, unless the user interrupts. A second interruption gives up.
-fn wait_for_trace(
-    session: &Path,
-    status: ExitStatus,
-    ended: &Receiver<Ended>,
-    signals: Blocked,
-) -> Option<Ended> {
-    let _ = client::send(session, RequestKind::ProgramEnded, status.into_raw(), b"");
+fn wait_for_trace(session: &Path, ended: &Receiver<Ended>, signals: Blocked) -> Option<Ended> {
     let (interrupter, interruptions) = crossbeam_channel::unbounded();
     std::thread::spawn(move || {
         while !signals::INTERRUPTIONS.contains(&signals.wait().number) || interrupter.send(()).is_ok() {}

@@ -32,7 +32,7 @@ pub enum Arguments {
 }
 
 pub fn describe(session: &Session) -> Value {
-    let Status { state, seconds, pid, processes } = session.status();
+    let Status { state, seconds, pid, processes, .. } = session.status();
     json!({"id": session.about.id, "name": session.about.name, "state": state, "seconds": seconds, "pid": pid, "processes": processes})
 }
 

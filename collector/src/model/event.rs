@@ -39,6 +39,11 @@ impl Event {
         Some(self.end.filter(|_| !self.cut.is_any())?.since(self.start))
     }
 
+    #[inline]
+    pub fn gpu_work(&self) -> Option<&GpuWork> {
+        if let Detail::GpuWork(work) = &self.detail { Some(work) } else { None }
+    }
+
     /// `None` for names, for the use of memory and for our own overhead.
     pub fn source(&self) -> Option<Source> {
         match self.detail {
@@ -108,6 +113,12 @@ pub struct OsCall {
     pub errno: i32,
     /// How many recorded calls it ran inside.
     pub nesting: u32,
+    /// Its file or socket, if it took long.
+    pub subject: NameId,
+    /// The address of its lock, condition, semaphore or futex, or 0.
+    pub object: u64,
+    /// The tid that held its mutex, or 0.
+    pub holder: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The GPUs of a trace, and their clocks. Each process numbers its devices in its own way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
@@ -22,7 +22,7 @@ pub(super) struct GpuNotes {
 
 #[derive(Default)]
 pub struct Gpus {
-    described: Vec<Gpu>,
+    described: BTreeMap<GpuId, Gpu>,
     by_ordinal: BTreeMap<(ImageId, u32), GpuId>,
     clocks: HashMap<(ImageId, u64), GpuClock>,
 }
@@ -40,13 +40,25 @@ impl Gpus {
         let id_of = |ordinal, gpu| GpuId(distinct.range(..identity(ordinal, gpu)).count() as u32);
         Self {
             by_ordinal: notes.devices.iter().map(|(&key, gpu)| (key, id_of(key.1, gpu))).collect(),
-            described: distinct.values().map(|&gpu| gpu.clone()).collect(),
+            described: (0..).map(GpuId).zip(distinct.values().map(|&gpu| gpu.clone())).collect(),
             clocks: notes
                 .samples
                 .into_iter()
                 .filter_map(|(key, samples)| Some((key, GpuClock::fit(&samples)?)))
                 .collect(),
         }
+    }
+
+    pub(super) fn described(
+        described: BTreeMap<GpuId, Gpu>,
+        by_ordinal: BTreeMap<(ImageId, u32), GpuId>,
+    ) -> Self {
+        Self { described, by_ordinal, clocks: HashMap::new() }
+    }
+
+    /// Those that some process could see.
+    pub fn ids(&self) -> BTreeSet<GpuId> {
+        self.by_ordinal.values().copied().collect()
     }
 
     /// A device that was never described gets an id too.
@@ -59,7 +71,7 @@ impl Gpus {
 
     pub fn get(&self, id: GpuId) -> &Gpu {
         static UNKNOWN: LazyLock<Gpu> = LazyLock::new(Gpu::default);
-        self.described.get(id.0 as usize).unwrap_or(&UNKNOWN)
+        self.described.get(&id).unwrap_or(&UNKNOWN)
     }
 
     /// Each image with each ordinal that it described.

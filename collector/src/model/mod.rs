@@ -1,39 +1,38 @@
 //! A trace as every report and export sees it: what is known about the run, and one stream of typed events.
 
 mod event;
+mod filter;
 mod gpus;
+mod import;
 mod launches;
 mod names;
 mod ranges;
+mod recorded;
 mod replay;
 mod thread_names;
 mod window;
 mod work;
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 pub use cutrace_ffi::wire::record::{Direction, Labelled, Overhead};
 pub use cutrace_ffi::wire::session::Source;
-use hashbrown::HashMap;
 
 pub use self::event::*;
-use self::gpus::GpuNotes;
+pub use self::filter::{Filter, Wanted, WantedRange};
 pub use self::gpus::{Gpu, GpuId, Gpus};
-pub use self::names::{NameId, Names, base_name, demangle};
+pub use self::names::{NameId, Names};
+use self::recorded::Recorded;
 pub use self::thread_names::ThreadNames;
 pub use self::window::Window;
 pub use self::work::*;
-use crate::clock::gpu::GpuSample;
-use crate::clock::{Clock, Nanos};
-use crate::store::block::{BlockKind, EventsOf};
+use crate::clock::Nanos;
+use crate::store::notes;
 pub use crate::store::notes::Severity;
-use crate::store::notes::{self, Note};
-use crate::store::reader::{TraceFile, Unpacker};
-use crate::text::counted;
+use crate::store::reader::{self, TraceFile};
 
 /// How long a reader waits for a collector that is still writing.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -73,6 +72,8 @@ impl Image {
 pub struct Thread {
     pub image: ImageId,
     pub tid: u32,
+    /// Only Nsight Systems records it.
+    pub priority: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,9 +86,23 @@ pub struct Diagnostic {
     pub image: Option<ImageId>,
 }
 
+enum Origin {
+    /// While the trace is being put together.
+    None,
+    File(Box<Recorded>),
+    Export(Box<import::Export>),
+}
+
 pub struct Trace {
     pub session: notes::Session,
+    /// The program and version, if this is read from a SQLite export.
+    pub exported_by: Option<String>,
+    /// 0, but for an export of Nsight Systems, where it is the first event's.
+    pub start: Nanos,
+    /// The time of its end.
     pub duration: Nanos,
+    /// CLOCK_MONOTONIC_RAW at time 0.
+    pub system_clock_nanos: u64,
     pub window: Window,
     pub images: Vec<Image>,
     pub threads: Vec<Thread>,
@@ -98,164 +113,78 @@ pub struct Trace {
     pub lost: BTreeMap<String, u64>,
     /// The program's wait status, if `cutrace profile` ran it.
     pub wait_status: Option<i32>,
-    file: TraceFile,
-    is_as_good_as_whole: bool,
-    clock: Clock,
-    image_ids: HashMap<u32, ImageId>,
-    images_with_cuda: BTreeSet<ImageId>,
-    thread_ids: HashMap<u32, ThreadId>,
-    /// Blocks of notes or names, and blocks of events, that have the right checksum and still make no sense.
-    unreadable_metadata: usize,
-    unreadable_events: Cell<usize>,
-    work_without_clock: Cell<u64>,
+    pub filter: Option<Filter>,
+    origin: Origin,
 }
 
 impl Trace {
+    /// A .cutrace file, or a SQLite export of one or of a report of Nsight Systems.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self::read(TraceFile::open(path, PATIENCE)?))
+        let path = reader::locate(path);
+        if reader::is_sqlite(&path) {
+            return import::open(&path);
+        }
+        Ok(Recorded::read(TraceFile::open(&path, PATIENCE)?, false))
     }
 
     /// For the collector, which knows that the program is exiting and will add nothing of note.
     pub fn open_as_it_stands(path: &Path) -> Result<Self> {
-        Ok(Self { is_as_good_as_whole: true, ..Self::read(TraceFile::open(path, Duration::ZERO)?) })
+        Ok(Recorded::read(TraceFile::open(path, Duration::ZERO)?, true))
     }
 
-    fn read(file: TraceFile) -> Self {
-        let (mut unpacker, mut names) = (Unpacker::default(), Names::default());
-        let (mut notes, mut owners, mut unreadable_metadata) = (Vec::new(), Vec::new(), 0);
-        for block in &file.blocks {
-            let mut section = || unpacker.sections(&file, block)?.first().cloned();
-            let understood = match block.kind {
-                BlockKind::Notes => section().map(|lines| {
-                    // A note that this release cannot parse is from a later one.
-                    notes.extend(lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Note>));
-                }),
-                BlockKind::Names { first } => section().and_then(|section| names.add_block(first, &section)),
-                BlockKind::Events(owner) => {
-                    owners.push(owner);
-                    Some(())
-                }
-                BlockKind::Trailer => Some(()),
-            };
-            unreadable_metadata += usize::from(understood.is_none());
-        }
-        let samples: Vec<_> = notes
-            .iter()
-            .filter_map(|note| if let Note::Clock(sample) = note { Some(*sample) } else { None })
-            .collect();
-        let mut trace = Self {
+    fn empty() -> Self {
+        Self {
             session: notes::Session::default(),
+            exported_by: None,
+            start: Nanos(0),
             duration: Nanos(0),
+            system_clock_nanos: 0,
             window: Window::default(),
             images: Vec::new(),
             threads: Vec::new(),
-            names,
+            names: Names::default(),
             gpus: Gpus::default(),
             diagnostics: Vec::new(),
             lost: BTreeMap::new(),
             wait_status: None,
-            file,
-            is_as_good_as_whole: false,
-            clock: Clock::new(&samples),
-            image_ids: HashMap::new(),
-            images_with_cuda: BTreeSet::new(),
-            thread_ids: HashMap::new(),
-            unreadable_metadata,
-            unreadable_events: Cell::new(0),
-            work_without_clock: Cell::new(0),
+            filter: None,
+            origin: Origin::None,
+        }
+    }
+
+    /// Visits every event that passes the filter, once and in no set order. Memory follows the ranges that are
+    /// open, not the size of the trace.
+    pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
+        let mut filtered = |event: &Event| {
+            if self.filter.as_ref().is_none_or(|filter| filter.passes(self, event)) {
+                visit(event);
+            }
         };
-        if let Some(Note::WindowStart { ticks, cause }) =
-            notes.iter().find(|note| matches!(note, Note::WindowStart { .. }))
-        {
-            trace.clock.start_at(*ticks);
-            trace.window.opened_by = Some(cause.clone());
-        }
-        let mut gpu_notes = GpuNotes::default();
-        notes.into_iter().for_each(|note| trace.take_note(note, &mut gpu_notes));
-        trace.duration = trace.window.closed.as_ref().map_or(trace.duration, |closed| closed.0);
-        trace.gpus = Gpus::new(gpu_notes);
-        owners.into_iter().for_each(|owner| trace.add_thread(owner));
-        trace.separate_correlation_ids();
-        trace
-    }
-
-    fn take_note(&mut self, note: Note, gpu_notes: &mut GpuNotes) {
-        match note {
-            Note::Session(session) => self.session = session,
-            Note::Clock(sample) => self.duration = self.duration.max(self.clock.nanos(sample.ticks)),
-            Note::ImageStart(notes::ImageStart { image, process, pid, parent_pid, name, command, ticks }) => {
-                let (id, start) = (self.image_id(image), self.clock.nanos(ticks));
-                self.images[id.0 as usize] =
-                    Image { process, pid, parent_pid, name, command, start, ..Image::default() };
+        match &self.origin {
+            Origin::File(file) if self.window.is_whole_run() => file.replay(self, filtered),
+            Origin::File(file) => {
+                file.replay(self, |event| self.window.clip(self, event).iter().for_each(&mut filtered))
             }
-            Note::ImageEnd { image, ticks } => {
-                let id = self.image_id(image);
-                self.images[id.0 as usize].end = Some(self.clock.nanos(ticks));
-            }
-            Note::Rank { image, rank } => {
-                let id = self.image_id(image);
-                self.images[id.0 as usize].rank = Some(rank);
-            }
-            Note::WindowEnd { ticks, cause } => self.window.closed = Some((self.clock.nanos(ticks), cause)),
-            Note::Loss { ticks, .. } if self.clock.nanos(ticks) < self.window.start() => {}
-            Note::Loss { source, count, .. } => {
-                let lost = self.lost.entry(source).or_default();
-                *lost = lost.saturating_add(count);
-            }
-            Note::Diagnostic(notes::Diagnostic { severity, code, text, explains, image, ticks }) => {
-                let image = image.map(|image| self.image_id(image));
-                self.diagnostics.push(Diagnostic {
-                    time: self.clock.nanos(ticks),
-                    severity,
-                    code,
-                    text,
-                    explains,
-                    image,
-                });
-            }
-            Note::CudaStart { image } => {
-                let id = self.image_id(image);
-                self.images_with_cuda.insert(id);
-            }
-            Note::GpuDevice { image, ordinal, gpu } => {
-                _ = gpu_notes.devices.insert((self.image_id(image), ordinal), gpu)
-            }
-            Note::GpuClock { image, clock, nanos, ticks, width } => {
-                let [earliest, latest] =
-                    [ticks, ticks.wrapping_add(width)].map(|ticks| self.clock.nanos(ticks));
-                let samples = gpu_notes.samples.entry((self.image_id(image), clock)).or_default();
-                samples.push(GpuSample { nanos, earliest, latest });
-            }
-            Note::ProgramEnd { wait_status } => self.wait_status = Some(wait_status),
-            Note::WindowStart { .. } | Note::Unknown => {}
+            Origin::Export(export) => export.for_each_event(self, &mut filtered),
+            Origin::None => {}
         }
     }
 
-    /// An image whose note was damaged still gets its events.
-    fn image_id(&mut self, stored: u32) -> ImageId {
-        *self.image_ids.entry(stored).or_insert_with(|| {
-            self.images.push(Image { process: !stored, name: "(unknown)".into(), ..Image::default() });
-            ImageId(self.images.len() as u32 - 1)
-        })
-    }
-
-    /// Only images that used CUDA count, so that ids stay small behind a wrapper script.
-    fn separate_correlation_ids(&mut self) {
-        let mut earlier: HashMap<u32, u64> = HashMap::new();
-        for &id in &self.images_with_cuda {
-            let image = &mut self.images[id.0 as usize];
-            let count = earlier.entry(image.process).or_default();
-            image.correlation_base = *count << 40;
-            *count += 1;
-        }
-    }
-
-    fn add_thread(&mut self, owner: EventsOf) {
-        let image = self.image_id(owner.image);
-        self.thread_ids.entry(owner.thread).or_insert_with(|| {
-            self.threads.push(Thread { image, tid: owner.tid });
-            ThreadId(self.threads.len() as u32 - 1)
+    /// [`Self::for_each_event`], which visits nothing more after an error.
+    pub fn try_for_each_event<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
+        let mut outcome = Ok(());
+        self.for_each_event(|event| {
+            if outcome.is_ok() {
+                outcome = visit(event);
+            }
         });
+        outcome
+    }
+
+    /// The program that the thread ran in.
+    #[inline]
+    pub fn process_of(&self, thread: ThreadId) -> &Image {
+        self.image(self.thread(thread).image)
     }
 
     pub fn image(&self, id: ImageId) -> &Image {
@@ -272,13 +201,12 @@ impl Trace {
             .filter(|time| !time.is_zero())
     }
 
-    /// CLOCK_MONOTONIC_RAW at time 0.
-    pub fn system_clock_nanos(&self) -> u64 {
-        self.clock.origin_nanos
-    }
-
     pub fn file_bytes(&self) -> u64 {
-        self.file.bytes()
+        match &self.origin {
+            Origin::File(recorded) => recorded.file.bytes(),
+            Origin::Export(export) => export.bytes,
+            Origin::None => 0,
+        }
     }
 
     /// Why the trace has no events of this source, if the collector knew.
@@ -290,38 +218,11 @@ impl Trace {
 
     /// What is wrong with the file itself. Ask after reading the events, which may find more.
     pub fn flaws(&self) -> Vec<String> {
-        let mut flaws = Vec::new();
-        let has_trailer = self.file.blocks.iter().any(|block| matches!(block.kind, BlockKind::Trailer));
-        if !(has_trailer || self.is_as_good_as_whole && self.file.is_being_written) {
-            flaws.push(if self.file.is_being_written {
-                "The trace is still being recorded; this is what it holds so far.".to_owned()
-            } else {
-                "The trace was cut short: its collector was killed, its disk filled, or it was copied in part. \
-                 What was written is shown."
-                    .to_owned()
-            });
+        match &self.origin {
+            Origin::File(file) => file.flaws(self),
+            Origin::Export(export) => export.flaws.borrow().clone(),
+            Origin::None => Vec::new(),
         }
-        let unreadable = self.unreadable_metadata + self.unreadable_events.get();
-        if self.file.damaged_bytes > 0 || unreadable > 0 {
-            let (bytes, blocks) =
-                (counted(self.file.damaged_bytes, "damaged byte"), counted(unreadable, "unreadable block"));
-            flaws.push(format!(
-                "The file is damaged: {bytes} and {blocks} were skipped. If it is a copy, copy it again."
-            ));
-        }
-        if !self.clock.is_calibrated() && !self.threads.is_empty() {
-            flaws.push(
-                "The trace's clock samples are missing, so its times are in ticks, not nanoseconds."
-                    .to_owned(),
-            );
-        }
-        if self.work_without_clock.get() > 0 {
-            flaws.push(format!(
-                "The clock samples for {} are missing, so they are shown where their launch calls ended.",
-                counted(self.work_without_clock.get(), "GPU operation")
-            ));
-        }
-        flaws
     }
 
     /// Every reason why figures from this trace may fall short of what the program did.

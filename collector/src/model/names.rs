@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use crate::store::columns::take_varint;
 
@@ -16,7 +16,7 @@ pub struct NameId(pub u32);
 
 impl NameId {
     pub const EMPTY: Self = Self(0);
-    const LOST: Self = Self(1);
+    pub(super) const LOST: Self = Self(1);
 }
 
 pub struct Names {
@@ -28,6 +28,8 @@ pub struct Names {
     /// By the number that the file uses, less that of its first name.
     stored: Vec<NameId>,
     first_stored: u64,
+    /// The demangled and the short name that an export gives a kernel.
+    spellings: HashMap<NameId, [Option<NameId>; 2]>,
 }
 
 impl Default for Names {
@@ -39,6 +41,7 @@ impl Default for Names {
             hasher: DefaultHashBuilder::default(),
             stored: Vec::new(),
             first_stored: 0,
+            spellings: HashMap::new(),
         };
         names.add("");
         names.add("(name lost)");
@@ -53,6 +56,24 @@ impl Names {
 
     pub fn find(&self, text: &str) -> Option<NameId> {
         self.by_text.find(self.hasher.hash_one(text), |&id| self.get(id) == text).copied()
+    }
+
+    /// A kernel's name as it was written. One that is not mangled stays as it is.
+    pub fn demangled(&self, kernel: NameId) -> String {
+        self.spelled(kernel, 0).unwrap_or_else(|| demangle(self.get(kernel)))
+    }
+
+    /// A kernel's name without its namespaces, its template's arguments and its parameters.
+    pub fn base_name(&self, kernel: NameId) -> String {
+        self.spelled(kernel, 1).unwrap_or_else(|| base_name(self.get(kernel)))
+    }
+
+    fn spelled(&self, kernel: NameId, which: usize) -> Option<String> {
+        Some(self.get(self.spellings.get(&kernel)?[which]?).into())
+    }
+
+    pub(super) fn set_spellings(&mut self, kernel: NameId, spellings: [Option<NameId>; 2]) {
+        self.spellings.insert(kernel, spellings);
     }
 
     /// All ids are below this.
@@ -81,7 +102,7 @@ impl Names {
         Some(())
     }
 
-    fn add(&mut self, text: &str) -> NameId {
+    pub(super) fn add(&mut self, text: &str) -> NameId {
         if let Some(known) = self.find(text) {
             return known;
         }
@@ -103,13 +124,11 @@ fn try_demangle(name: &str, options: DemangleOptions) -> Option<String> {
     symbol.demangle_with_options(&options.recursion_limit(DEPTH)).ok()
 }
 
-/// A kernel's name as it was written. One that is not mangled stays as it is.
-pub fn demangle(name: &str) -> String {
+fn demangle(name: &str) -> String {
     try_demangle(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 
-/// A kernel's name without its namespaces, its template's arguments and its parameters.
-pub fn base_name(name: &str) -> String {
+fn base_name(name: &str) -> String {
     let Some(whole) = try_demangle(name, DemangleOptions::new().no_return_type()) else {
         return name.to_owned();
     };

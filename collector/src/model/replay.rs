@@ -5,10 +5,12 @@ use cutrace_ffi::wire::record::{self, Asked, Kind, from_fields};
 
 use super::launches::Launches;
 use super::ranges::{Stacks, StartEnds};
+use super::recorded::Recorded;
 use super::{
     Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, NameId, OsCall, Overhead,
     Payload, Request, Source, ThreadId, Trace,
 };
+use crate::progress::Progress;
 use crate::store::block::BlockKind;
 use crate::store::columns;
 use crate::store::reader::Unpacker;
@@ -19,22 +21,16 @@ struct ThreadState {
     next_block: u32,
 }
 
-impl Trace {
-    /// Visits every event once. A thread's events come in the order in which they ended; there is no
-    /// order between threads. Memory follows the ranges that are open, not the size of the trace.
-    pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
-        if self.window.is_whole_run() {
-            return self.replay(visit);
-        }
-        self.replay(|event| self.window.clip(self, event).iter().for_each(&mut visit));
-    }
-
-    fn replay(&self, mut visit: impl FnMut(&Event)) {
-        let mut threads: Vec<ThreadState> = self.threads.iter().map(|_| ThreadState::default()).collect();
+impl Recorded {
+    /// A thread's events come in the order in which they ended.
+    pub fn replay(&self, trace: &Trace, mut visit: impl FnMut(&Event)) {
+        let mut progress = Progress::new("Reading", self.file.blocks.len() as u64);
+        let mut threads: Vec<ThreadState> = trace.threads.iter().map(|_| ThreadState::default()).collect();
         let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
         let mut launches = Launches::default();
         self.work_without_clock.set(0);
-        for block in &self.file.blocks {
+        for (index, block) in (0..).zip(&self.file.blocks) {
+            progress.reach(index);
             let BlockKind::Events(owner) = block.kind else { continue };
             let thread = self.thread_ids[&owner.thread];
             let state = &mut threads[thread.0 as usize];
@@ -43,7 +39,8 @@ impl Trace {
                 state.stacks.close_all(thread, &mut visit);
             }
             let mut replay = Replay {
-                trace: self,
+                trace,
+                recorded: self,
                 thread,
                 stacks: &mut state.stacks,
                 start_ends: &mut start_ends,
@@ -68,21 +65,11 @@ impl Trace {
         launches.release_waiting(&mut visit);
         self.unreadable_events.set(unreadable);
     }
-
-    /// [`Self::for_each_event`], which visits nothing more after an error.
-    pub fn try_for_each_event<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
-        let mut outcome = Ok(());
-        self.for_each_event(|event| {
-            if outcome.is_ok() {
-                outcome = visit(event);
-            }
-        });
-        outcome
-    }
 }
 
 struct Replay<'a> {
     trace: &'a Trace,
+    recorded: &'a Recorded,
     thread: ThreadId,
     stacks: &'a mut Stacks,
     start_ends: &'a mut StartEnds,
@@ -96,7 +83,7 @@ impl Replay<'_> {
         if kind == Kind::GpuWork {
             return self.gpu_work(ticks, fields, visit);
         }
-        let (thread, clock) = (self.thread, &self.trace.clock);
+        let (thread, clock) = (self.thread, &self.recorded.clock);
         let (image, start) = (self.trace.thread(thread).image, clock.nanos(ticks));
         let first_field = fields.first().copied().unwrap_or(0);
         let (duration, detail) = match kind {
@@ -109,6 +96,7 @@ impl Replay<'_> {
                 let end = (kind == Kind::Pop).then_some(start);
                 return self.stacks.pop(thread, self.name(level.domain), level.depth as u32, end, visit);
             }
+            Kind::RangesAbandoned => return self.stacks.close_all(thread, visit),
             Kind::RangeStart => {
                 let range: record::Annotation = from_fields(fields);
                 return self.start_ends.start(
@@ -121,12 +109,16 @@ impl Replay<'_> {
             Kind::Mark => (None, Some(Detail::Mark(self.annotation(&from_fields(fields))))),
             Kind::Label => (None, self.label(&from_fields(fields))),
             Kind::OsCall => {
-                let record::OsCall { name, duration, result, nesting, errno } = from_fields(fields);
+                let record::OsCall { name, duration, result, nesting, errno, subject, object, holder } =
+                    from_fields(fields);
                 let call = OsCall {
                     name: self.name(name),
                     result: result as i64,
                     errno: errno as i32,
                     nesting: nesting as u32,
+                    subject: self.name(subject),
+                    object,
+                    holder: holder as u32,
                 };
                 (Some(duration), Some(Detail::OsCall(call)))
             }
@@ -135,7 +127,8 @@ impl Replay<'_> {
                 let call = self.cuda_call(kind, &record);
                 if call.api != Api::DriverForRuntime {
                     let end = clock.nanos(ticks.wrapping_add(record.duration)).max(start);
-                    let launch = Launch { thread, start, end, range: self.stacks.innermost() };
+                    let launch =
+                        Launch { thread, start, end, name: call.name, range: self.stacks.innermost() };
                     self.launches.add_call(self.trace, &call, launch, visit);
                 }
                 (Some(record.duration), Some(Detail::CudaCall(call)))
@@ -173,7 +166,7 @@ impl Replay<'_> {
     fn gpu_work(&mut self, start: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
         let (trace, image) = (self.trace, self.trace.thread(self.thread).image);
         if let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields)) {
-            trace.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
+            self.recorded.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
             let event = Event::new(self.thread, start, Some(end), Detail::GpuWork(work));
             self.launches.add_work((image, work.correlation), event, visit);
         }

@@ -9,13 +9,16 @@ use crate::clock::Nanos;
 /// How far from its work the device may reach an event, besides the time that the host took to submit both.
 const EVENT_LATENCY_NANOS: u64 = 10_000;
 
+/// What stands for a graph that was timed as a whole, wherever a kernel's name would.
+pub const WHOLE_GRAPH: &str = "[CUDA graph]";
+
 /// Its event's thread is ours, in the process that launched it.
 #[derive(Clone, Copy, Debug)]
 pub struct GpuWork {
     pub operation: Operation,
     pub timing: Timing,
-    /// The most by which either end can be wrong. `None` if its clock's samples are missing: it is then put
-    /// where its launch ended.
+    /// The most by which either end can be wrong. `None` if an export does not say, or if its clock's samples are
+    /// missing: it is then put where its launch ended.
     pub error_bound: Option<u64>,
     pub correlation: u64,
     /// `None` for work that the driver started by itself, or whose call was lost.
@@ -24,6 +27,8 @@ pub struct GpuWork {
     /// The ordinal by which its process knew the GPU.
     pub device: u32,
     pub context: u64,
+    /// Only Nsight Systems records it.
+    pub green_context: Option<u64>,
     pub stream: u64,
     pub graph: Option<u64>,
     pub graph_node: Option<u64>,
@@ -35,6 +40,7 @@ pub struct Launch {
     pub thread: ThreadId,
     pub start: Nanos,
     pub end: Nanos,
+    pub name: NameId,
     /// The name of the innermost push/pop range that was open on the thread.
     pub range: Option<NameId>,
 }
@@ -116,6 +122,7 @@ impl Trace {
             gpu: self.gpus.id_of(image, record.device as u32),
             device: record.device as u32,
             context: record.context,
+            green_context: None,
             stream: record.stream,
             graph: (record.graph != 0).then_some(record.graph),
             graph_node: (record.graph_node != 0).then_some(record.graph_node),

@@ -1,6 +1,8 @@
 //! Finds the whole blocks of a trace, however it was cut or damaged.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -32,18 +34,41 @@ pub struct TraceFile {
     pub is_being_written: bool,
 }
 
-/// A script written for nsys asks for NAME.nsys-rep, having told `cutrace profile` to write that.
+/// A script written for nsys asks for NAME.nsys-rep, having told `cutrace profile` to write that. If Nsight
+/// Systems did write it, only an export beside it can be read.
 pub fn locate(path: &Path) -> PathBuf {
-    let ours = path.with_extension(super::EXTENSION);
-    let is_theirs =
-        path.extension().is_some_and(|extension| extension == super::NSYS_EXTENSION || extension == "qdrep");
-    if is_theirs && !path.exists() && ours.exists() { ours } else { path.into() }
+    let [ours, export] = [super::EXTENSION, "sqlite"].map(|extension| path.with_extension(extension));
+    let modified = |path: &Path| path.metadata().and_then(|about| about.modified()).ok();
+    match () {
+        _ if !has_nsys_extension(path) => path.into(),
+        _ if !path.exists() && ours.exists() => ours,
+        _ if path.exists() && !starts_with(path, &FILE_MAGIC) && modified(&export) >= modified(path) => {
+            export
+        }
+        _ => path.into(),
+    }
+}
+
+fn has_nsys_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        [super::NSYS_EXTENSION, "qdrep", "qdstrm"].map(OsStr::new).contains(&extension)
+    })
+}
+
+fn starts_with(path: &Path, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
+}
+
+pub fn is_sqlite(path: &Path) -> bool {
+    starts_with(path, b"SQLite format 3\0")
 }
 
 impl TraceFile {
     /// Waits up to `patience` for a collector to finish the file.
     pub fn open(path: &Path, patience: Duration) -> Result<Self> {
-        let path = &locate(path);
         let shown = path.display();
         let unreadable =
             |error| anyhow!("cannot read {shown}: {}; check the path and its permissions", cause(&error));
@@ -64,7 +89,7 @@ impl TraceFile {
         let _ = file.unlock();
         // SAFETY: a trace only grows. Even --force-overwrite replaces the file instead of truncating it.
         let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
-        check_header(&bytes).map_err(|problem| anyhow!("{shown} {problem}"))?;
+        check_header(path, &bytes).map_err(|problem| anyhow!("{shown} {problem}"))?;
 
         let mut trace = Self { bytes, blocks: Vec::new(), damaged_bytes: 0, is_being_written };
         trace.find_blocks();
@@ -99,7 +124,7 @@ impl TraceFile {
     }
 }
 
-fn check_header(bytes: &[u8]) -> Result<(), String> {
+fn check_header(path: &Path, bytes: &[u8]) -> Result<(), String> {
     let head = &bytes[..bytes.len().min(FILE_MAGIC.len())];
     let has_first_block =
         bytes.get(size_of::<FileHeader>()..).is_some_and(|rest| rest.starts_with(&BLOCK_MAGIC));
@@ -109,10 +134,10 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
     if !FILE_MAGIC.starts_with(head) {
         return match bytes {
             _ if has_first_block => Ok(()),
-            _ if bytes.starts_with(b"SQLite format 3") => {
-                Err("is a SQLite database, not a trace; give the .cutrace file that it was exported from"
-                    .into())
-            }
+            _ if has_nsys_extension(path) || bytes.starts_with(b"NVIDIA") => Err(format!(
+                "is a report of Nsight Systems, whose format is closed; where that is installed, run `nsys export -t sqlite {}`, and give cutrace the .sqlite file",
+                shell_words::quote(&path.to_string_lossy())
+            )),
             _ => Err(format!("is not a cutrace trace; {RECORD_ONE}")),
         };
     }

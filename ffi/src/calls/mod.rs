@@ -6,6 +6,9 @@ mod os;
 use crate::wire::record::FIRST_THREAD_NAME;
 use crate::wire::session::Source;
 
+/// How the subject of an OS call starts if it is a socket on which the process serves.
+pub const CLIENTS_OF: &str = "socket for clients of ";
+
 macro_rules! list_os_calls {
     ($($shape:ident $([$helper:ident])? $name:ident $arguments:tt -> $result:ty $(as $shown:ident)?;)*) => {
         #[allow(non_camel_case_types)]

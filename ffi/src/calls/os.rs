@@ -6,6 +6,9 @@
 /// - `lock[try]`: call `try` first, and record nothing if the lock was free.
 /// - `special`: the hook is written out in the library's hooks/osrt.
 ///
+/// An argument's name can say what the call is about, which is then recorded: `fd`, `path`, `host`, `file`,
+/// `polled`, `readable`, `lock`, `condition`, `semaphore` or `barrier`.
+///
 /// `as name` files a fortified or versioned entry point under the name that the programmer wrote.
 #[macro_export]
 macro_rules! os_calls {
@@ -108,7 +111,7 @@ macro_rules! os_calls {
             plain socketpair(domain: i32, kind: i32, protocol: i32, fds: Ptr) -> i32;
             plain bind(fd: i32, address: Ptr, len: u32) -> i32;
             plain connect(fd: i32, address: Ptr, len: u32) -> i32;
-            plain listen(fd: i32, backlog: i32) -> i32;
+            special listen(..) -> i32;
             plain accept(fd: i32, address: Ptr, len: Ptr) -> i32;
             plain accept4(fd: i32, address: Ptr, len: Ptr, flags: i32) -> i32;
             plain shutdown(fd: i32, how: i32) -> i32;
@@ -125,10 +128,10 @@ macro_rules! os_calls {
             plain getaddrinfo(host: Text, service: Text, hints: Ptr, out: Ptr) -> i32;
 
             // Polling
-            plain poll(fds: Ptr, count: usize, timeout: i32) -> i32;
-            plain __poll_chk(fds: Ptr, count: usize, timeout: i32, room: usize) -> i32 as poll;
-            plain ppoll(fds: Ptr, count: usize, timeout: Ptr, mask: Ptr) -> i32;
-            plain __ppoll_chk(fds: Ptr, count: usize, timeout: Ptr, mask: Ptr, room: usize) -> i32 as ppoll;
+            plain poll(polled: Ptr, count: usize, timeout: i32) -> i32;
+            plain __poll_chk(polled: Ptr, count: usize, timeout: i32, room: usize) -> i32 as poll;
+            plain ppoll(polled: Ptr, count: usize, timeout: Ptr, mask: Ptr) -> i32;
+            plain __ppoll_chk(polled: Ptr, count: usize, timeout: Ptr, mask: Ptr, room: usize) -> i32 as ppoll;
             plain select(count: i32, readable: Ptr, writable: Ptr, failed: Ptr, timeout: Ptr) -> i32;
             plain pselect(count: i32, readable: Ptr, writable: Ptr, failed: Ptr, timeout: Ptr, mask: Ptr) -> i32;
             plain epoll_ctl(epoll: i32, operation: i32, fd: i32, event: Ptr) -> i32;

@@ -34,6 +34,8 @@ numbered! {
         CudaStarted = 14,
         /// Ranges were nested deeper than the limit.
         NestedTooDeep = 15,
+        /// The child whose pid is in the low half of `value` has died of the signal in the high half.
+        ChildSignalled = 16,
 
         /// CUPTI of API version `value`, from `text`, times the work.
         CuptiStarted = 20,

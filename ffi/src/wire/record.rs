@@ -59,6 +59,8 @@ numbered! {
         RuntimeCall = 14,
         /// [`CudaCall`] that a call of the runtime made. That follows, with the same correlation id.
         NestedDriverCall = 15,
+        /// The thread has ended inside some push/pop ranges.
+        RangesAbandoned = 16,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -81,8 +83,9 @@ impl Kind {
     pub fn name_fields(self) -> u32 {
         match self {
             Self::Push | Self::KeptPush | Self::Mark | Self::RangeStart => 0b101,
-            Self::Pop | Self::PopsLost | Self::OsCall | Self::UnfinishedCall | Self::GpuWork => 0b1,
+            Self::Pop | Self::PopsLost | Self::UnfinishedCall | Self::GpuWork => 0b1,
             Self::Label => 0b11,
+            Self::OsCall => 0b1 | 1 << (core::mem::offset_of!(OsCall, subject) / 8),
             Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => {
                 0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8)
             }
@@ -220,6 +223,12 @@ pub struct OsCall {
     pub nesting: u64,
     /// errno, if the result was -1.
     pub errno: u64,
+    /// The name of its file or socket, if it took long.
+    pub subject: u64,
+    /// The address of its lock, condition, semaphore or futex.
+    pub object: u64,
+    /// The tid that held its mutex when it began.
+    pub holder: u64,
 }
 
 #[repr(C)]
@@ -241,6 +250,16 @@ numbered! {
         GpuStart = 1,
         /// Waiting for GPU work to be read, or for the file to be written.
         Flush = 2,
+    }
+}
+
+impl Overhead {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::RingFull => "Waiting for the cutrace collector",
+            Self::GpuStart => "Starting to time the GPU",
+            Self::Flush => "Flushing the trace",
+        }
     }
 }
 
@@ -276,6 +295,10 @@ numbered! {
         DeviceToDevice = 8,
         HostToHost = 9,
         PeerToPeer = 10,
+        /// This and the next two are migrations of managed memory, found only in imported traces.
+        UnifiedHostToDevice = 11,
+        UnifiedDeviceToHost = 12,
+        UnifiedDeviceToDevice = 13,
     }
 }
 

@@ -3,7 +3,7 @@
 //! A session is a private directory. Every traced process holds a shared `flock` on the control file
 //! through its mapping, which a fork inherits: while that lock is held, somebody may still record.
 
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -74,6 +74,8 @@ pub struct Settings {
     pub whole_graphs: u32,
     /// Not 0: allocations are recorded.
     pub memory_usage: u32,
+    /// Not 0: long OS calls are given the names of their files and sockets.
+    pub names_files: u64,
 }
 
 #[repr(C)]
@@ -83,6 +85,8 @@ pub struct Control {
     pub gate: AtomicU32,
     /// Collector: the [`super::window::Holder`] that it wants to hear of, or 0.
     pub awaited_holder: AtomicU32,
+    /// Collector: adds one when a file cannot wait any longer for GPU work that has finished.
+    pub gpu_deadlines: AtomicU64,
     pub nvtx: NvtxChoices,
     /// A futex. Anyone adds one and wakes it to have the collector look at once.
     pub doorbell: AtomicU32,
@@ -106,7 +110,7 @@ numbered! {
         Goodbye = 2,
         /// End the trace now, whoever is still running. Answered like `Goodbye`.
         Finish = 3,
-        /// The program of `cutrace profile` has ended with the wait status `value`.
+        /// The program of `cutrace profile` has ended with the wait status `value`. Any text means Ctrl-C.
         ProgramEnded = 4,
         /// The program could not be run: leave no file behind.
         Abandon = 5,
@@ -121,8 +125,8 @@ numbered! {
         /// Its text is a command of the collector's own kind.
         Command = 10,
 
-        /// The program has entered its capture range, by the [`super::window::Holder`] `value`. This and those
-        /// below get a [`super::window::Answer`].
+        /// The program has entered its capture range, with the [`super::window::Holder::ticket`] `value`. This and
+        /// those below get a [`super::window::Answer`].
         Hold = 20,
         Release = 21,
         /// These three are the functions of cutrace.h. The text is the file's name, if any.
@@ -148,4 +152,4 @@ impl Request {
     }
 }
 
-const _: () = assert!(size_of::<Control>() == 2136 && core::mem::offset_of!(Control, gate) == 48);
+const _: () = assert!(size_of::<Control>() == 2152 && core::mem::offset_of!(Control, gate) == 56);

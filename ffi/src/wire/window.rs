@@ -20,6 +20,17 @@ numbered! {
     }
 }
 
+impl Holder {
+    /// Tells one hold of a process from its others. `id` is a tid, a range's id, or 0.
+    pub fn ticket(self, is_range_id: bool, id: u64) -> i32 {
+        (id as i32) << 3 | i32::from(is_range_id) << 2 | self as i32
+    }
+
+    pub fn of_ticket(ticket: i32) -> Option<Self> {
+        Self::from_number(ticket as u64 & 0b11)
+    }
+}
+
 numbered! {
     /// The one byte that answers a program's request, and what the functions of cutrace.h return.
     Answer {

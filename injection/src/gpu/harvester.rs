@@ -89,6 +89,8 @@ extern "C" fn run(_: Ptr) -> Ptr {
     let _ = rustix::thread::set_name(c"cutrace-gpu");
     kernel::leave_real_time();
     let thread = current::thread();
+    let deadlines = || thread.map_or(0, |thread| thread.session().gpu_deadlines());
+    let mut deadlines_seen = deadlines();
     loop {
         let ticket = ASKED.load(SeqCst);
         let wanted = WANTED.swap(0, SeqCst);
@@ -96,7 +98,8 @@ extern "C" fn run(_: Ptr) -> Ptr {
         let is_needed =
             super::timing().is_some() && !process::is_off() || cupti::is_subscribed() && wanted != 0;
         if let Some(thread) = thread.filter(|_| is_needed) {
-            current::hidden(|| driver::beside_captures(|| serve(thread, wanted)));
+            let is_overdue = core::mem::replace(&mut deadlines_seen, deadlines()) != deadlines_seen;
+            current::hidden(|| driver::beside_captures(|| serve(thread, wanted, is_overdue)));
         }
         SERVED.store(ticket, SeqCst);
         let _ = futex::wake(&SERVED, futex::Flags::PRIVATE, i32::MAX as u32);
@@ -104,8 +107,11 @@ extern "C" fn run(_: Ptr) -> Ptr {
     }
 }
 
-fn serve(thread: &Thread, wanted: u32) {
+fn serve(thread: &Thread, wanted: u32, is_overdue: bool) {
     cupti::follow_gate(thread);
+    if is_overdue {
+        cupti::force_out_overdue(thread);
+    }
     for occasion in OCCASIONS.into_iter().filter(|&occasion| wanted & 1 << occasion as u32 != 0) {
         if occasion == Occasion::HandOver {
             cupti::stop_timing(thread);

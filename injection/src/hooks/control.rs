@@ -31,19 +31,19 @@ fn ask(kind: RequestKind, value: i32, text: &[u8]) -> Answer {
 
 /// Returns whether a window is now held, and must be released.
 #[cold]
-pub fn hold_window(holder: Holder) -> bool {
-    is_awaited(holder) && ask(RequestKind::Hold, holder as i32, b"") != Answer::Refused
+pub fn hold_window(ticket: i32) -> bool {
+    is_awaited(ticket) && ask(RequestKind::Hold, ticket, b"") != Answer::Refused
 }
 
 #[cold]
-pub fn release_window(holder: Holder) {
-    if is_awaited(holder) {
-        ask(RequestKind::Release, holder as i32, b"");
+pub fn release_window(ticket: i32) {
+    if is_awaited(ticket) {
+        ask(RequestKind::Release, ticket, b"");
     }
 }
 
-fn is_awaited(holder: Holder) -> bool {
-    process::session().is_some_and(|session| session.awaits(holder))
+fn is_awaited(ticket: i32) -> bool {
+    process::session().zip(Holder::of_ticket(ticket)).is_some_and(|(session, holder)| session.awaits(holder))
 }
 
 /// Returns once the finished GPU work, and every thread's events, are in the file.

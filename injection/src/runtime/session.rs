@@ -78,6 +78,10 @@ impl Session {
         self.control.gate.load(Relaxed) & gate::ENDED != 0
     }
 
+    pub fn gpu_deadlines(&self) -> u64 {
+        self.control.gpu_deadlines.load(Relaxed)
+    }
+
     pub fn nvtx_choices(&self) -> &'static NvtxChoices {
         &self.control.nvtx
     }

@@ -12,7 +12,7 @@ use cutrace_ffi::wire::record::{Kind, Label, Labelled};
 use cutrace_ffi::wire::ring::{Extent, RingWriter};
 use cutrace_ffi::wire::session::{Settings, Source};
 use cutrace_ffi::wire::ticks::TickSource;
-use cutrace_ffi::wire::window::gate;
+use cutrace_ffi::wire::window::{Holder, gate};
 
 use super::child_environment::Scratch;
 use super::image::Image;
@@ -168,6 +168,11 @@ impl Thread {
     #[inline(always)]
     pub fn ring_position(&self) -> u64 {
         self.ring.position()
+    }
+
+    /// For a window that one of its push/pop ranges holds open.
+    pub fn ticket(&self) -> i32 {
+        Holder::NvtxRange.ticket(false, self.tid().into())
     }
 
     pub fn session(&self) -> &'static Session {

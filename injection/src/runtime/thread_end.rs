@@ -1,4 +1,4 @@
-//! A thread that is cancelled inside a call never leaves its hook. Its end must say so, or it would look hung.
+//! A thread may end inside a range, or be cancelled inside a call. Its end must say so, or it would look hung.
 //!
 //! Runs in any hook.
 
@@ -6,8 +6,11 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use cutrace_ffi::Ptr;
+use cutrace_ffi::wire::record::Kind;
+use cutrace_ffi::wire::session::{RequestKind, Source};
 
 use super::current;
+use super::thread::DOMAIN_COUNT;
 
 /// glibc allocates to set any later key.
 const KEYS_WITHOUT_HEAP: u32 = 32;
@@ -24,12 +27,30 @@ pub(super) fn prepare() {
 }
 
 pub(super) fn watch_this_thread() {
+    set_round(1);
+}
+
+fn set_round(round: usize) {
     if let key @ ..KEYS_WITHOUT_HEAP = KEY.load(Relaxed) {
-        // SAFETY: the key is ours, and its value only has to differ from NULL.
-        unsafe { libc::pthread_setspecific(key, core::ptr::dangling()) };
+        // SAFETY: the key is ours, and its value is only a number.
+        unsafe { libc::pthread_setspecific(key, round as Ptr) };
     }
 }
 
-unsafe extern "C" fn on_end(_: Ptr) {
-    current::thread().inspect(|thread| thread.abandon_all_calls());
+unsafe extern "C" fn on_end(round: Ptr) {
+    let Some(thread) = current::thread() else { return };
+    thread.abandon_all_calls();
+    if thread.ranges.iter().take(DOMAIN_COUNT.load(Relaxed) as usize).all(|stack| stack.depth.get() == 0) {
+        return;
+    } else if round as usize == 1 {
+        // The program's own destructors come after ours in each round, and may yet pop them.
+        return set_round(2);
+    }
+    thread.write(Source::Tracer, |writer| {
+        writer.set_kept_count(0);
+        writer.short(Kind::RangesAbandoned, 0, 0, || thread.now())
+    });
+    if thread.holding_range.take() != [0; 2] {
+        current::undisturbed(|| thread.session().ask(RequestKind::Release, thread.ticket(), b"", || ()));
+    }
 }

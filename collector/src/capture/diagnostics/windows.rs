@@ -40,14 +40,16 @@ fn list_ranges(seen: &BTreeSet<String>, wanted: &str) -> String {
 }
 
 /// `wanted` is `None` for the profiler API.
-pub fn range_never_entered(wanted: Option<&RangeName>, seen: &BTreeSet<String>) -> Finding {
+pub fn range_never_entered(wanted: Option<&RangeName>, delay: Duration, seen: &BTreeSet<String>) -> Finding {
+    let when =
+        if delay.is_zero() { String::new() } else { format!(" after the --delay of {}", time_span(delay)) };
     never_opened(&match wanted {
         None => format!(
-            "the program never called cudaProfilerStart. Add the call, or capture a range with `-c nvtx -p RANGE`. {}",
+            "the program never called cudaProfilerStart{when}. Add the call, or capture a range with `-c nvtx -p RANGE`. {}",
             list_ranges(seen, "")
         ),
         Some(RangeName { name, domain }) => format!(
-            "no NVTX range `{name}` began in {}. {} Give -p one of them, as RANGE or RANGE@DOMAIN.",
+            "no NVTX range `{name}` began in {}{when}. {} Give -p one of them, as RANGE or RANGE@DOMAIN.",
             match domain.as_str() {
                 "*" => "any domain".into(),
                 "default" => "the default domain".into(),
@@ -76,14 +78,19 @@ pub fn work_outlasted_window(process: &str, waited: Duration) -> Finding {
     finding!(
         Error,
         "gpu-work-after-window",
-        "Some GPU work that {process} launched is missing: it had not been read {} after the capture ended. Its launch \
-         calls are in the trace. Synchronise before the end of the capture.",
+        "Some GPU work that {process} launched is missing: it had not finished {} after the capture ended. Its \
+         launch calls are in the trace. If it is not hung, end the capture later.",
         time_span(waited)
     )
 }
 
 pub fn dumped(cause: &str) -> Finding {
     finding!(Info, "dump-cause", "The flight recorder was dumped because {cause}.")
+}
+
+pub fn domains_left_out() -> Finding {
+    finding!(Info, "nvtx-domains-left-out", "No NVTX events in the domains that are recorded. Check the names after --nvtx-domain-include or -exclude.")
+        .explaining(Source::Nvtx)
 }
 
 pub fn history_short(span: Duration) -> Finding {

@@ -181,6 +181,9 @@ impl Image {
                 processes.expect(pid, notice.text, notice.ticks);
             }
             NoticeKind::ExecFailed if self.shares_our_pids => processes.expect_nothing(pid),
+            NoticeKind::ChildSignalled if self.shares_our_pids => {
+                processes.note_signal(pid, (notice.value >> 32) as i32)
+            }
             NoticeKind::ShellStarting => processes.expect_unknown(notice.ticks),
             _ => recording.log_notice(self.id, &self.label, &notice),
         }

@@ -161,6 +161,7 @@ impl Ring {
                 let range = self.pushed.pop(self.names.domain(level.domain)?, level.depth);
                 ended = range.filter(|_| kind == Kind::Pop).map(|range| (range, ticks));
             }
+            (Kind::RangesAbandoned, _) => self.pushed = Pushed::default(),
             (Kind::RangeStart, _) => {
                 let range = self.open_range(kind, ticks, fields, recording)?;
                 ended = context.started.start(*self.owner(recording), range);

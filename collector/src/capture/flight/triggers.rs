@@ -26,6 +26,8 @@ pub struct Alarm {
 pub struct Triggers {
     /// Each with its limit, as typed and in ticks.
     ranges: Vec<(RangeName, Duration, u64)>,
+    /// Whether each of those has been met.
+    seen: Vec<bool>,
     pub gpu_idle: Option<GpuIdle>,
     pub alarms: Vec<Alarm>,
     /// Alarms that have had no dump, since the last that had one.
@@ -40,6 +42,7 @@ impl Triggers {
             triggers.iter().filter(|trigger| trigger.range.is_none()).map(|trigger| trigger.limit).min();
         Self {
             ranges: triggers.iter().filter_map(of_range).collect(),
+            seen: vec![false; triggers.len()],
             gpu_idle: idle_limit.map(|limit| GpuIdle::new(limit, sampler)),
             ..Self::default()
         }
@@ -53,18 +56,27 @@ impl Triggers {
         self.ranges.iter().any(|(range, ..)| range.name.as_bytes() == name)
     }
 
+    pub fn never_seen(&self) -> impl Iterator<Item = &str> {
+        self.ranges
+            .iter()
+            .zip(&self.seen)
+            .filter(|(_, seen)| !**seen)
+            .map(|((range, ..), _)| range.name.as_str())
+    }
+
     /// The range has lasted at least until `ticks`.
     #[inline(never)]
     pub fn check(&mut self, range: &mut OpenRange, ticks: u64) {
-        let is_broken = |(RangeName { name, domain }, _, limit): &&(RangeName, Duration, u64)| {
-            ticks.saturating_sub(range.ticks) > *limit
-                && *name.as_bytes() == *range.name.text
+        let mut broken = None;
+        for ((RangeName { name, domain }, shown, limit), seen) in self.ranges.iter().zip(&mut self.seen) {
+            if *name.as_bytes() == *range.name.text
                 && [ANY_DOMAIN, range.domain_text()].contains(&domain.as_bytes())
-        };
-        let Some(&(_, shown, limit)) = self.ranges.iter().find(is_broken).filter(|_| range.alarm.is_none())
-        else {
-            return;
-        };
+            {
+                *seen = true;
+                broken = broken.or((ticks.saturating_sub(range.ticks) > *limit).then_some((*shown, *limit)));
+            }
+        }
+        let Some((shown, limit)) = broken.filter(|_| range.alarm.is_none()) else { return };
         let lasting = Rc::downgrade(range.alarm.insert(Rc::new(())));
         if self.alarms.len() < MOST_ALARMS {
             let cause = format!("the range `{}` took over {}", range.shown(), time_span(shown));

@@ -18,7 +18,7 @@ use super::protocol::{Command, Outcome, Reply, State, Status};
 
 /// A script may run `launch &` and `start` in the same instant.
 const APPEARS_WITHIN: Duration = Duration::from_secs(2);
-const STATUS_WITHIN: Duration = Duration::from_secs(2);
+const STATUS_WITHIN: Duration = Duration::from_secs(5);
 
 /// Any answer follows on the connection.
 pub fn send(session: &Path, kind: RequestKind, value: i32, text: &[u8]) -> io::Result<UnixStream> {
@@ -75,7 +75,9 @@ impl Session {
         };
         let deadline = Instant::now() + APPEARS_WITHIN;
         let (mut found, others) = loop {
-            let (found, others): (Vec<_>, Vec<_>) = Self::all().into_iter().partition(is_wanted);
+            let (found, others): (Vec<_>, Vec<_>) = Self::all()
+                .into_iter()
+                .partition(|session| is_wanted(session) && !session.status().is_ending);
             if !found.is_empty() || Instant::now() > deadline {
                 break (found, others);
             }
@@ -101,6 +103,8 @@ impl Session {
     }
 
     pub fn ask(&self, command: &Command) -> Result<Outcome> {
+        // A command must not be left waiting in the socket, to be obeyed long after its sender has given up.
+        self.ask_within(&Command::Status, Some(STATUS_WITHIN))?;
         self.ask_within(command, None)
     }
 
@@ -116,17 +120,31 @@ impl Session {
             BufReader::new(connection).read_line(&mut line)?;
             Ok(serde_json::from_str(&line)?)
         };
-        let gone = |_| {
-            anyhow!(
+        let gone = |error: io::Error| match error.kind() {
+            io::ErrorKind::WouldBlock => anyhow!(
+                "the collector of session {name} does not answer; if it is stopped, `kill -CONT {}` resumes it",
+                self.about.id
+            ),
+            _ => anyhow!(
                 "session {name} ended before it answered; any capture that was running has been written as far as it got"
-            )
+            ),
         };
         exchange().map_err(gone)?.map_err(|error| anyhow!(error))
+    }
+
+    pub fn is_taken(name: &str) -> bool {
+        Self::all().iter().any(|session| session.about.name == name && !session.status().is_ending)
     }
 
     pub fn status(&self) -> Status {
         let answered =
             self.ask_within(&Command::Status, Some(STATUS_WITHIN)).ok().and_then(|outcome| outcome.status);
-        answered.unwrap_or(Status { state: State::NotAnswering, seconds: 0, pid: None, processes: 0 })
+        answered.unwrap_or(Status {
+            state: State::NotAnswering,
+            seconds: 0,
+            pid: None,
+            processes: 0,
+            is_ending: false,
+        })
     }
 }

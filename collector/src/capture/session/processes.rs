@@ -3,8 +3,10 @@
 //! The lifeline covers a fork that has not said hello yet. This covers the moment of an exec, when a process
 //! holds no lifeline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use cutrace_ffi::wire::arena::Identity;
@@ -19,6 +21,7 @@ use crate::text::printable;
 
 /// How long to wait for a shell whose pid is not known.
 const UNKNOWN_CHILD_PATIENCE: Duration = Duration::from_secs(2);
+const SIGNALS_KEPT: usize = 256;
 const NAMED_AT_MOST: usize = 8;
 /// A service may start children for months.
 const MOST_ARRIVALS: usize = 1 << 16;
@@ -58,6 +61,8 @@ pub struct Processes {
     count: u32,
     last_exec_ticks: u64,
     unknown_child: Option<(u64, Instant)>,
+    /// The last few pids whose parents have seen them die of a signal, with that.
+    signalled: VecDeque<(u32, i32)>,
 }
 
 impl Processes {
@@ -87,6 +92,29 @@ impl Processes {
             };
         }
         process
+    }
+
+    pub fn is_running(&self, pid: u32) -> bool {
+        self.watched.get(&pid).is_some_and(|process| !matches!(process.watch, Watch::Ended))
+    }
+
+    pub fn note_signal(&mut self, pid: u32, signal: i32) {
+        self.signalled.truncate(SIGNALS_KEPT);
+        self.signalled.push_front((pid, signal));
+    }
+
+    /// Of a process that has just ended: from its parent, or from the kernel while it is a zombie.
+    pub fn fatal_signal(&self, pid: u32) -> Option<i32> {
+        const EXIT_CODE: usize = 49;
+        let of_zombie = || {
+            status_fields(pid)?
+                .get(EXIT_CODE)?
+                .trim()
+                .parse()
+                .ok()
+                .and_then(|status| ExitStatus::from_raw(status).signal())
+        };
+        self.signalled.iter().find(|known| known.0 == pid).map(|known| known.1).or_else(of_zombie)
     }
 
     pub fn forget(&mut self, pid: u32) {
@@ -202,20 +230,24 @@ impl Processes {
     }
 }
 
+/// Those of /proc/PID/stat that follow the name.
+fn status_fields(pid: u32) -> Option<Vec<String>> {
+    let status = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').map(String::from).collect())
+}
+
 /// `None` if the process has ended.
 fn start_time(pid: u32) -> Option<u64> {
     const STATE: usize = 0;
     const THREADS: usize = 17;
     const START_TIME: usize = 19;
-    let Ok(status) = std::fs::read(format!("/proc/{pid}/stat")) else {
+    let Some(fields) = status_fields(pid) else {
         // /proc may be missing, or hide the process.
         let pid = Pid::from_raw(i32::try_from(pid).ok()?)?;
         return (rustix::process::test_kill_process(pid) != Err(Errno::SRCH)).then_some(0);
     };
-    let status = String::from_utf8_lossy(&status);
-    let fields: Vec<&str> = status.rsplit_once(") ")?.1.split(' ').collect();
     // A main thread that has exited is a zombie while the other threads run on.
-    if matches!(*fields.get(STATE)?, "Z" | "X") && fields.get(THREADS)?.parse::<u32>().ok()? <= 1 {
+    if matches!(fields.get(STATE)?.as_str(), "Z" | "X") && fields.get(THREADS)?.parse::<u32>().ok()? <= 1 {
         return None;
     }
     fields.get(START_TIME)?.parse().ok()

@@ -44,6 +44,8 @@ pub struct Status {
     /// The program, once it has started.
     pub pid: Option<u32>,
     pub processes: usize,
+    /// Its processes have all ended, so its name is free.
+    pub is_ending: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -36,6 +36,7 @@ pub(super) enum State {
     Closing {
         end_ticks: u64,
         deadline: Instant,
+        is_last_call: bool,
     },
 }
 

@@ -24,6 +24,8 @@ use crate::store::writer::{Audience, FileId};
 
 /// How long a closed window waits for the GPU work that was launched in it.
 const GPU_PATIENCE: Duration = Duration::from_secs(3);
+/// How much longer, once the processes have been told to hand over what they can.
+const LAST_CALL: Duration = Duration::from_secs(1);
 /// How long a dump waits for the trouble to end.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -215,7 +217,8 @@ impl Recorder {
         let end_ticks = self.recording.now();
         self.drain();
         self.images.iter_mut().for_each(|image| image.note_unfinished(&mut self.recording));
-        let state = State::Closing { end_ticks, deadline: Instant::now() + GPU_PATIENCE };
+        let state =
+            State::Closing { end_ticks, deadline: Instant::now() + GPU_PATIENCE, is_last_call: false };
         self.capture(id).expect("it was found above").state = state;
         self.set_gate();
         self.drain();
@@ -254,7 +257,7 @@ impl Recorder {
                 let cause = cause.clone();
                 self.close(id, cause);
             }
-            let Some(&State::Closing { end_ticks, deadline }) =
+            let Some(&State::Closing { end_ticks, deadline, is_last_call }) =
                 self.capture(id).map(|capture| &capture.state)
             else {
                 continue;
@@ -263,7 +266,11 @@ impl Recorder {
             let late: Vec<_> = behind
                 .map(|image| diagnostics::windows::work_outlasted_window(&image.label, GPU_PATIENCE))
                 .collect();
-            if late.is_empty() || now >= deadline {
+            if !late.is_empty() && now >= deadline && !is_last_call {
+                self.control.gpu_deadlines.fetch_add(1, SeqCst);
+                let state = State::Closing { end_ticks, deadline: now + LAST_CALL, is_last_call: true };
+                self.capture(id).expect("it was found above").state = state;
+            } else if late.is_empty() || now >= deadline {
                 late.into_iter().for_each(|finding| self.log_to(id, finding, end_ticks));
                 finished.extend(self.finish(id));
             }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use cutrace_ffi::wire::window::Holder;
-use hashbrown::HashMap;
+use hashbrown::HashSet;
 
 use super::Series;
 use crate::capture::options::{CaptureRange, Plan};
@@ -17,14 +17,14 @@ pub struct Schedule {
     pub current: Option<FileId>,
     /// The end of the delay, or of the open window's duration.
     pub deadline: Option<Instant>,
-    /// How many ranges each process is inside.
-    holders: HashMap<u32, u32>,
+    /// Pids and their tickets.
+    holders: HashSet<(u32, i32)>,
 }
 
 impl Schedule {
     pub fn new(plan: Plan, series: Series) -> Self {
         let deadline = (!plan.delay.is_zero()).then(|| Instant::now() + plan.delay);
-        Self { plan, series, opened: 0, current: None, deadline, holders: HashMap::new() }
+        Self { plan, series, opened: 0, current: None, deadline, holders: HashSet::new() }
     }
 
     pub fn is_delayed(&self) -> bool {
@@ -48,22 +48,16 @@ impl Schedule {
         self.plan.range.is_some_and(|range| range.end.count.is_none_or(|count| self.opened < count))
     }
 
-    pub fn hold(&mut self, pid: u32, holder: Holder) {
-        let count = self.holders.entry(pid).or_default();
-        // cudaProfilerStart does not nest.
-        *count = if holder == Holder::NvtxRange { *count + 1 } else { 1 };
+    pub fn hold(&mut self, pid: u32, ticket: i32) {
+        self.holders.insert((pid, ticket));
     }
 
-    /// Returns whether the window is to close.
-    pub fn release(&mut self, pid: u32) -> bool {
-        let Some(count) = self.holders.get_mut(&pid) else { return false };
-        *count -= 1;
-        *count == 0 && self.release_all(pid)
-    }
-
-    pub fn release_all(&mut self, pid: u32) -> bool {
-        self.holders.remove(&pid).is_some()
-            && self.holders.is_empty()
-            && self.plan.range.is_some_and(|range| range.end.closes)
+    /// Without a ticket, all of the process's. Returns whether the window is to close.
+    pub fn release(&mut self, pid: u32, ticket: Option<i32>) -> bool {
+        let released = self
+            .holders
+            .extract_if(|held| held.0 == pid && ticket.is_none_or(|ticket| held.1 == ticket))
+            .count();
+        released > 0 && self.holders.is_empty() && self.plan.range.is_some_and(|range| range.end.closes)
     }
 }

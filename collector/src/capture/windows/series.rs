@@ -93,6 +93,16 @@ impl Series {
         Ok(output)
     }
 
+    /// For a capture that cannot be asked for again. If its place has gone, it goes to the temporary directory.
+    pub fn claim_anywhere(&mut self, pid: u32) -> Result<Output> {
+        self.claim(pid).or_else(|error| {
+            let (stem, is_directory) = self.asked(pid);
+            let name = stem.file_name().filter(|_| !is_directory).unwrap_or("report".as_ref());
+            (self.stem, self.naming.overwrite) = (Some(std::env::temp_dir().join(name)), false);
+            self.claim(pid).map_err(|_| error)
+        })
+    }
+
     fn named(&self, stem: &Path) -> Claimed {
         let name = joined(stem, &self.suffix());
         if self.naming.overwrite

@@ -108,9 +108,8 @@ impl RecordOptions {
             })?;
             let mut options = typed.resolve(pid, sifted.ignored)?;
             typed.ignore_program_options(&mut options.ignored);
-            // A service that is restarted must not run untraced because its last collector is still finishing.
-            let taken = if typed.session_new.is_some() { Session::all() } else { Vec::new() };
-            if taken.iter().any(|session| session.about.name == options.name) {
+            // A service that is restarted must not run untraced because a process of its last run lives on.
+            if typed.session_new.is_some() && Session::is_taken(&options.name) {
                 options.name = format!("{}-{pid}", options.name);
                 options.ignored.push(format!(
                     "the name after --session-new is taken, so this session is {}",
@@ -139,9 +138,7 @@ impl RecordOptions {
     /// For a launcher, which can refuse a name that is taken.
     pub fn resolve_for_launcher(&self, warnings: Vec<String>) -> Result<Options> {
         let options = self.resolve(std::process::id(), warnings)?;
-        if self.session_new.is_some()
-            && Session::all().iter().any(|session| session.about.name == options.name)
-        {
+        if self.session_new.is_some() && Session::is_taken(&options.name) {
             bail!(
                 "there is already a session {0}; choose another name, or end it with `cutrace shutdown --session {0}`",
                 options.name
@@ -181,7 +178,7 @@ impl RecordOptions {
     }
 
     fn plan(&self, options: &Options, warnings: &mut Vec<String>) -> Result<Option<Plan>> {
-        let plan = Plan { duration_shuts_down: true, ..self.window.plan() };
+        let plan = Plan { duration_shuts_down: true, ..self.window.plan(warnings) };
         let is_window = plan.range.is_some() || plan.duration.is_some() || !plan.delay.is_zero();
         match self.window.capture_range {
             _ if options.flight.is_some() && is_window => {

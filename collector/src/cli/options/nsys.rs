@@ -15,6 +15,8 @@ const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
     ("gpu-metrics-device", OFF),
     ("gpu-metrics-devices", OFF),
     ("gpuctxsw", OFF),
+    ("include-blobs", OFF),
+    ("lazy", OFF),
     ("nic-metrics", OFF),
     ("python-backtrace", OFF),
     ("python-sampling", OFF),
@@ -22,6 +24,8 @@ const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
     ("resolve-symbols", OFF),
     ("sample", OFF),
     ("trace-fork-before-exec", &["true"]),
+    ("ts-normalize", OFF),
+    ("ts-shift", &["0"]),
 ];
 const OFF: &[&str] = &["none", "false"];
 
@@ -34,14 +38,14 @@ const OTHER_OPTIONS: &str = "accelerator-trace after-collection-start after-repo
     ib-switch-congestion-device ib-switch-congestion-devices ib-switch-congestion-nic-device \
     ib-switch-congestion-percent ib-switch-congestion-threshold-high ib-switch-metrics-device \
     ib-switch-metrics-devices injection-use-detours isr keep mpi-impl nccl-trace opengl-gpu-workload os-events \
-    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold osrt-file-access process-scope \
+    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold process-scope \
     python-functions-trace python-nvtx-annotations python-sampling-frequency qnx-kernel-events \
     qnx-kernel-events-mode retain-etw-files run-as samples-per-backtrace sampling-frequency sampling-period \
     sampling-trigger soc-metrics soc-metrics-frequency soc-metrics-set start-frame-index storage-devices \
     storage-metrics syscall vulkan-gpu-workload wddm-additional-events wddm-backtraces xhv-trace xhv-trace-events \
-    xhv-vm-symbols";
+    xhv-vm-symbols include-json report-dir separate-strings tables times";
 
-pub const SHORT_OPTIONS: [(char, &str); 2] = [('s', "sample"), ('b', "backtrace")];
+pub const SHORT_OPTIONS: [(char, &str); 3] = [('l', "lazy"), ('s', "sample"), ('b', "backtrace")];
 
 pub const SOURCES: &str = "cublas cublas-verbose cudla cudla-verbose cudnn cusolver cusolver-verbose cusparse \
     cusparse-verbose dx11 dx11-annotations dx12 dx12-annotations gds mpi nccl nvmedia nvvideo openacc opengl \

@@ -52,7 +52,13 @@ fn sift_nested(command: &Command, words: Vec<OsString>, is_from_file: bool) -> R
     let is_option = |word: &OsString| word.len() > 1 && word.as_bytes().starts_with(b"-") && word != "--";
     let (mut words, mut sifted, mut from_file) =
         (words.into_iter().peekable(), Sifted::default(), Sifted::default());
-    while let Some(word) = words.next_if(is_option) {
+    // Only a program ends the options. A trace's name may stand among them.
+    let has_program = command.get_positionals().any(Arg::is_trailing_var_arg_set);
+    while let Some(word) = words.next_if(|word| is_option(word) || !has_program && word != "--") {
+        if !is_option(&word) {
+            sifted.options.push(word);
+            continue;
+        }
         let text = word.to_string_lossy().into_owned();
         let (name, attached) = match text.strip_prefix("--") {
             Some(_) => text.split_once('=').map_or((&*text, None), |(name, value)| (name, Some(value))),
@@ -108,7 +114,10 @@ fn why_ignored(command: &Command, name: &str, has_value: bool) -> Result<(String
     if let Some(long) = find(&profile, name).and_then(Arg::get_long) {
         return Ok((
             long.into(),
-            format!("it is an option of `cutrace launch` and `profile`, not of `{}`", command.get_name()),
+            format!(
+                "it is an option of `cutrace profile` and `launch`, not of `{0}`; `cutrace {0} --help` lists its own",
+                command.get_name()
+            ),
         ));
     }
     let ours = command.get_arguments().filter(|argument| !argument.is_hide_set()).filter_map(Arg::get_long);

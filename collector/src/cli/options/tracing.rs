@@ -87,6 +87,11 @@ pub struct TracingOptions {
     #[arg(long, value_name = "NS", default_value_t = 1000)]
     osrt_threshold: u64,
 
+    /// Record the name of the file or socket of each OS call that takes 50 µs or more
+    #[arg(long, value_name = "true|false", default_value_t = true, action = ArgAction::Set)]
+    #[arg(value_parser = values::boolean)]
+    osrt_file_access: bool,
+
     /// Whose end finishes the trace
     #[arg(long, value_name = "WHO", value_enum, ignore_case = true, default_value_t = Wait::All)]
     wait: Wait,
@@ -141,6 +146,7 @@ impl TracingOptions {
             },
             whole_graphs: self.cuda_graph_trace == GraphTrace::Graph,
             memory_usage: self.cuda_memory_usage,
+            names_files: self.osrt_file_access,
             system_clock: self.host_clock == HostClock::System,
             waits_for_all: self.wait == Wait::All,
             domains: self

@@ -36,9 +36,9 @@ pub struct WindowOptions {
     pub capture_range: RangeKind,
 
     /// What the range's end does: none, stop, stop-shutdown, repeat[:N] or repeat-shutdown:N. A shutdown sends the
-    /// signal of --kill
-    #[arg(long, value_name = "ACTION", default_value = "stop-shutdown", value_parser = values::range_end)]
-    capture_range_end: RangeEnd,
+    /// signal of --kill [default: stop-shutdown]
+    #[arg(long, value_name = "ACTION", value_parser = values::range_end)]
+    capture_range_end: Option<RangeEnd>,
 
     /// The older way to say stop-shutdown or none
     #[arg(long, hide = true, value_parser = values::boolean)]
@@ -51,12 +51,17 @@ pub struct WindowOptions {
 }
 
 impl WindowOptions {
-    pub fn plan(&self) -> Plan {
-        let end = RangeEnd {
-            closes: self.capture_range_end.closes && self.stop_on_range_end != Some(false),
-            ..self.capture_range_end
-        };
+    pub fn plan(&self, warnings: &mut Vec<String>) -> Plan {
+        let end = self.capture_range_end.unwrap_or(RangeEnd {
+            closes: self.stop_on_range_end != Some(false),
+            repeats: false,
+            count: Some(1),
+            shuts_down: true,
+        });
         let has_range = matches!(self.capture_range, RangeKind::ProfilerApi | RangeKind::Nvtx);
+        if self.capture_range == RangeKind::None && self.capture_range_end.is_some() {
+            warnings.push("--capture-range-end is ignored: add `-c cudaProfilerApi` or `-c nvtx`".into());
+        }
         Plan {
             delay: self.delay,
             duration: self.duration.filter(|duration| !duration.is_zero()),

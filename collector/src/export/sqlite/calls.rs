@@ -59,7 +59,10 @@ impl<'a> Tables<'a> {
             call.result,
             call.nesting,
             0,
-            cut(event)
+            cut(event),
+            (call.subject != NameId::EMPTY).then(|| ids.name(call.subject)),
+            (call.object != 0).then_some(call.object as i64),
+            (call.holder != 0).then_some(call.holder)
         )
     }
 
@@ -106,12 +109,15 @@ impl<'a> Tables<'a> {
     }
 
     pub fn overhead(&mut self, ids: &mut Ids, event: &Event, cause: Overhead) -> Result<()> {
-        let (name, kind) = match cause {
-            Overhead::RingFull => ("Waiting for the cutrace collector", BUFFER_FLUSH_OVERHEAD),
-            Overhead::GpuStart => ("Starting to time the GPU", INSTRUMENTATION_OVERHEAD),
-            Overhead::Flush => ("Flushing the trace", BUFFER_FLUSH_OVERHEAD),
-        };
+        let kind = if cause == Overhead::GpuStart { INSTRUMENTATION_OVERHEAD } else { BUFFER_FLUSH_OVERHEAD };
         let end = event.end.unwrap_or(event.start);
-        insert!(self.overhead, event.start.0, end.0, ids.global_tid(event.thread), ids.text(name), kind)
+        insert!(
+            self.overhead,
+            event.start.0,
+            end.0,
+            ids.global_tid(event.thread),
+            ids.text(cause.description()),
+            kind
+        )
     }
 }

@@ -6,8 +6,9 @@ use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
 use super::{NULL, insert, insert_into};
-use crate::analysis::spelling::WHOLE_GRAPH;
-use crate::model::{Event, Gpu, GpuId, GpuWork, ImageId, Kernel, MemoryKind, MemoryUse, Operation, Timing};
+use crate::model::{
+    Event, Gpu, GpuId, GpuWork, ImageId, Kernel, MemoryKind, MemoryUse, Operation, Timing, WHOLE_GRAPH,
+};
 
 /// The export counts from Pageable, and ends with Unknown.
 fn memory_id(kind: MemoryKind) -> i64 {

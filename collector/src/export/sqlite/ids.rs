@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use rusqlite::{Connection, Result};
 
 use super::{insert, insert_into};
-use crate::model::{ImageId, NameId, ThreadId, Trace, base_name, demangle};
+use crate::model::{ImageId, NameId, Names, ThreadId, Trace};
 
 const ID_BITS: u32 = 24;
 const ID_MASK: u32 = (1 << ID_BITS) - 1;
@@ -59,7 +59,8 @@ impl<'a> Ids<'a> {
         if let Some(&known) = self.kernels.get(&mangled) {
             return known;
         }
-        let ids = [demangle, base_name].map(|spell| self.text(&spell(self.trace.names.get(mangled))));
+        let ids =
+            [Names::demangled, Names::base_name].map(|spell| self.text(&spell(&self.trace.names, mangled)));
         self.kernels.insert(mangled, ids);
         ids
     }

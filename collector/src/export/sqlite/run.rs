@@ -26,17 +26,27 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
     let mut table = insert_into(database, "PROCESSES")?;
     processes.iter().try_for_each(|(global_pid, image)| insert!(table, global_pid, image.pid, image.name))?;
     let mut table = insert_into(database, "CUTRACE_PROCESSES")?;
-    processes
-        .iter()
-        .try_for_each(|(global_pid, image)| insert!(table, global_pid, trace.session.host, image.rank))?;
+    processes.iter().try_for_each(|(global_pid, image)| {
+        insert!(
+            table,
+            global_pid,
+            trace.session.host,
+            image.rank,
+            image.parent_pid,
+            shell_words::join(&image.command),
+            image.end.map(|end| end.0)
+        )
+    })?;
 
     let mut threads: Vec<ThreadId> = (0..trace.threads.len() as u32).map(ThreadId).collect();
     threads.sort_by_key(|&thread| trace.thread(thread).image);
+    // An import gives the GPU's work a thread with the id 0.
+    threads.retain(|&thread| trace.thread(thread).tid != 0);
     let threads: BTreeMap<i64, ThreadId> =
         threads.into_iter().map(|thread| (ids.global_tid(thread), thread)).collect();
     let mut table = insert_into(database, "ThreadNames")?;
     threads.into_iter().try_for_each(|(global_tid, thread)| {
-        insert!(table, ids.name(thread_names.get(trace, thread)), NULL, global_tid)
+        insert!(table, ids.name(thread_names.get(trace, thread)), trace.thread(thread).priority, global_tid)
     })?;
 
     let mut table = insert_into(database, "DIAGNOSTIC_EVENT")?;
@@ -50,7 +60,9 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
             source,
             severity_id(entry.severity),
             entry.text,
-            global_pid
+            global_pid,
+            entry.code,
+            entry.explains
         )?;
     }
     for caveat in
@@ -63,6 +75,8 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
             FROM_ANALYSIS,
             severity_id(Severity::Warning),
             caveat,
+            NULL,
+            NULL,
             NULL
         )?;
     }
@@ -75,10 +89,18 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
             trace.session.start_unix_nanos,
             utc,
             local,
-            trace.system_clock_nanos() as i64
+            trace.system_clock_nanos as i64
         )?;
     }
     let mut table = insert_into(database, "META_DATA_EXPORT")?;
-    insert!(table, "EXPORT_PRODUCT_NAME", "cutrace")?;
-    insert!(table, "EXPORT_PRODUCT_VERSION", env!("CARGO_PKG_VERSION"))
+    let facts = [
+        ("EXPORT_PRODUCT_NAME", Some("cutrace".into())),
+        ("EXPORT_PRODUCT_VERSION", Some(env!("CARGO_PKG_VERSION").into())),
+        ("CUTRACE_SOURCES", Some(trace.session.sources.join(","))),
+        ("CUTRACE_START_NS", Some(trace.start.0.to_string())),
+        ("CUTRACE_END_NS", Some(trace.duration.0.to_string())),
+        ("CUTRACE_OPENED_BY", trace.window.opened_by.clone()),
+        ("CUTRACE_CLOSED_BY", trace.window.closed.clone().map(|closed| closed.1)),
+    ];
+    facts.iter().filter(|fact| fact.1.is_some()).try_for_each(|(name, value)| insert!(table, name, value))
 }

@@ -201,6 +201,17 @@ fn subscribed_api() -> Option<&'static Api> {
     API.get().filter(|_| is_subscribed())
 }
 
+/// One long kernel must not keep the finished work in its buffer out of a capture's file.
+pub(super) fn force_out_overdue(thread: &Thread) {
+    const OVERDUE: core::time::Duration = core::time::Duration::from_secs(2);
+    CuptiTimer.harvest(thread);
+    CuptiTimer.conclude(
+        thread,
+        Occasion::ProfilerStop,
+        thread.now().saturating_sub(thread.ticks_in(OVERDUE)),
+    );
+}
+
 /// The first half of a hand-over. What is running is harvested next, and `conclude` lets go.
 pub(super) fn stop_timing(thread: &Thread) {
     if let Some(api) = subscribed_api() {

@@ -32,7 +32,7 @@ pub(super) struct Begun {
 #[inline(always)]
 pub(super) unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
     if matches!(action, Action::ProfilerStart) {
-        control::hold_window(Holder::ProfilerApi);
+        control::hold_window(Holder::ProfilerApi.ticket(false, 0));
     }
     let entered = open_calls::enter(Source::Cuda, call.wire_name())?;
     // SAFETY: the caller's promise.
@@ -41,7 +41,7 @@ pub(super) unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
 
 /// Whatever the driver has answered, and whether or not its calls are recorded.
 pub(super) fn after_profiler_stop() {
-    control::release_window(Holder::ProfilerApi);
+    control::release_window(Holder::ProfilerApi.ticket(false, 0));
     control::flush();
 }
 

@@ -89,7 +89,7 @@ fn directed(direction: Direction, host: Side, bytes: usize) -> Measured {
         Direction::ArrayToDevice => (ARRAY, DEVICE),
         Direction::DeviceToArray => (DEVICE, ARRAY),
         Direction::DeviceToDevice => (DEVICE, DEVICE),
-        Direction::HostToHost | Direction::PeerToPeer | Direction::Unknown => (UNKNOWN, UNKNOWN),
+        _ => (UNKNOWN, UNKNOWN),
     };
     Measured { from, to, direction, bytes }
 }

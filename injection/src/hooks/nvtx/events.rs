@@ -55,7 +55,7 @@ pub unsafe extern "C" fn mark_in<T: Described>(domain: Domain, described: T) {
 /// # Safety
 /// `described` is as the program passed it.
 #[inline(never)]
-unsafe fn hold_window(thread: &Thread, domain: Domain, described: impl Described) -> bool {
+unsafe fn hold_window(thread: &Thread, domain: Domain, described: impl Described, ticket: i32) -> bool {
     let mut is_capture_range = false;
     if thread.session().awaits(Holder::NvtxRange) && domain.has_capture_range(thread) {
         thread.write(Source::Tracer, |writer| {
@@ -64,7 +64,7 @@ unsafe fn hold_window(thread: &Thread, domain: Domain, described: impl Described
             Some(())
         });
     }
-    is_capture_range && control::hold_window(Holder::NvtxRange)
+    is_capture_range && control::hold_window(ticket)
 }
 
 pub unsafe extern "C" fn start<T: Described>(described: T) -> u64 {
@@ -75,16 +75,18 @@ pub unsafe extern "C" fn start<T: Described>(described: T) -> u64 {
 /// Written even outside a capture: any thread may end it, so none can keep it.
 pub unsafe extern "C" fn start_in<T: Described>(domain: Domain, described: T) -> u64 {
     let Some(thread) = current::thread() else { return 0 };
+    let range_id = thread.range_ids.next(&RANGE_IDS);
     // SAFETY: the program's own argument.
-    let flag = if thread.is_choosy() && unsafe { hold_window(thread, domain, described) } {
+    let flag = if thread.is_choosy()
+        && unsafe { hold_window(thread, domain, described, Holder::NvtxRange.ticket(true, range_id)) }
+    {
         HOLDS_WINDOW
     } else {
         0
     };
     if !domain.is_recorded(thread) {
-        return flag;
+        return range_id | flag;
     }
-    let range_id = thread.range_ids.next(&RANGE_IDS);
     thread.write(Source::Nvtx, |writer| {
         // SAFETY: the program's own argument.
         let annotation = unsafe { annotation_in(domain, described, writer) }?;
@@ -100,7 +102,7 @@ pub extern "C" fn end(flagged_id: u64) {
         thread.write(Source::Tracer, |writer| writer.fields(Kind::RangeEnd, now, &[id]));
     }
     if flagged_id != id {
-        control::release_window(Holder::NvtxRange);
+        control::release_window(Holder::NvtxRange.ticket(true, id));
     }
 }
 
@@ -150,7 +152,9 @@ unsafe fn open_range_with_care(thread: &Thread, domain: Domain, depth: u32, desc
     let position = thread.ring_position();
     if thread.is_choosy() {
         // SAFETY: the caller's promise.
-        if thread.holding_range.get() == [0; 2] && unsafe { hold_window(thread, domain, described) } {
+        if thread.holding_range.get() == [0; 2]
+            && unsafe { hold_window(thread, domain, described, thread.ticket()) }
+        {
             thread.holding_range.set([domain.index() as u32, depth + 1]);
         }
         if !domain.is_recorded(thread) {
@@ -238,7 +242,7 @@ fn close_range_with_care(thread: &Thread, domain: Domain, depth: u32) {
     }
     if thread.holding_range.get() == [domain.index() as u32, depth + 1] {
         thread.holding_range.take();
-        control::release_window(Holder::NvtxRange);
+        control::release_window(thread.ticket());
     }
 }
 

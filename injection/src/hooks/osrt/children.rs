@@ -171,3 +171,14 @@ unsafe extern "C" fn popen(command: Text, mode: Text) -> Ptr {
     // SAFETY: the program's own arguments.
     timed(OsCall::popen, || unsafe { real(command, mode) })
 }
+
+/// Only a parent learns which signal has ended a child, and the flight recorder needs to know.
+pub(super) fn note_reaped(pid: u32, status: i32) {
+    if libc::WIFSIGNALED(status) {
+        crate::runtime::notify(
+            NoticeKind::ChildSignalled,
+            (libc::WTERMSIG(status) as u64) << 32 | u64::from(pid),
+            b"",
+        );
+    }
+}

@@ -6,12 +6,14 @@
 
 mod children;
 pub mod special;
+mod subject;
 
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::{self, Kind};
 use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::{Ptr, Text};
 
+use self::subject::Role;
 use crate::runtime::open_calls::{self, Entered};
 use crate::sys::{self, symbols};
 
@@ -42,27 +44,64 @@ fn missing<T: Outcome>() -> T {
 
 #[inline(always)]
 fn timed<T: Outcome>(call: OsCall, real: impl FnOnce() -> T) -> T {
+    // SAFETY: there is no argument to look at.
+    unsafe { timed_about(call, Role::None, 0, 0, real) }
+}
+
+/// # Safety
+/// `argument` has this role in the call.
+#[inline(always)]
+unsafe fn timed_about<T: Outcome>(
+    call: OsCall,
+    role: Role,
+    argument: usize,
+    holder: u32,
+    real: impl FnOnce() -> T,
+) -> T {
     let entered = open_calls::enter(Source::Osrt, call.wire_name());
     let result = real();
     if let Some(entered) = entered
         && let Some(duration) = entered.leave()
         && duration >= entered.thread.osrt_threshold
     {
-        write_call(entered, call, duration, result.widen());
+        // SAFETY: the caller's promise.
+        unsafe { write_call(entered, call, duration, result.widen(), (role, argument, holder)) };
+    }
+    if matches!(role, Role::Status) && argument != 0 && result.widen() > 0 {
+        // SAFETY: the kernel has just written it.
+        children::note_reaped(result.widen() as u32, unsafe { *(argument as *const i32) });
     }
     result
 }
 
+/// # Safety
+/// As for [`timed_about`].
 #[inline(never)]
-fn write_call(entered: Entered, call: OsCall, duration: u64, result: i64) {
+unsafe fn write_call(
+    entered: Entered,
+    call: OsCall,
+    duration: u64,
+    result: i64,
+    (role, argument, holder): (Role, usize, u32),
+) {
+    let thread = entered.thread;
+    let is_named = thread.settings().names_files != 0 && duration >= thread.ticks_in(subject::NAMED_FROM);
+    // SAFETY: the caller's promise.
+    let name = is_named.then(|| unsafe { role.name(argument, result) }).flatten();
     let call = record::OsCall {
         name: call.wire_name().into(),
         duration,
         result: result as u64,
         nesting: entered.nesting as u64,
         errno: if result == -1 { sys::errno() as u64 } else { 0 },
+        subject: 0,
+        object: if matches!(role, Role::Address) { argument as u64 } else { 0 },
+        holder: holder.into(),
     };
-    entered.thread.write(Source::Osrt, |writer| writer.record(Kind::OsCall, entered.start, &call));
+    thread.write(Source::Osrt, |writer| {
+        let subject = name.as_ref().map_or(Some(0), |name| writer.name_of_bytes(name.bytes()))?.into();
+        writer.record(Kind::OsCall, entered.start, &record::OsCall { subject, ..call })
+    });
 }
 
 /// libc's `attempt`, unless another library intercepts `lock`: ThreadSanitizer misses lock-order
@@ -87,6 +126,15 @@ unsafe fn is_robust(mutex: Ptr) -> bool {
     const ROBUST: i32 = 16;
     // SAFETY: the caller's promise.
     unsafe { mutex.byte_add(KIND_AT).cast::<i32>().read() & ROBUST != 0 }
+}
+
+/// # Safety
+/// `mutex` is a pthread mutex.
+#[inline(always)]
+unsafe fn holder_of(mutex: Ptr) -> u32 {
+    const OWNER_AT: usize = 8;
+    // SAFETY: the caller's promise. The holder may be changing it.
+    unsafe { mutex.byte_add(OWNER_AT).cast::<u32>().read_volatile() }
 }
 
 macro_rules! hook {
@@ -126,8 +174,13 @@ macro_rules! hook {
     };
     (@call $name:ident($($argument:ident),*), $signature:ty) => {{
         let Some(real) = symbols::next!($name: $signature) else { return missing() };
+        let (role, at) = const { Role::find(OsCall::$name, &[$(stringify!($argument)),*]) };
+        let argument = [$($argument as usize,)* 0][at];
         // SAFETY: the program's own arguments.
-        timed(OsCall::$name, || unsafe { real($($argument),*) })
+        unsafe {
+            let holder = if const { matches!(stringify!($name).as_bytes().first_chunk(), Some(b"pthread_mutex")) } { holder_of(argument as Ptr) } else { 0 };
+            timed_about(OsCall::$name, role, argument, holder, || real($($argument),*))
+        }
     }};
 }
 

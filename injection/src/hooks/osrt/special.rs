@@ -1,4 +1,4 @@
-//! Hooks that need more than a row: futexes, the names of threads, ranks, and the exits that skip destructors.
+//! Hooks that need more than a row: futexes, served ports, the names of threads, ranks, and the exits that skip destructors.
 //!
 //! Runs in any hook.
 
@@ -8,7 +8,8 @@ use cutrace_ffi::Text;
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::Labelled;
 
-use super::{children, missing, timed};
+use super::subject::{self, Role};
+use super::{children, missing, timed, timed_about};
 use crate::gpu::{self, Occasion};
 use crate::runtime::{current, process, rank};
 use crate::sys::environ::Environment;
@@ -29,13 +30,25 @@ unsafe extern "C" fn syscall(
     // SAFETY: the program's own arguments.
     let call = || unsafe { real(number, a, b, c, d, e, f) };
     match number {
-        libc::SYS_futex => timed(OsCall::syscall, call),
+        // SAFETY: the address is not looked through.
+        libc::SYS_futex => unsafe { timed_about(OsCall::syscall, Role::Address, a, 0, call) },
         // SAFETY: the program's own arguments.
         libc::SYS_execve => unsafe {
             children::execve(a as Text, b as _, Environment::from_raw(c as _)) as isize
         },
         _ => call(),
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn listen(socket: i32, backlog: i32) -> i32 {
+    let Some(real) = next!(listen: unsafe extern "C" fn(i32, i32) -> i32) else { return missing() };
+    // SAFETY: the program's own arguments.
+    let result = timed(OsCall::listen, || unsafe { real(socket, backlog) });
+    if result == 0 && current::thread().is_some_and(|thread| thread.settings().names_files != 0) {
+        subject::note_listening(socket);
+    }
+    result
 }
 
 /// The kernel's id of a thread of this process.

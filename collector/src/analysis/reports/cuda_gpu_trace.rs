@@ -2,43 +2,21 @@
 
 use hashbrown::HashMap;
 
-use super::Report;
-use super::gpu::{KernelName, Naming, WithCaveats};
-use crate::analysis::spelling::{memory_kind, memory_operation};
+use super::{Report, WithCaveats};
+use crate::analysis::spelling::{KernelName, KernelNamer, memory_kind, memory_operation};
 use crate::analysis::table::{Cell, Rows, Table};
 use crate::clock::Nanos;
 use crate::model::{Detail, Event, GpuId, Operation, Trace};
 
-const COLUMNS: [&str; 21] = [
-    "Start (ns)",
-    "Duration (ns)",
-    "CorrId",
-    "GrdX",
-    "GrdY",
-    "GrdZ",
-    "BlkX",
-    "BlkY",
-    "BlkZ",
-    "Reg/Trd",
-    "StcSMem (MB)",
-    "DymSMem (MB)",
-    "Bytes (MB)",
-    "Throughput (MB/s)",
-    "SrcMemKd",
-    "DstMemKd",
-    "Device",
-    "Ctx",
-    "GreenCtx",
-    "Strm",
-    "Name",
-];
+const COLUMNS: &str = "Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Reg/Trd,StcSMem (MB),DymSMem (MB),\
+    Bytes (MB),Throughput (MB/s),SrcMemKd,DstMemKd,Device,Ctx,GreenCtx,Strm,Name";
 
-/// Rows become cells only as they are written, since there may be millions.
 struct Row {
     start: Nanos,
     duration: u64,
     correlation: u64,
     context: u64,
+    green_context: Option<u64>,
     stream: u64,
     gpu: GpuId,
     name: Option<KernelName>,
@@ -46,51 +24,51 @@ struct Row {
 }
 
 struct GpuTrace {
-    naming: Naming,
+    namer: KernelNamer,
     rows: Vec<Row>,
 }
 
 pub fn start(arguments: &[String]) -> Box<dyn Report> {
-    WithCaveats::boxed(|_| true, Box::new(GpuTrace { naming: Naming::new(arguments), rows: Vec::new() }))
+    WithCaveats::boxed(|_| true, Box::new(GpuTrace { namer: KernelNamer::new(arguments), rows: Vec::new() }))
 }
 
 impl Report for GpuTrace {
-    fn observe(&mut self, _: &Trace, event: &Event) {
+    fn observe(&mut self, trace: &Trace, event: &Event) {
         let Detail::GpuWork(work) = &event.detail else { return };
         self.rows.push(Row {
             start: event.start,
             duration: event.duration().unwrap_or(0),
             correlation: work.correlation,
             context: work.context,
+            green_context: work.green_context,
             stream: work.stream,
             gpu: work.gpu,
-            name: KernelName::of(work, self.naming),
+            name: self.namer.name(trace, work),
             operation: work.operation,
         });
     }
 
-    fn needs_another_reading(&mut self) -> bool {
-        false
-    }
-
-    fn table(self: Box<Self>, trace: &Trace) -> Table {
+    fn table(self: Box<Self>, trace: &Trace) -> Table<'_> {
         let (mut rows, mut names, mut devices) = (self.rows, HashMap::new(), HashMap::new());
-        rows.sort_by_key(|row| row.start);
+        rows.sort_by_key(|row| (row.start, row.gpu, row.stream, row.correlation));
         for row in &rows {
             row.name.inspect(|name| _ = names.entry(*name).or_insert_with(|| name.text(trace)));
             devices
                 .entry(row.gpu)
                 .or_insert_with(|| format!("{} ({})", trace.gpus.get(row.gpu).shown_name(), row.gpu.0));
         }
-        let rows = Rows::made_on_demand(rows.len(), move |index| {
-            let row = &rows[index];
+        let rows = Rows::of(rows, move |row| {
             let name = row.name.map(|name| names[&name].as_str()).or(memory_operation(&row.operation));
-            let times = [Cell::Integer(row.start.0.into()), row.duration.into(), row.correlation.into()];
-            let place =
-                [devices[&row.gpu].as_str().into(), row.context.into(), Cell::Empty, row.stream.into()];
+            let times = [row.start.into(), row.duration.into(), Cell::Id(row.correlation)];
+            let place = [
+                devices[&row.gpu].as_str().into(),
+                Cell::Id(row.context),
+                row.green_context.map(Cell::Id).into(),
+                Cell::Id(row.stream),
+            ];
             [&times[..], &particulars(row), &place, &[name.unwrap_or_default().into()]].concat()
         });
-        Table { columns: COLUMNS.into(), rows, remarks: Vec::new() }
+        Table::new(COLUMNS, rows)
     }
 }
 

@@ -6,17 +6,17 @@ use crate::analysis::summary::{Measure, Summary};
 use crate::model::{Api, Detail, Event, NameId, Trace};
 
 fn by_name(select: impl FnMut(&Trace, &Event) -> Option<NameId> + 'static) -> Box<dyn Report> {
-    Summary::boxed(Measure::Time, "Num Calls", &["Name"], select, |trace, &name| {
-        vec![Spelling::Unversioned.of(trace.names.get(name))]
+    Summary::boxed(Measure::Time, "Num Calls", "Name", select, |trace, &name| {
+        vec![Spelling::Unversioned.of(trace, name)]
     })
 }
 
-pub fn os() -> Box<dyn Report> {
+pub fn os(_: &[String]) -> Box<dyn Report> {
     by_name(|_, event| if let Detail::OsCall(call) = &event.detail { Some(call.name) } else { None })
 }
 
 /// The driver calls that the runtime makes are part of its own calls' time.
-pub fn cuda() -> Box<dyn Report> {
+pub fn cuda(_: &[String]) -> Box<dyn Report> {
     let mut alike = Alike::default();
     by_name(move |trace, event| match &event.detail {
         Detail::CudaCall(call) if call.api != Api::DriverForRuntime => {
