@@ -31,6 +31,7 @@ demo: build
 	$(if $(filter target/%,$(DEMO)),$(MAKE) $(DEMO))
 	$(CUTRACE) profile -o target/demo -f true --stats=true $(DEMO)
 	$(CUTRACE) info target/demo.cutrace
+	$(CUTRACE) analyze target/demo.cutrace
 
 test: $(TEST_DEPS)
 	cargo test --locked
@@ -78,6 +79,11 @@ target/examples/%-linked: examples/%.c $(DEPS)/nvtx/fetched build
 	mkdir -p $(@D)
 	library=$$(dirname "$$($(CUTRACE) lib-path)") && $(CC) -O2 -Wall -Wextra -I include -isystem $(NVTX) -o $@ $< \
 		-L"$$library" -Wl,-rpath,"$$library" -Wl,--no-as-needed -ltrace -pthread -ldl
+
+# Against the driver, wherever the linker finds it; LIBRARY_PATH can say.
+target/examples/stalls: examples/stalls.c $(DEPS)/nvtx/fetched $(DEPS)/cuda-13.0/fetched
+	mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -isystem $(NVTX) -isystem $(DEPS)/cuda-13.0/nvidia/cu13/include -o $@ $< -l:libcuda.so.1 -ldl
 
 target/examples/%: examples/%.cu
 	mkdir -p $(@D)

@@ -101,3 +101,13 @@ fn ray_profiles_each_worker_through_its_nsight_runtime_environment() {
         run.assert_whole();
     }
 }
+
+#[test]
+fn a_real_dataloader_with_slow_workers_is_blamed_for_an_idle_gpu() {
+    let script = repository("tests/guests/programs/slow_loader.py");
+    let run = gpu::gpu_sandbox().record(Way::Profile, "", &["python3", script.to_str().unwrap()]);
+    let first = &run.diagnosis("")["findings"][0];
+    assert_eq!(first["kind"], "wait", "{}", run.read("analyze").stdout);
+    assert_near(&first["time_ns"], run.ran.stdout.trim().parse().unwrap());
+    assert_contains(&first.to_string(), "`pt_data_worker` (2 processes), sleeping in clock_nanosleep");
+}

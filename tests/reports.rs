@@ -93,9 +93,12 @@ fn quiet_csv_is_the_table_alone_with_the_columns_that_scripts_expect() {
     );
 
     let paired = run.read("stats -r nvtx_sum,nvtx_pushpop_sum -r osrt_sum -f column,csv").stdout;
-    for part in
-        [" ** NVTX Range Summary (nvtx_sum):", " 1,500 ", ",1500,", "SKIPPED: report1.cutrace does not contain OS Runtime data. No OS-runtime events"]
-    {
+    for part in [
+        " ** NVTX Range Summary (nvtx_sum):",
+        " 1,500 ",
+        ",1500,",
+        "SKIPPED: report1.cutrace does not contain OS Runtime data. No OS-runtime events",
+    ] {
         assert_contains(&paired, part);
     }
 }

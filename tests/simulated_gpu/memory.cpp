@@ -5,12 +5,13 @@
 
 using namespace sim;
 
-constexpr uint64_t SETUP_NANOS = 2000, BYTES_PER_NANO = 10;
+constexpr uint64_t SETUP_NANOS = 2000;
 
 static CUresult allocate(void *out, size_t bytes, bool is_on_device) {
     CUcontext context = current_context();
     if (!context) return CUDA_ERROR_INVALID_CONTEXT;
     if (!bytes) return CUDA_ERROR_INVALID_VALUE;
+    wait_until(now() + 1000 * setting("SIM_ALLOCATION_MICROS", 0));
     char *memory = (char *)calloc(bytes, 1);
     if (!memory) return CUDA_ERROR_OUT_OF_MEMORY;
     allocations[memory] = {bytes, is_on_device ? context->device : -1};
@@ -67,7 +68,7 @@ API(cuPointerGetAttributes, (unsigned count, CUpointer_attribute *attributes, vo
 }
 
 static CUresult transfer(Kind kind, CUdeviceptr to, CUdeviceptr from, size_t bytes, unsigned value, CUstream stream) {
-    Work work = {kind, "", SETUP_NANOS + bytes / BYTES_PER_NANO};
+    Work work = {kind, "", SETUP_NANOS + bytes * 1000 / setting("SIM_COPY_BYTES_PER_MICRO", 10000)};
     work.bytes = bytes, work.destination = (void *)to, work.source = (void *)from, work.value = value;
     return submit(work, stream);
 }

@@ -9,6 +9,7 @@
 //   SIM_DRIVER_VERSION   such as 11080 (13000); newer entry points are not found
 //   SIM_ARCHITECTURE     the compute capability (90)
 //   SIM_FAIL             functions of the driver or CUPTI that fail, such as cuEventCreate:2,cuptiSubscribe:35
+//   SIM_ALLOCATION_MICROS, SIM_COPY_BYTES_PER_MICRO  how long an allocation takes (0), and a copy's rate (10000)
 //   SIM_SEED             for the jitter in launch latency (1)
 #pragma once
 

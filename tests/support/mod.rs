@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use build::{Guest, guest, python};
-pub use recorded::Recorded;
+pub use recorded::{Recorded, parse_diagnosis};
 use tempfile::TempDir;
 
 pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
@@ -60,6 +60,15 @@ pub fn run_with_input(command: Command, input: &str) -> Ran {
 #[track_caller]
 pub fn assert_contains(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+/// Within a tenth.
+#[track_caller]
+pub fn assert_near(found: &serde_json::Value, wanted: u64) {
+    assert!(
+        found.as_u64().is_some_and(|found| found.abs_diff(wanted) <= wanted / 10),
+        "{found} is not near {wanted}"
+    );
 }
 
 #[track_caller]

@@ -5,10 +5,14 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
+use cutrace_collector::analysis::diagnosis::Diagnosis;
+use cutrace_collector::analysis::diff::Diff;
 use cutrace_collector::analysis::overview::Overview;
 use cutrace_collector::analysis::reports::{self, REPORTS, Request};
 use cutrace_collector::analysis::rules::RULES;
+use cutrace_collector::analysis::steps::Steps;
 use cutrace_collector::analysis::table::{Format, Layout};
+use cutrace_collector::analysis::timeline::Timeline;
 use cutrace_collector::export::ExportType;
 use cutrace_collector::model::Trace;
 use cutrace_collector::store::block::{Block, BlockHeader, BlockKind, FILE_MAGIC, FORMAT_VERSION};
@@ -23,7 +27,9 @@ fn read_in_every_way(trace: &Trace, with_export: bool) {
             .iter()
             .for_each(|&format| Layout::new(format).write(&table, &mut std::io::sink()).unwrap());
     }
-    trace.caveats();
+    let timeline = Timeline::read(trace, None);
+    Diagnosis::of(&timeline, Steps::find(&timeline).as_ref()).write(None, &mut std::io::sink()).unwrap();
+    Diff::of([&timeline; 2], Some(5.0)).write_markdown(20, &mut std::io::sink()).unwrap();
     if with_export {
         ExportType::Sqlite.write(trace, ":memory:".as_ref()).unwrap();
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use cutrace_collector::model::{Severity, Trace};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use serde_json::Value;
 
 use super::{Ran, Sandbox, repository};
 
@@ -16,6 +17,26 @@ pub struct Recorded {
     pub sandbox: Sandbox,
     pub ran: Ran,
     database: OnceCell<Connection>,
+}
+
+/// Also checks what holds for every diagnosis: findings are ranked, and the parts of a GPU's time add up.
+#[track_caller]
+pub fn parse_diagnosis(json: &str) -> Value {
+    let diagnosis: Value = serde_json::from_str(json).unwrap();
+    let times = |list: &Value| {
+        list.as_array().unwrap().iter().map(|entry| entry["time_ns"].as_u64().unwrap()).collect::<Vec<_>>()
+    };
+    assert!(times(&diagnosis["findings"]).iter().rev().is_sorted());
+    for gpu in diagnosis["gpus"].as_array().unwrap() {
+        let parts = ["compute_ns", "communication_ns", "copies_ns", "idle_ns"]
+            .map(|part| gpu[part].as_u64().unwrap());
+        assert_eq!(
+            (gpu["wall_ns"].as_u64(), parts[3]),
+            (Some(parts.iter().sum()), times(&gpu["idle_causes"]).iter().sum()),
+            "{gpu}"
+        );
+    }
+    diagnosis
 }
 
 impl Recorded {
@@ -59,6 +80,11 @@ impl Recorded {
         csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect()
     }
 
+    #[track_caller]
+    pub fn diagnosis(&self, options: &str) -> Value {
+        parse_diagnosis(&self.read(format!("analyze -f json {options}").trim()).stdout)
+    }
+
     /// The number of instances or calls for each name in a summary report.
     pub fn counts(&self, report: &str) -> BTreeMap<String, u64> {
         let column = |row: &BTreeMap<String, String>, titles: &[&str]| {
@@ -85,7 +111,7 @@ impl Recorded {
     #[track_caller]
     pub fn query(&self, sql: &str) -> Vec<String> {
         let database = self.database.get_or_init(|| {
-            self.read("export -t sqlite");
+            self.read("export -t sqlite -f true");
             Connection::open(self.sandbox.path("report1.sqlite")).unwrap()
         });
         let text = |value: ValueRef| match value {

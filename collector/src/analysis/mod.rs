@@ -1,7 +1,9 @@
 //! Figures from a trace, and what they mean.
 
-mod calls;
+pub mod calls;
 mod cover;
+pub mod diagnosis;
+pub mod diff;
 pub mod distribution;
 mod gpu_overview;
 pub mod last_moments;
@@ -10,5 +12,7 @@ pub mod overview;
 pub mod reports;
 pub mod rules;
 pub mod spelling;
+pub mod steps;
 mod summary;
 pub mod table;
+pub mod timeline;

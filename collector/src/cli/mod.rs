@@ -1,8 +1,10 @@
 //! The command line: one file a command.
 
+mod analyze;
 mod collect;
 mod control;
 mod daemon;
+mod diff;
 mod export;
 mod extras;
 mod files;
@@ -59,6 +61,10 @@ enum Subcommands {
     Info(info::Arguments),
     /// Print summary reports of a trace
     Stats(stats::Arguments),
+    /// Say why the GPU was idle, and what to mend first
+    Analyze(analyze::Arguments),
+    /// Show what got slower or faster between two traces
+    Diff(diff::Arguments),
     /// Write a trace in another format
     Export(export::Arguments),
     /// Print the path of libtrace.so, for LD_PRELOAD
@@ -105,7 +111,7 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
     });
     let (command, warnings) =
         parsed.inspect_err(|error| _ = speaks_json.then(|| collect::refuse(error))).map_err(Misuse)?;
-    if matches!(command, Subcommands::Stats(_) | Subcommands::Export(_)) {
+    if matches!(command, Subcommands::Stats(_) | Subcommands::Analyze(_) | Subcommands::Export(_)) {
         warnings.iter().for_each(|warning| say(warning));
     }
     match command {
@@ -119,6 +125,8 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::Sessions(arguments) => sessions::run(&arguments)?,
         Subcommands::Info(arguments) => info::run(&arguments)?,
         Subcommands::Stats(arguments) => stats::run(&arguments)?,
+        Subcommands::Analyze(arguments) => analyze::run(&arguments)?,
+        Subcommands::Diff(arguments) => return diff::run(&arguments),
         Subcommands::Export(arguments) => export::run(&arguments)?,
         Subcommands::LibPath => library::print_path(library)?,
         Subcommands::Witness => witness::run()?,

@@ -22,21 +22,21 @@ pub struct Presentation {
     /// column, table, csv, tsv, json, hdoc or htable, each perhaps with :nohdr, :nolimit or :nofmt [default: column on
     /// stdout, else csv]
     #[arg(short, long, value_name = "FORMAT,...", value_delimiter = ',', value_parser = Layout::parse)]
-    pub format: Vec<Layout>,
+    format: Vec<Layout>,
 
     /// `-` for stdout, `@COMMAND` for its stdin, BASE for BASE_NAME.csv, or `.` for the trace's own base. This and
     /// --format pair with the reports, and the last of a short list repeats
     #[arg(short, long, value_name = "WHERE,...", value_delimiter = ',', default_value = "-")]
-    pub output: Vec<OsString>,
+    output: Vec<OsString>,
 
     /// The unit of times in tables
     #[arg(long, value_name = "UNIT", value_enum, ignore_case = true, default_value_t = TimeUnit::Nsec)]
-    timeunit: TimeUnit,
+    pub timeunit: TimeUnit,
 
     /// Replace files that exist
     #[arg(long, value_name = "true|false", default_value_t = false, action = ArgAction::Set, value_parser = values::boolean)]
     #[arg(num_args = 0..=1, default_missing_value = "true")]
-    pub force_overwrite: bool,
+    force_overwrite: bool,
 
     /// Also export the trace to this file, unless that exists. Reports never need it
     #[arg(long, value_name = "FILE")]
@@ -147,6 +147,18 @@ impl Shown<'_> {
 }
 
 impl Presentation {
+    pub fn count(&self) -> usize {
+        self.format.len().max(self.output.len())
+    }
+
+    /// Where the report in this place goes, and how.
+    pub fn at(&self, index: usize) -> (&OsString, Layout) {
+        let output = &self.output[index.min(self.output.len() - 1)];
+        let usual = Layout::new(if output == "-" { Format::Column } else { Format::Csv });
+        let layout = self.format.get(index).or(self.format.last()).copied().unwrap_or(usual);
+        (output, Layout { terminal_width: terminal_width().filter(|_| output == "-"), ..layout })
+    }
+
     pub fn print(
         &self,
         trace: &Trace,
@@ -155,7 +167,7 @@ impl Presentation {
         is_chosen: bool,
         are_rules: bool,
     ) -> Result<()> {
-        let count = requests.len().max(self.format.len()).max(self.output.len());
+        let count = requests.len().max(self.count());
         let requests: Vec<Request> =
             (0..count).map(|index| requests[index.min(requests.len() - 1)].clone()).collect();
         let tables = reports::run(trace, &requests);
@@ -163,15 +175,8 @@ impl Presentation {
         caveats.iter().for_each(|caveat| say(caveat));
         let (mut out, mut has_printed) = (BufWriter::new(io::stdout().lock()), false);
         for (index, (request, table)) in requests.iter().zip(tables).enumerate() {
-            let output = &self.output[index.min(self.output.len() - 1)];
+            let (output, layout) = self.at(index);
             let is_stdout = output == "-";
-            let layout = self
-                .format
-                .get(index)
-                .or(self.format.last())
-                .copied()
-                .unwrap_or(Layout::new(if is_stdout { Format::Column } else { Format::Csv }));
-            let layout = Layout { terminal_width: terminal_width().filter(|_| is_stdout), ..layout };
             let skipped =
                 table.rows.is_empty().then(|| why_empty(trace, input, request.definition, are_rules));
             if self.quiet || layout.format.is_for_parsers() {
@@ -211,7 +216,11 @@ impl Presentation {
                 }
                 _ => {
                     out.flush()?;
-                    self.send(&shown, output, input)?;
+                    let name =
+                        [std::slice::from_ref(&request.typed_name), &request.arguments].concat().join("_");
+                    self.send(output, input, &format!("{name}.{}", layout.format.extension()), |out| {
+                        shown.write_bare(true, out)
+                    })?;
                 }
             }
         }
@@ -219,9 +228,16 @@ impl Presentation {
         self.export_if_asked(trace, input)
     }
 
-    fn send(&self, shown: &Shown, output: &OsString, input: &Path) -> Result<()> {
+    /// To a command, or to a file whose name ends with `suffix`.
+    pub fn send(
+        &self,
+        output: &OsString,
+        input: &Path,
+        suffix: &str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         if let Some(command) = output.to_str().and_then(|output| output.strip_prefix('@')) {
-            return pipe(command, |out| shown.write_bare(true, out));
+            return pipe(command, write);
         }
         let own_base = || input.with_extension("");
         let base = match output.as_bytes() {
@@ -229,16 +245,9 @@ impl Presentation {
             [.., b'/'] => Path::new(output).join(own_base().file_name().unwrap_or_default()),
             _ => output.into(),
         };
-        let Request { typed_name, arguments, .. } = shown.request;
         let mut path = base.into_os_string();
-        path.push(format!(
-            "_{}.{}",
-            [&[typed_name.clone()], &arguments[..]].concat().join("_"),
-            shown.layout.format.extension()
-        ));
-        files::write_text(path.as_ref(), self.force_overwrite, "--force-overwrite=true", |out| {
-            shown.write_bare(true, out)
-        })?;
+        path.push(format!("_{suffix}"));
+        files::write_text(path.as_ref(), self.force_overwrite, "--force-overwrite=true", write)?;
         if !self.quiet {
             say(&format!("wrote {}", path.display()));
         }

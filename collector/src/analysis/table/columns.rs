@@ -54,8 +54,8 @@ fn fit<'a>(columns: &mut Vec<Column>, titles: &'a [String], terminal: usize, gap
             dropped.extend(columns.extract_if(.., is_needless).map(|column| column.index));
         }
     }
-    while total(columns, NARROWEST_NAME / 2) > terminal
-        && let Some(last_number) = columns.iter().rposition(|column| !column.is_text).filter(|&at| at > 1)
+    while total(columns, NARROWEST_NAME) > terminal
+        && let Some(last_number) = columns.iter().rposition(|column| !column.is_text).filter(|&at| at > 2)
     {
         dropped.push(columns.remove(last_number).index);
     }

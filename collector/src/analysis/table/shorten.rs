@@ -13,7 +13,7 @@ pub fn shorten(text: &str, width: usize) -> String {
         return clip(text, width);
     }
     let text = without_parameters(text.strip_prefix("void ").unwrap_or(text));
-    let bare = without_namespaces(&text.replace("(anonymous namespace)::", ""));
+    let bare = without_namespaces(&text.replace("(anonymous namespace)::", "").replace("<unnamed>::", ""));
     let folded = (0..=DEEPEST_KEPT).rev().map(|depth| fold_templates(&bare, depth));
     [text, bare.clone()]
         .into_iter()

@@ -1,0 +1,88 @@
+//! What is worth mending. To add a kind of finding, write a function and list it in [`all`].
+
+mod device;
+mod idleness;
+mod locks;
+mod steps;
+
+use serde::Serialize;
+
+use super::Facts;
+use crate::clock::Nanos;
+
+/// Of the steady time.
+const LEAST_PERCENT: u64 = 5;
+const LEAST_NANOS: u64 = 1_000_000;
+
+#[derive(Serialize)]
+pub struct Finding {
+    /// Stays the same when the words change. docs/analyze.md lists them.
+    pub kind: &'static str,
+    pub title: String,
+    /// At stake. With several GPUs or processes, that of the one where it is most.
+    pub time_ns: u64,
+    /// Of the time without start-up, shutdown and waiting for requests.
+    pub percent: f64,
+    pub evidence: Vec<String>,
+    pub remedy: &'static str,
+    /// Where its longest case is.
+    pub start_ns: i64,
+    pub end_ns: i64,
+}
+
+impl Finding {
+    /// `longest` is a length and a start.
+    fn new(
+        kind: &'static str,
+        title: String,
+        (nanos, steady): (u64, u64),
+        longest: (u64, Nanos),
+        remedy: &'static str,
+    ) -> Self {
+        let percent = (1000.0 * nanos as f64 / steady.max(nanos).max(1) as f64).round() / 10.0;
+        Self {
+            kind,
+            title,
+            time_ns: nanos,
+            percent,
+            evidence: Vec::new(),
+            remedy,
+            start_ns: longest.1.0,
+            end_ns: longest.1.0.saturating_add_unsigned(longest.0),
+        }
+    }
+
+    fn with(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(evidence);
+        self
+    }
+}
+
+fn reaches(nanos: u64, steady: u64, percent: u64) -> bool {
+    nanos >= LEAST_NANOS && nanos >= steady / 100 * percent
+}
+
+pub(super) fn matters(nanos: u64, steady: u64) -> bool {
+    reaches(nanos, steady, LEAST_PERCENT)
+}
+
+impl Facts<'_> {
+    fn steady_nanos(&self) -> u64 {
+        self.subjects
+            .iter()
+            .map(|subject| subject.steady_nanos)
+            .max()
+            .unwrap_or(self.timeline.end.since(self.timeline.start))
+    }
+}
+
+pub(super) fn all(facts: &Facts) -> Vec<Finding> {
+    let mut findings = idleness::find(facts);
+    findings.extend(device::copies(facts));
+    findings.extend(device::communication(facts));
+    findings.extend(steps::slowest_process(facts));
+    // These two would only repeat a cause that has been named.
+    let later = locks::contended(facts, &findings).into_iter().chain(steps::slow(facts, &findings));
+    findings.extend(later.collect::<Vec<_>>());
+    findings
+}

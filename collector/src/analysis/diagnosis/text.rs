@@ -1,0 +1,132 @@
+//! The diagnosis for a person.
+
+use std::io::{self, Write};
+
+use super::{Diagnosis, GpuTime, StepReport};
+use crate::analysis::table::{Cell, Format, Layout, Rows, Table};
+use crate::text::{counted, duration, percent, printable, wrapped};
+
+const FINDINGS_SHOWN: usize = 6;
+/// Causes under this part of the wall time are shown together.
+const SMALL: u64 = 200;
+const WIDEST_PROSE: usize = 100;
+
+fn time(nanos: u64) -> String {
+    duration(nanos as i64)
+}
+
+impl Diagnosis {
+    pub fn write(&self, terminal_width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+        let width = Some(terminal_width.unwrap_or(WIDEST_PROSE).min(WIDEST_PROSE));
+        if self.findings.is_empty() {
+            writeln!(out, "No finding: nothing that cutrace looks for costs a noticeable part of the time.")?;
+        }
+        for (number, finding) in (1..).zip(self.findings.iter().take(FINDINGS_SHOWN)) {
+            let headline = format!("{} ({:.1}%): {}", time(finding.time_ns), finding.percent, finding.title);
+            writeln!(
+                out,
+                "{}{}",
+                if number == 1 { "" } else { "\n" },
+                wrapped(&headline, &format!("{number}. "), width)
+            )?;
+            finding
+                .evidence
+                .iter()
+                .try_for_each(|line| writeln!(out, "{}", wrapped(line, "   - ", width)))?;
+            writeln!(out, "{}", wrapped(&format!("Remedy: {}", finding.remedy), "   ", width))?;
+        }
+        if let more @ 1.. = self.findings.len().saturating_sub(FINDINGS_SHOWN) {
+            writeln!(out, "\n`-f json` shows {}.", counted(more, "smaller finding"))?;
+        }
+        for gpu in &self.gpus {
+            writeln!(out, "\nGPU {}, {}: {}", gpu.gpu, printable(&gpu.name), time(gpu.wall_ns))?;
+            Layout { terminal_width, has_header: false, ..Layout::new(Format::Column) }
+                .write(&gpu.table(), out)?;
+        }
+        self.steps.iter().try_for_each(|steps| steps.write(width, out))?;
+        self.notes
+            .iter()
+            .chain(&self.warnings)
+            .try_for_each(|note| writeln!(out, "\n{}", wrapped(note, "", width)))
+    }
+
+    pub fn table(&self) -> Table<'_> {
+        let rows = (1..).zip(&self.findings).map(|(rank, finding)| {
+            let texts =
+                [finding.kind, &finding.title, &finding.evidence.join(" "), finding.remedy].map(Cell::from);
+            [Cell::Id(rank), finding.time_ns.into(), Cell::Decimal(finding.percent, 1)]
+                .into_iter()
+                .chain(texts)
+                .collect()
+        });
+        Table::new("Rank,Time (ns),Time (%),Kind,Title,Evidence,Remedy", rows.collect())
+            .remarking(self.notes.iter().chain(&self.warnings).cloned())
+    }
+}
+
+impl GpuTime {
+    fn table(&self) -> Table<'static> {
+        let (large, small): (Vec<_>, Vec<_>) =
+            self.idle_causes.iter().partition(|cause| cause.time_ns >= self.wall_ns / SMALL);
+        let parts = [
+            ("compute", self.compute_ns),
+            ("communication", self.communication_ns),
+            ("copies", self.copies_ns),
+            ("idle", self.idle_ns),
+        ];
+        let causes = large.iter().map(|cause| {
+            let range = cause.range.as_ref().map_or(String::new(), |range| format!(" in `{range}`"));
+            (format!("  {}{range}", cause.cause.label()), cause.time_ns)
+        });
+        let rest = (!small.is_empty()).then(|| {
+            (
+                format!("  {}", counted(small.len(), "smaller cause")),
+                small.iter().map(|cause| cause.time_ns).sum(),
+            )
+        });
+        let lines = parts.into_iter().map(|(part, nanos)| (part.to_owned(), nanos)).chain(causes).chain(rest);
+        let row = |(part, nanos): (String, u64)| {
+            vec![
+                part.into(),
+                format!("{:>10}", time(nanos)).into(),
+                format!("{:>6}", percent(nanos, self.wall_ns)).into(),
+            ]
+        };
+        Table::new("Part,Time,Share", lines.map(row).collect::<Rows>())
+    }
+}
+
+impl StepReport {
+    fn write(&self, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+        let warm_ups = if self.warm_ups_left_out > 0 {
+            format!(", and {} left out", counted(self.warm_ups_left_out, "warm-up"))
+        } else {
+            String::new()
+        };
+        writeln!(
+            out,
+            "\n{}",
+            wrapped(&format!("Steps, {}: {}{warm_ups}", self.marker, self.count), "", width)
+        )?;
+        writeln!(out, " p50 {}, p99 {}, max {}", time(self.p50_ns), time(self.p99_ns), time(self.max_ns))?;
+        self.evidence().iter().try_for_each(|line| writeln!(out, "{}", wrapped(line, " ", width)))
+    }
+
+    /// Empty if no step was slow.
+    pub(super) fn evidence(&self) -> Vec<String> {
+        let Some(slowest) = self.slowest.first() else { return Vec::new() };
+        let (count, at) = (counted(self.slow_count, "step"), duration(slowest.start_ns));
+        let first = format!(
+            "{count} took over 1.5 times the median. The slowest was step {} of process {}, at {at}.",
+            slowest.index, slowest.pid
+        );
+        [first]
+            .into_iter()
+            .chain(
+                self.differences
+                    .iter()
+                    .map(|more| format!("A slow step spent {} more {}.", time(more.time_ns), more.what)),
+            )
+            .collect()
+    }
+}

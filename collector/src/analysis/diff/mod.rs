@@ -1,0 +1,170 @@
+//! `cutrace diff`: what differs between two runs by more than each differs from itself.
+//!
+//! Users' scripts read the names of the fields here.
+
+mod samples;
+mod text;
+
+use serde::Serialize;
+
+pub use self::samples::Category;
+use self::samples::Measured;
+use super::steps::Steps;
+use super::timeline::Timeline;
+
+/// In standard errors. It is high because many things are compared at once.
+const NOISE: f64 = 4.0;
+/// Two runs differ by this much for reasons that no single run shows, such as clocks and placement.
+const LEAST_CHANGE: f64 = 0.02;
+/// Of a step, or of the run. A smaller effect is not listed, and one under `GATED_FROM` does not fail the gate.
+const LISTED_FROM: f64 = 0.002;
+const GATED_FROM: f64 = 0.01;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    Appeared,
+    Vanished,
+    /// It differs, but came too seldom for its noise to be known.
+    Unsure,
+    Same,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub category: Category,
+    pub name: String,
+    pub verdict: Verdict,
+    pub a_ns: i64,
+    pub b_ns: i64,
+    pub change_ns: i64,
+    /// `None` if it has appeared.
+    pub change_percent: Option<f64>,
+    /// The change that it takes to count. `None` if that is not known.
+    pub noise_ns: Option<i64>,
+    pub a_count: f64,
+    pub b_count: f64,
+    pub fails: bool,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    pub duration_ns: u64,
+    pub steps: Option<usize>,
+    pub step_marker: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub a: Side,
+    pub b: Side,
+    /// Times and counts are for one step. Otherwise they are for the whole run.
+    pub per_step: bool,
+    pub step: Option<Change>,
+    /// The largest effect first.
+    pub changes: Vec<Change>,
+    pub unchanged: usize,
+    pub fail_above_percent: Option<f64>,
+    pub failed: bool,
+}
+
+fn compare(
+    (category, name): (Category, String),
+    a: Option<Measured>,
+    b: Option<Measured>,
+    base: f64,
+    limit: Option<f64>,
+) -> Change {
+    let (old, new) = (a.unwrap_or_default(), b.unwrap_or_default());
+    let change = new.nanos - old.nanos;
+    let noise = old
+        .error
+        .zip(new.error)
+        .map(|(old, new)| NOISE * old.hypot(new))
+        .map(|noise| noise.max(LEAST_CHANGE * old.nanos));
+    let verdict = match (a, b, noise) {
+        (None, ..) => Verdict::Appeared,
+        (_, None, _) => Verdict::Vanished,
+        _ if change.abs() <= noise.unwrap_or(LEAST_CHANGE * old.nanos) => Verdict::Same,
+        (.., None) => Verdict::Unsure,
+        _ if change > 0.0 => Verdict::Slower,
+        _ => Verdict::Faster,
+    };
+    // Calls mostly wait for something else, and an idle thread's waits grow when all is well.
+    let is_gated = !matches!(category, Category::CudaCall | Category::OsCall) && change >= GATED_FROM * base;
+    // What has appeared may be old work under a new name, so the time of the step decides for it.
+    let is_over = |limit: f64| verdict == Verdict::Slower && change > limit / 100.0 * old.nanos;
+    let rounded = |value: f64| (value * 100.0).round() / 100.0;
+    Change {
+        category,
+        name,
+        verdict,
+        a_ns: old.nanos as i64,
+        b_ns: new.nanos as i64,
+        change_ns: change as i64,
+        change_percent: (old.nanos > 0.0).then(|| rounded(100.0 * change / old.nanos)),
+        noise_ns: noise.map(|noise| noise as i64),
+        a_count: rounded(old.count),
+        b_count: rounded(new.count),
+        fails: is_gated && limit.is_some_and(is_over),
+    }
+}
+
+impl Diff {
+    /// `limit` is a percentage.
+    pub fn of(timelines: [&Timeline; 2], limit: Option<f64>) -> Self {
+        let steps = timelines.map(Steps::find);
+        let per_step = steps.iter().all(Option::is_some);
+        let [mut a, mut b] =
+            [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref().filter(|_| per_step)));
+        let step_key = (Category::Step, String::new());
+        let base =
+            a.get(&step_key).map_or(timelines[0].end.since(timelines[0].start) as f64, |step| step.nanos);
+        let keys: std::collections::BTreeSet<_> = a.keys().chain(b.keys()).cloned().collect();
+        let mut changes: Vec<Change> = keys
+            .into_iter()
+            .map(|key| compare(key.clone(), a.remove(&key), b.remove(&key), base, limit))
+            .collect();
+        let step = changes.extract_if(.., |change| change.category == Category::Step).next();
+        if !per_step && let Some(limit) = limit {
+            fail_for_new_work(&mut changes, base, limit);
+        }
+        let count = changes.len();
+        changes.retain(|change| {
+            change.verdict != Verdict::Same && change.change_ns.unsigned_abs() as f64 >= LISTED_FROM * base
+        });
+        changes.sort_by_key(|change| std::cmp::Reverse(change.change_ns.unsigned_abs()));
+        let [a, b] = [0, 1].map(|side| Side {
+            duration_ns: timelines[side].end.since(timelines[side].start),
+            steps: steps[side].as_ref().map(|steps| steps.all.len()),
+            step_marker: steps[side].as_ref().map(|steps| steps.marker.clone()),
+            warnings: timelines[side].trace.caveats(),
+        });
+        let failed = changes.iter().chain(&step).any(|change| change.fails);
+        Self {
+            a,
+            b,
+            per_step,
+            step,
+            unchanged: count - changes.len(),
+            changes,
+            fail_above_percent: limit,
+            failed,
+        }
+    }
+}
+
+/// With no step to tell, work that has appeared fails if the GPU's time as a whole has grown past the limit.
+fn fail_for_new_work(changes: &mut [Change], base: f64, limit: f64) {
+    let is_work = |change: &Change| matches!(change.category, Category::Kernel | Category::Memory);
+    let total = |nanos: fn(&Change) -> i64| {
+        changes.iter().filter(|change| is_work(change)).map(|change| nanos(change) as f64).sum::<f64>()
+    };
+    if total(|change| change.change_ns) > limit / 100.0 * total(|change| change.a_ns) {
+        let new = changes.iter_mut().filter(|change| is_work(change) && change.verdict == Verdict::Appeared);
+        new.for_each(|change| change.fails = change.change_ns as f64 >= GATED_FROM * base);
+    }
+}

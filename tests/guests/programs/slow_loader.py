@@ -1,0 +1,32 @@
+"""A real DataLoader with slow workers feeds launches on the simulated GPU. Prints how long it waited, in ns."""
+
+import ctypes
+import time
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Slow(Dataset):
+    def __len__(self):
+        return 240
+
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        return torch.zeros(16)
+
+
+cuda, handles = ctypes.CDLL("libcuda.so.1"), [ctypes.c_void_p() for _ in range(3)]
+context, module, kernel = handles
+batches = iter(DataLoader(Slow(), batch_size=4, num_workers=2))
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == cuda.cuCtxSetCurrent(context) == 0
+assert cuda.cuModuleLoadData(ctypes.byref(module), b"") == 0
+assert cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"train") == 0
+
+waits = []
+for _ in range(60):
+    start = time.perf_counter_ns()
+    next(batches)
+    waits.append(time.perf_counter_ns() - start)
+    assert cuda.cuLaunchKernel(kernel, 5000, 1, 1, 32, 1, 1, 0, None, None, None) == cuda.cuCtxSynchronize() == 0
+print(sum(waits[2:]))

@@ -1,0 +1,183 @@
+//! SQLite exports, ours and those of Nsight Systems, are read like a recording.
+
+use std::path::{Path, PathBuf};
+
+use cutrace_collector::analysis::reports::REPORTS;
+use cutrace_collector::analysis::rules::RULES;
+use rusqlite::Connection;
+
+use crate::support::gpu::{TIMINGS, cuda_guest, gpu_sandbox};
+use crate::support::live::puppet;
+use crate::support::*;
+
+/// A real two-GPU PyTorch run, exported by Nsight Systems.
+fn sample() -> Option<PathBuf> {
+    let path = repository("../shared/data/h100-2gpu.sqlite");
+    path.exists().then_some(path).or_else(|| {
+        skip("the export of a real two-GPU run, which is not part of this repository");
+        None
+    })
+}
+
+fn exported() -> Recorded {
+    gpu_sandbox().record(Way::Profile, "--export=sqlite", &[cuda_guest("every_report.c")])
+}
+
+/// Returns each report's name and number of rows.
+fn check_independently(sandbox: &Sandbox, export: &Path) -> String {
+    let mut command = sandbox.command(&python("tests/guests/independent_reports.py"));
+    command.arg(CUTRACE).arg(export);
+    let checked = run(command).succeeded().stdout;
+    REPORTS.iter().chain(RULES).for_each(|report| assert_contains(&checked, report.name));
+    checked
+}
+
+#[test]
+fn every_report_on_a_real_export_equals_independent_sql() {
+    let Some(sample) = sample() else { return };
+    let before = std::fs::read(&sample).unwrap();
+    assert_contains(&check_independently(&Sandbox::new(), &sample), "nvtx_pushpop_trace 16782");
+    assert!(std::fs::read(&sample).unwrap() == before);
+}
+
+#[test]
+fn every_report_on_our_own_export_has_rows_and_equals_independent_sql() {
+    let run = exported();
+    let checked = check_independently(&run.sandbox, &run.sandbox.path("report1.sqlite"));
+    assert!(!checked.contains(" 0\n"), "{checked}");
+}
+
+#[test]
+fn nothing_is_invented_for_work_whose_launch_is_missing() {
+    let Some(sample) = sample() else { return };
+    let (sandbox, sample) = (Sandbox::new(), sample.to_str().unwrap().to_owned());
+    let stats = sandbox.cutrace(&["stats", "-r", "cuda_kern_exec_sum", &sample]).succeeded().stdout;
+    assert_contains(&stats, "Left out: 1,810 kernels whose launch call is not in the trace.");
+    let diagnosis = parse_diagnosis(&sandbox.cutrace(&["analyze", "-f", "json", &sample]).succeeded().stdout);
+    assert_eq!(
+        (diagnosis["gpus"].as_array().unwrap().len(), &diagnosis["findings"][0]["kind"]),
+        (2, &"copies".into())
+    );
+    assert_contains(
+        &sandbox.cutrace(&["diff", "--fail-above=0", &sample, &sample]).succeeded().stdout,
+        "Passed",
+    );
+}
+
+#[test]
+fn recording_exporting_and_importing_gives_the_reports_of_the_recording() {
+    let script = "$0 & CUDA_VISIBLE_DEVICES=1 $0; $1; $2; wait";
+    let everything = [
+        "sh",
+        "-c",
+        script,
+        &cuda_guest("every_report.c"),
+        &guest("nvtx_forms.c"),
+        &guest("nvtx_classes.cpp"),
+    ];
+    let runs = TIMINGS.map(|timing| gpu_sandbox().record(Way::Profile, timing, &everything));
+    let window = puppet(
+        "gpu, push outer, push cut, profiler-start, pop, push step, launch 9 3, sync, pop, profiler-stop",
+    );
+    for run in runs.into_iter().chain([gpu_sandbox().record(Way::Profile, "-c cudaProfilerApi", &window)]) {
+        run.read("export");
+        let names = REPORTS
+            .iter()
+            .map(|report| ("stats", report.name))
+            .chain(RULES.iter().map(|rule| ("analyze", rule.name)));
+        for (command, name) in names.chain([("stats", "cuda_gpu_sum:nvtx-name:base")]) {
+            let [recorded, imported] = ["cutrace", "sqlite"].map(|extension| {
+                let file = format!("report1.{extension}");
+                let ran = run.sandbox.cutrace(&[command, "-q", "-f", "csv", "-r", name, &file]).succeeded();
+                (ran.stdout, ran.stderr.replace(&file, ""))
+            });
+            assert_eq!(recorded, imported, "{name}");
+        }
+    }
+}
+
+#[test]
+fn an_export_is_read_whatever_tables_and_columns_it_lacks_or_adds() {
+    let run = exported();
+    let original = std::fs::read(run.sandbox.path("report1.sqlite")).unwrap();
+    let drops = run.query("SELECT 'DROP TABLE ' || name FROM sqlite_master WHERE type = 'table'");
+    let changes = [
+        "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL DROP COLUMN mangledName; ALTER TABLE NVTX_EVENTS DROP COLUMN textId",
+        "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL DROP COLUMN correlationId; ALTER TABLE CUPTI_ACTIVITY_KIND_RUNTIME DROP COLUMN globalTid",
+        "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD COLUMN later TEXT; CREATE TABLE LATER (x); DELETE FROM StringIds",
+        "UPDATE CUPTI_ACTIVITY_KIND_RUNTIME SET start = 'soon', end = -9e18; UPDATE NVTX_EVENTS SET text = x'ff00', start = -9223372036854775807",
+    ];
+    for change in drops.iter().map(String::as_str).chain(changes) {
+        std::fs::write(run.sandbox.path("changed.db"), &original).unwrap();
+        Connection::open(run.sandbox.path("changed.db")).unwrap().execute_batch(change).unwrap();
+        let reports = REPORTS.iter().map(|report| report.name).collect::<Vec<_>>().join(",");
+        let [.., kernels] = [
+            &["info"][..],
+            &["analyze"],
+            &["analyze", "-r", "all"],
+            &["stats", "-r", &reports],
+            &["stats", "-q", "-f", "csv", "-r", "cuda_gpu_trace"],
+        ]
+        .map(|command| run.sandbox.cutrace(&[command, &["changed.db"]].concat()).succeeded().stdout);
+        assert_eq!(
+            kernels.lines().count() == 1 + 37,
+            !["KERNEL", "MEMCPY", "MEMSET"]
+                .iter()
+                .any(|table| change == format!("DROP TABLE CUPTI_ACTIVITY_KIND_{table}")),
+            "{change}"
+        );
+    }
+}
+
+#[test]
+fn a_binary_report_of_nsight_systems_gets_the_way_to_export_it() {
+    let run = exported();
+    std::fs::write(run.sandbox.path("my run.nsys-rep"), "NVIDIA Tegra Profiler Report 2024").unwrap();
+    for command in ["stats", "analyze", "info"] {
+        assert_contains(
+            &run.sandbox.cutrace(&[command, "my run.nsys-rep"]).stderr,
+            "run `nsys export -t sqlite 'my run.nsys-rep'`",
+        );
+    }
+    std::fs::copy(run.sandbox.path("report1.sqlite"), run.sandbox.path("my run.sqlite")).unwrap();
+    assert_contains(&run.sandbox.cutrace(&["stats", "my run.nsys-rep"]).succeeded().stdout, ":forward");
+
+    Connection::open(run.sandbox.path("other.db"))
+        .unwrap()
+        .execute_batch("CREATE TABLE people (name)")
+        .unwrap();
+    assert_contains(&run.sandbox.cutrace(&["stats", "other.db"]).stderr, "not the export of a trace");
+}
+
+/// It has a network of its own, because it tries to download an extension.
+#[test]
+fn nsys_ai_reads_our_export_and_agrees_with_our_counts() {
+    let run = exported();
+    let nsys_ai = |arguments: &str| {
+        let command = ["unshare", "-Urn", &build::dependency("python/bin/nsys-ai")]
+            .map(String::from)
+            .into_iter()
+            .chain(arguments.split(' ').map(String::from));
+        let mut command = run.sandbox.command(&command.collect::<Vec<_>>());
+        command.env("HOME", run.sandbox.path(""));
+        crate::support::run(command).succeeded().stdout
+    };
+    let (kernels, ranges) = (
+        run.counts("cuda_gpu_kern_sum").values().sum::<u64>(),
+        run.query("SELECT count(*) FROM NVTX_EVENTS"),
+    );
+    assert_contains(&nsys_ai("info report1.sqlite"), &format!("Kernels: {kernels}  |  NVTX: {}", ranges[0]));
+    assert_contains(&nsys_ai("summary report1.sqlite --gpu 0"), &format!("{kernels} kernels"));
+    let top: serde_json::Value =
+        serde_json::from_str(&nsys_ai("skill run top_kernels report1.sqlite --format json")).unwrap();
+    let ours = &run.report("cuda_gpu_kern_sum")[0];
+    assert_eq!(top[0]["invocations"].to_string(), ours["Instances"]);
+    assert!(
+        (top[0]["total_ms"].as_f64().unwrap() - ours["Total Time (ns)"].parse::<f64>().unwrap() / 1e6).abs()
+            < 0.006
+    );
+    assert_contains(
+        &nsys_ai("export report1.sqlite --gpu 0 --trim 0 100 -o out"),
+        &format!("{kernels} kernels"),
+    );
+}
