@@ -56,6 +56,9 @@ fn each_cause_of_idleness_is_ranked_first_with_its_time_and_its_evidence() {
         ("lock", "lock", &["pthread_mutex_lock", "`logger`", "sleeping in usleep, inside `write log`"]),
         ("sleeping", "sleep", &["usleep"]),
         ("waiting", "wait", &["sem_wait", "`loader`", "/shard.bin, inside `load`"]),
+        ("timing_out", "sleep", &["In poll"]),
+        ("fed_by_a_client", "socket", &["recv"]),
+        ("child", "wait", &["sleeping in usleep", "Start the child process earlier"]),
         ("other_gpu", "synchronisation", &["cuEventSynchronize", "On GPU 0"]),
         ("allocation", "allocation", &["cuMemAlloc", "steady state"]),
         ("host_code", "host_code", &["in `augment`"]),
@@ -183,7 +186,7 @@ fn a_lock_that_is_contended_in_the_background_is_flagged() {
 
 #[test]
 fn a_healthy_program_gets_no_finding_though_it_starts_slowly() {
-    for scene in ["healthy 20000", "slow_start"] {
+    for scene in ["healthy 20000", "slow_start", "varied"] {
         let run = record(gpu_sandbox(), "", scene);
         assert!(run.read("analyze").stdout.starts_with("No finding"), "{}", run.read("analyze").stdout);
         assert!(cause_time(&run.diagnosis("")["gpus"][0], "start_up").as_u64().unwrap() > planted(&run, 0));
@@ -200,6 +203,24 @@ fn waiting_for_requests_is_set_apart() {
         "{diagnosis}"
     );
     assert_near(&diagnosis["steps"]["p50_ns"], 40_000_000);
+}
+
+#[test]
+fn a_server_that_starts_a_thread_for_each_request_is_waiting_for_requests_too() {
+    let run = record(gpu_sandbox(), "", "thread_for_each_request");
+    assert_near(&cause_time(&run.diagnosis("")["gpus"][0], "requests"), planted(&run, 0));
+}
+
+#[test]
+fn a_range_filter_reaches_to_the_end_of_the_work_that_was_launched_in_it() {
+    let run = record(gpu_sandbox(), "", "healthy 20000");
+    let diagnosis = run.diagnosis("--filter-nvtx step");
+    assert_near(&diagnosis["gpus"][0]["compute_ns"], truth(&run, "kernel"));
+    assert_near(&diagnosis["steps"]["p50_ns"], 22_000_000);
+    assert_eq!(diagnosis["notes"], Value::Array(vec![]));
+
+    let steps = &run.diagnosis("--filter-nvtx step/9")["steps"];
+    assert!(steps.is_null() || steps["count"].as_u64() <= Some(10), "{steps}");
 }
 
 #[test]

@@ -33,6 +33,13 @@ fn verdicts(sandbox: &Sandbox) -> Vec<String> {
         .collect()
 }
 
+/// The names of what fails a gate of 5%.
+fn failing(sandbox: &Sandbox) -> Vec<String> {
+    let all: Value = serde_json::from_str(&diff(sandbox, "--fail-above=5% -f json").stdout).unwrap();
+    let failing = all["changes"].as_array().unwrap().iter().filter(|change| change["fails"] == true);
+    failing.map(|change| change["name"].as_str().unwrap().into()).collect()
+}
+
 #[test]
 fn a_kernel_that_is_a_tenth_slower_fails_the_gate_with_its_own_status() {
     let sandbox = record_both([scene("healthy 20000"), scene("healthy 22000")]);
@@ -86,8 +93,67 @@ fn without_steps_totals_are_compared_and_what_came_once_is_unsure() {
         (diff(&sandbox, "--fail-above=5%").status.code(), verdicts(&sandbox)),
         (Some(3), vec!["tick slower".into()])
     );
-    let sandbox = record_both([puppet("gpu, launch 100000, sync"), puppet("gpu, launch 200000, sync")]);
+    let sandbox = record_both([puppet("gpu, launch 100000, sync"), puppet("gpu, launch 150000, sync")]);
     assert_eq!(verdicts(&sandbox), ["tick unsure"]);
+    assert_contains(&diff(&sandbox, "--fail-above=5%").succeeded().stdout, "1 unsure item may be slower");
+    let sandbox = record_both([puppet("gpu, launch 50000, sync"), puppet("gpu, launch 150000, sync")]);
+    assert_eq!(failing(&sandbox), ["tick"]);
+}
+
+#[test]
+fn time_between_steps_fails_the_gate() {
+    let steps = |pause| {
+        puppet(&format!(
+            "gpu, {} sync",
+            format!("push step, launch 5000, sync, pop, sleep {pause},").repeat(20)
+        ))
+    };
+    assert!(failing(&record_both([steps(1), steps(40)])).contains(&"from one step to the next".into()));
+}
+
+#[test]
+fn a_slow_down_in_a_third_of_the_run_fails_the_gate() {
+    let steps = |late| {
+        let step = |micros| format!("push step, launch {micros}, pop,");
+        puppet(&format!("gpu, {} {} sync", step(10000).repeat(20), step(late).repeat(10)))
+    };
+    assert_eq!(failing(&record_both([steps(10000), steps(16000)])), ["tick"]);
+}
+
+#[test]
+fn a_range_that_only_waits_may_grow_when_the_work_gets_faster() {
+    let steps = |micros, pause| {
+        let step = format!("push step, launch {micros}, sync, push pace, sleep {pause}, pop, pop,");
+        puppet(&format!("gpu, {} sync", step.repeat(12)))
+    };
+    assert_eq!(failing(&record_both([steps(60000, 20), steps(10000, 40)])), [""; 0]);
+}
+
+#[test]
+fn both_runs_are_measured_by_the_same_range() {
+    let steps =
+        |inner: &str| puppet(&format!("gpu, {} sync", format!("push update, {inner} pop, sync,").repeat(12)));
+    let sandbox = record_both([steps("launch 5000 4,"), steps(&"push batch, launch 5000, pop,".repeat(4))]);
+    assert_contains(
+        &diff(&sandbox, "-f table").succeeded().stdout,
+        "one step, from one `update` to the next. A has",
+    );
+}
+
+#[test]
+fn each_process_is_measured_by_its_own_steps() {
+    let ranks = |micros| {
+        let rank = |count, micros| {
+            puppet(&format!("gpu, {} sync", format!("push step, launch {micros}, sync, pop,").repeat(count)))
+        };
+        let script = format!(
+            "{} & CUDA_VISIBLE_DEVICES=1 {}; wait",
+            shell_words::join(rank(30, 5000)),
+            shell_words::join(rank(20, micros))
+        );
+        ["sh", "-c", &script].map(String::from).into()
+    };
+    assert_eq!(verdicts(&record_both([ranks(10000), ranks(15000)])), ["tick slower"]);
 }
 
 #[test]

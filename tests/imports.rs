@@ -130,6 +130,17 @@ fn an_export_is_read_whatever_tables_and_columns_it_lacks_or_adds() {
 }
 
 #[test]
+fn rows_that_end_before_they_start_are_counted_aloud() {
+    let run = exported();
+    let backwards = "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = start - 1 WHERE rowid <= 3";
+    Connection::open(run.sandbox.path("report1.sqlite")).unwrap().execute_batch(backwards).unwrap();
+    assert_contains(
+        &run.sandbox.cutrace(&["stats", "report1.sqlite"]).succeeded().stderr,
+        "Counted as 0 ns: 3 rows",
+    );
+}
+
+#[test]
 fn a_binary_report_of_nsight_systems_gets_the_way_to_export_it() {
     let run = exported();
     std::fs::write(run.sandbox.path("my run.nsys-rep"), "NVIDIA Tegra Profiler Report 2024").unwrap();

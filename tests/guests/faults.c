@@ -1,7 +1,9 @@
 // faults SCENE [N]: a loop with one planted fault. It prints how many nanoseconds each fault took, by its own clock.
 #include <arpa/inet.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "cuda_guest.h"
@@ -106,6 +108,48 @@ static void server(void) {
     compute(MILLI);
     for (int request = 0; request < STEPS; request++) TIMED(0, ask(connection)), IN_RANGE("serve", compute(40 * MILLI));
 }
+
+// It listens for its data, as a server would, but waits for it in the middle of a step.
+static void fed_by_a_client(void) {
+    listen_on_loopback();
+    start_thread("client", be_a_client);
+    int connection = accept(listener, NULL, NULL);
+    STALLED(TIMED(0, ask(connection)));
+}
+
+static void *connect_now_and_then(void *_) {
+    for (;;) usleep(4 * FAULT), close(connect_to_it());
+    return NULL;
+}
+
+static void *serve_one(void *context) {
+    CU(cuCtxSetCurrent(context));
+    return compute(FAULT), NULL;
+}
+
+static void thread_for_each_request(void) {
+    CUcontext context;
+    CU(cuCtxGetCurrent(&context));
+    listen_on_loopback();
+    start_thread("client", connect_now_and_then);
+    compute(MILLI);
+    for (int request = 0; request < STEPS; request++) {
+        pthread_t thread;
+        struct pollfd waiting = {listener, POLLIN};
+        for (int ready = 0; !ready;) TIMED(0, ready = poll(&waiting, 1, 20));
+        close(accept(listener, NULL, NULL));
+        REQUIRE(pthread_create(&thread, NULL, serve_one, context) == 0 && pthread_join(thread, NULL) == 0);
+    }
+}
+
+static void timing_out(void) { STALLED(TIMED(0, poll(NULL, 0, FAULT / MILLI))); }
+
+static void run_a_child(void) {
+    if (fork() == 0) usleep(2 * FAULT), _exit(0);
+    TIMED(0, wait(NULL));
+}
+
+static void child(void) { STALLED(run_a_child()); }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sem_t wanted, ready;
@@ -221,6 +265,11 @@ static void healthy(void) { run_ahead(atoi(argument), 0); }
 static void slow_steps(void) { run_ahead(10 * MILLI, 1); }
 static void bare(void) { has_ranges = 0, slow_steps(); }
 
+static void varied(void) {
+    EACH_STEP(launch(kernel, (2 + (step * 7 % STEPS) * (step * 7 % STEPS) / 20) * MILLI, NULL));
+    CU(cuCtxSynchronize());
+}
+
 static void slow_start(void) {
     compute(MILLI);
     TIMED(0, usleep(20 * FAULT));
@@ -258,6 +307,11 @@ static int play(char **argv) {
     SCENE(unknown);
     SCENE(socket_);
     SCENE(server);
+    SCENE(fed_by_a_client);
+    SCENE(thread_for_each_request);
+    SCENE(timing_out);
+    SCENE(child);
+    SCENE(varied);
     SCENE(lock);
     SCENE(waiting);
     SCENE(polling);

@@ -147,3 +147,7 @@ pub fn is_waking(name: &str) -> bool {
     ]
     .contains(&name)
 }
+
+pub fn is_poll(name: &str) -> bool {
+    matches!(name, "poll" | "ppoll" | "select" | "pselect" | "epoll_wait" | "epoll_pwait" | "epoll_pwait2")
+}

@@ -101,6 +101,10 @@ impl Filter {
         )
     }
 
+    pub fn has_ranges(&self) -> bool {
+        self.ranges.is_some()
+    }
+
     pub fn has_process(&self, process: u32) -> bool {
         self.processes.as_ref().is_none_or(|processes| processes.contains(&process))
     }

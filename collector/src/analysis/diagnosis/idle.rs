@@ -1,7 +1,10 @@
 //! Gives every moment of a GPU's idle time a cause, from what the thread that launched the next work was doing.
 
+use hashbrown::HashMap;
+
 use super::wakers::Wakers;
 use crate::analysis::calls::Cause;
+use crate::analysis::cover::Cover;
 use crate::analysis::timeline::{Lane, Piece, Timeline, Work};
 use crate::clock::Nanos;
 use crate::model::ThreadId;
@@ -25,6 +28,8 @@ pub struct Explainer<'a> {
     pub wakers: Wakers<'a>,
     /// Idle time before this is start-up, even after a GPU's first work.
     pub steady_from: Nanos,
+    /// When each thread was inside a step, where what it waits for is data and not a request.
+    pub working: HashMap<ThreadId, Cover>,
 }
 
 fn plain<'a>(start: Nanos, end: Nanos, cause: Cause) -> Piece<'a> {
@@ -112,6 +117,8 @@ impl<'a> Explainer<'a> {
             let serving: u64 =
                 others.iter().filter(|other| other.cause == Cause::Requests).map(Piece::nanos).sum();
             piece.cause = match piece.cause {
+                Cause::Requests if self.is_in_a_step(&piece) => Cause::Socket,
+                cause if self.is_in_a_step(&piece) && cause.is_blocking() => cause,
                 _ if 2 * serving > piece.nanos() || !is_followed && self.wakers.awaits_events(&piece) => {
                     Cause::Requests
                 }
@@ -126,6 +133,11 @@ impl<'a> Explainer<'a> {
             }
         });
         self.explain_spin(&spin, ledger);
+    }
+
+    fn is_in_a_step(&self, piece: &Piece) -> bool {
+        let steps = piece.thread.and_then(|thread| self.working.get(&thread));
+        steps.is_some_and(|steps| steps.within(piece.start, piece.end) > 0)
     }
 
     fn explain_spin(&self, Spin { whole, last_nanos, count }: &Spin<'a>, ledger: &mut impl Ledger<'a>) {

@@ -89,8 +89,12 @@ fn cover(lane: &Lane, is_counted: impl Fn(WorkKind) -> bool) -> Cover {
 
 impl Diagnosis {
     pub fn of(timeline: &Timeline, steps: Option<&Steps>) -> Self {
-        let explainer =
-            Explainer { timeline, wakers: Wakers::new(timeline), steady_from: steady_from(timeline, steps) };
+        let explainer = Explainer {
+            timeline,
+            wakers: Wakers::new(timeline),
+            steady_from: steady_from(timeline, steps),
+            working: steps.map(Steps::working).unwrap_or_default(),
+        };
         let step_report = steps.map(|steps| slow_steps::report(&explainer, steps));
         let facts = Facts {
             explainer: &explainer,
@@ -247,9 +251,7 @@ fn notes(facts: &Facts) -> Vec<String> {
             duration(serving as i64)
         ));
     }
-    if !timeline.lanes.is_empty()
-        && timeline.lines.iter().all(|line| line.calls.iter().all(|call| call.is_cuda))
-    {
+    if !timeline.lanes.is_empty() && !timeline.has_os_calls {
         notes.push("The trace has no OS calls, so time in files, sockets, locks and sleeps counts as host code. Add osrt to --trace.".into());
     }
     if timeline.shortest_kept > 0 {

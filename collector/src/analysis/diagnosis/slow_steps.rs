@@ -134,7 +134,7 @@ pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
         trace.images.iter().find(|image| image.process == step.process).map_or(0, |image| image.pid)
     };
     StepReport {
-        marker: steps.marker.clone(),
+        marker: steps.marker.to_string(),
         count: steps.all.len(),
         warm_ups_left_out: steps.warm_ups,
         p50_ns: median,

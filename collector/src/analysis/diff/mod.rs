@@ -2,18 +2,21 @@
 //!
 //! Users' scripts read the names of the fields here.
 
+mod measured;
 mod samples;
 mod text;
 
 use serde::Serialize;
 
+use self::measured::Measured;
 pub use self::samples::Category;
-use self::samples::Measured;
 use super::steps::Steps;
 use super::timeline::Timeline;
 
 /// In standard errors. It is high because many things are compared at once.
 const NOISE: f64 = 4.0;
+/// One part varies about this much more than the median of all.
+const NOISE_OF_ONE_PART: f64 = 2.5;
 /// Two runs differ by this much for reasons that no single run shows, such as clocks and placement.
 const LEAST_CHANGE: f64 = 0.02;
 /// Of a step, or of the run. A smaller effect is not listed, and one under `GATED_FROM` does not fail the gate.
@@ -27,7 +30,7 @@ pub enum Verdict {
     Faster,
     Appeared,
     Vanished,
-    /// It differs, but came too seldom for its noise to be known.
+    /// It differs, but came too seldom for its noise to be known, or only in a moment of the run.
     Unsure,
     Same,
 }
@@ -47,6 +50,8 @@ pub struct Change {
     pub a_count: f64,
     pub b_count: f64,
     pub fails: bool,
+    /// It would fail the gate, if it were sure.
+    pub may_fail: bool,
 }
 
 #[derive(Serialize)]
@@ -79,24 +84,38 @@ fn compare(
     limit: Option<f64>,
 ) -> Change {
     let (old, new) = (a.unwrap_or_default(), b.unwrap_or_default());
-    let change = new.nanos - old.nanos;
     let noise = old
         .error
         .zip(new.error)
         .map(|(old, new)| NOISE * old.hypot(new))
         .map(|noise| noise.max(LEAST_CHANGE * old.nanos));
-    let verdict = match (a, b, noise) {
-        (None, ..) => Verdict::Appeared,
-        (_, None, _) => Verdict::Vanished,
-        _ if change.abs() <= noise.unwrap_or(LEAST_CHANGE * old.nanos) => Verdict::Same,
-        (.., None) => Verdict::Unsure,
+    let differs = |of: fn(&Measured) -> f64, times: f64| {
+        (of(&new) - of(&old)).abs() > times * noise.unwrap_or(LEAST_CHANGE * old.nanos)
+    };
+    // What changes in under half of the run leaves the median as it was, and shows in the mean.
+    let is_partial = !differs(|run| run.nanos, 1.0);
+    let is_lasting =
+        differs(|run| run.high, NOISE_OF_ONE_PART) && (new.high > old.high) == (new.mean > old.mean);
+    let (is_same, is_sure) =
+        (is_partial && !differs(|run| run.mean, 1.0), noise.is_some() && (!is_partial || is_lasting));
+    let [old, new] =
+        [old, new].map(|run| if is_partial && !is_same { Measured { nanos: run.mean, ..run } } else { run });
+    let change = new.nanos - old.nanos;
+    // A kernel's time does not double by chance, however seldom it runs.
+    let has_doubled = category == Category::Kernel && new.nanos >= 2.0 * old.nanos;
+    let verdict = match (a, b) {
+        (None, _) => Verdict::Appeared,
+        (_, None) => Verdict::Vanished,
+        _ if is_same => Verdict::Same,
+        _ if !is_sure && !has_doubled => Verdict::Unsure,
         _ if change > 0.0 => Verdict::Slower,
         _ => Verdict::Faster,
     };
     // Calls mostly wait for something else, and an idle thread's waits grow when all is well.
-    let is_gated = !matches!(category, Category::CudaCall | Category::OsCall) && change >= GATED_FROM * base;
-    // What has appeared may be old work under a new name, so the time of the step decides for it.
-    let is_over = |limit: f64| verdict == Verdict::Slower && change > limit / 100.0 * old.nanos;
+    let is_gated = !matches!(category, Category::CudaCall | Category::OsCall) && !new.only_waits;
+    let is_over = is_gated
+        && change >= GATED_FROM * base
+        && limit.is_some_and(|limit| change > limit / 100.0 * old.nanos);
     let rounded = |value: f64| (value * 100.0).round() / 100.0;
     Change {
         category,
@@ -109,17 +128,19 @@ fn compare(
         noise_ns: noise.map(|noise| noise as i64),
         a_count: rounded(old.count),
         b_count: rounded(new.count),
-        fails: is_gated && limit.is_some_and(is_over),
+        // What has appeared may be old work under a new name, so the time of the step decides for it.
+        fails: is_over && verdict == Verdict::Slower,
+        may_fail: is_over && verdict == Verdict::Unsure,
     }
 }
 
 impl Diff {
     /// `limit` is a percentage.
     pub fn of(timelines: [&Timeline; 2], limit: Option<f64>) -> Self {
-        let steps = timelines.map(Steps::find);
-        let per_step = steps.iter().all(Option::is_some);
-        let [mut a, mut b] =
-            [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref().filter(|_| per_step)));
+        let steps = alike_steps(timelines);
+        let per_step = steps.is_some();
+        let steps = steps.map_or([None, None], |steps| steps.map(Some));
+        let [mut a, mut b] = [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref()));
         let step_key = (Category::Step, String::new());
         let base =
             a.get(&step_key).map_or(timelines[0].end.since(timelines[0].start) as f64, |step| step.nanos);
@@ -129,6 +150,16 @@ impl Diff {
             .map(|key| compare(key.clone(), a.remove(&key), b.remove(&key), base, limit))
             .collect();
         let step = changes.extract_if(.., |change| change.category == Category::Step).next();
+        let only_repeats_the_step = |change: &Change| {
+            step.as_ref().is_some_and(|step| {
+                (change.change_ns.abs_diff(step.change_ns) as f64) < GATED_FROM * base
+                    && (step.fails || !change.fails)
+            })
+        };
+        changes.retain(|change| {
+            change.category != Category::Cycle
+                || change.a_count == change.b_count && !only_repeats_the_step(change)
+        });
         if !per_step && let Some(limit) = limit {
             fail_for_new_work(&mut changes, base, limit);
         }
@@ -140,7 +171,7 @@ impl Diff {
         let [a, b] = [0, 1].map(|side| Side {
             duration_ns: timelines[side].end.since(timelines[side].start),
             steps: steps[side].as_ref().map(|steps| steps.all.len()),
-            step_marker: steps[side].as_ref().map(|steps| steps.marker.clone()),
+            step_marker: steps[side].as_ref().map(|steps| steps.marker.to_string()),
             warnings: timelines[side].trace.caveats(),
         });
         let failed = changes.iter().chain(&step).any(|change| change.fails);
@@ -153,6 +184,24 @@ impl Diff {
             changes,
             fail_above_percent: limit,
             failed,
+        }
+    }
+}
+
+/// Each run may prefer another range, but a step can only be compared with its like.
+fn alike_steps([a, b]: [&Timeline; 2]) -> Option<[Steps; 2]> {
+    match [a, b].map(Steps::find) {
+        [Some(of_a), Some(of_b)] if of_a.marker == of_b.marker => Some([of_a, of_b]),
+        [of_a, of_b] => {
+            if let Some(like_a) = of_a.as_ref().and_then(|of_a| Steps::find_like(b, of_a)) {
+                Some([of_a?, like_a])
+            } else if let Some(like_b) = of_b.as_ref().and_then(|of_b| Steps::find_like(a, of_b)) {
+                Some([like_b, of_b?])
+            } else {
+                // A step whose first kernel has another name comes as often as before.
+                Some([of_a?, of_b?])
+                    .filter(|[a, b]| a.all.len().abs_diff(b.all.len()) <= 1 + a.all.len() / 10)
+            }
         }
     }
 }

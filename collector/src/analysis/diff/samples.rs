@@ -1,61 +1,30 @@
-//! How much time each kernel, range and call takes in one run, and how much that varies within it.
+//! How much time each kernel, range and call takes in one run.
 
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use serde::Serialize;
 
+use super::measured::{Measured, PARTS};
+use crate::analysis::calls::Cause;
+use crate::analysis::cover::Cover;
 use crate::analysis::spelling::Spelling;
 use crate::analysis::steps::{Step, Steps};
 use crate::analysis::timeline::{Timeline, WorkName};
 use crate::clock::Nanos;
-use crate::model::NameId;
-
-/// A run is cut into this many parts, which show the noise. A stall spoils only one of them.
-const PARTS: usize = 10;
-const FEWEST_PARTS: usize = 4;
-/// From a median absolute deviation to the standard error of a median, for a normal distribution.
-const MAD_TO_ERROR: f64 = 1.4826 * 1.2533;
+use crate::model::{NameId, WHOLE_GRAPH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Category {
     Step,
+    /// A step with the time until the next.
+    Cycle,
     Kernel,
     Memory,
     Range,
     CudaCall,
     OsCall,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Measured {
-    /// For each step, or else for the whole run.
-    pub nanos: f64,
-    pub count: f64,
-    /// The standard error of `nanos`, unless there are too few parts to tell.
-    pub error: Option<f64>,
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
-}
-
-impl Measured {
-    /// Each part is an estimate of the whole.
-    fn of(parts: Vec<f64>, count: f64) -> Self {
-        let (len, is_known) = (parts.len() as f64, parts.len() >= FEWEST_PARTS);
-        // The median of something rare would be 0.
-        if parts.iter().filter(|&&part| part == 0.0).count() > parts.len() / 5 || !is_known {
-            let mean = parts.iter().sum::<f64>() / len;
-            let variance = parts.iter().map(|part| (part - mean).powi(2)).sum::<f64>() / (len - 1.0);
-            return Self { nanos: mean, count, error: is_known.then(|| (variance / len).sqrt()) };
-        }
-        let middle = median(parts.clone());
-        let deviation = median(parts.iter().map(|part| (part - middle).abs()).collect());
-        Self { nanos: middle, count, error: Some(MAD_TO_ERROR * deviation / len.sqrt()) }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,97 +35,153 @@ enum Key {
 
 pub type Run = BTreeMap<(Category, String), Measured>;
 
-/// With steps, only what is issued during those of the process that has the most.
-pub fn measure(timeline: &Timeline, steps: Option<&Steps>) -> Run {
-    let trace = timeline.trace;
-    let mut by_key: HashMap<Key, Vec<(Nanos, u64)>> = HashMap::new();
+struct Instance {
+    issued: Nanos,
+    nanos: u64,
+    waited: u64,
+    process: u32,
+}
+
+fn instances(timeline: &Timeline) -> BTreeMap<(Category, String), Vec<Instance>> {
+    let mut by_key: HashMap<Key, Vec<Instance>> = HashMap::new();
+    let mut add = |key, process, issued, nanos, waited| {
+        by_key.entry(key).or_default().push(Instance { issued, nanos, waited, process })
+    };
     for work in
         timeline.lanes.values().flat_map(|lane| &lane.works).filter(|work| timeline.has_process(work.process))
     {
-        by_key
-            .entry(Key::Work(work.name))
-            .or_default()
-            .push((work.launch.map_or(work.start, |launch| launch.start), work.end.since(work.start)));
+        let issued = work.launch.map_or(work.start, |launch| launch.start);
+        add(Key::Work(work.name), work.process, issued, work.end.since(work.start), 0);
     }
-    for (_, line) in timeline.threads().filter(|&(thread, _)| timeline.is_chosen(thread)) {
-        let calls = line.calls.iter().map(|call| {
-            (
-                if call.is_cuda { Category::CudaCall } else { Category::OsCall },
-                call.name,
-                call.start,
-                call.end,
-            )
+    for (thread, line) in timeline.threads().filter(|&(thread, _)| timeline.is_chosen(thread)) {
+        let process = timeline.process_of(thread);
+        for call in &line.calls {
+            let category = if call.is_cuda { Category::CudaCall } else { Category::OsCall };
+            add(Key::Host(category, call.name), process, call.start, call.end.since(call.start), 0);
+        }
+        let waits = line.calls.iter().filter(|call| {
+            matches!(call.cause, Cause::Sleep | Cause::Wait | Cause::Requests | Cause::Synchronisation)
         });
-        let ranges = line
-            .ranges
-            .iter()
-            .filter(|range| range.is_whole)
-            .map(|range| (Category::Range, range.name, range.start, range.end));
-        calls.chain(ranges).for_each(|(category, name, start, end)| {
-            by_key.entry(Key::Host(category, name)).or_default().push((start, end.since(start)))
-        });
+        let waits = Cover::new(waits.map(|call| (call.start, call.end)).collect());
+        for range in line.ranges.iter().filter(|range| range.is_whole) {
+            let waited = waits.within(range.start, range.end);
+            add(
+                Key::Host(Category::Range, range.name),
+                process,
+                range.start,
+                range.end.since(range.start),
+                waited,
+            );
+        }
     }
-    let mut by_name: BTreeMap<(Category, String), Vec<(Nanos, u64)>> = BTreeMap::new();
+    let (trace, mut by_name) = (timeline.trace, BTreeMap::<_, Vec<Instance>>::new());
     for (key, instances) in by_key {
         let name = match key {
-            Key::Work(name @ WorkName::Other(text)) if text != crate::model::WHOLE_GRAPH => {
-                (Category::Memory, name.text(trace))
-            }
+            Key::Work(WorkName::Other(text)) if text != WHOLE_GRAPH => (Category::Memory, text.into()),
             Key::Work(name) => (Category::Kernel, name.text(trace)),
-            Key::Host(category, name) => (
-                category,
-                if category == Category::Range { Spelling::Stem } else { Spelling::Unversioned }
-                    .of(trace, name),
-            ),
+            Key::Host(Category::Range, name) => (Category::Range, Spelling::Stem.of(trace, name)),
+            Key::Host(category, name) => (category, Spelling::Unversioned.of(trace, name)),
         };
         by_name.entry(name).or_default().extend(instances);
     }
-    let lead = steps.and_then(|steps| steps.by_process().max_by_key(|steps| steps.len()));
-    let mut run: Run = by_name
-        .into_iter()
-        .filter_map(|(name, instances)| {
-            Some((
-                name,
-                lead.map_or_else(|| Some(in_all(instances.clone())), |lead| by_step(&instances, lead))?,
-            ))
+    by_name
+}
+
+/// With steps, only what is issued from the first to the last.
+pub fn measure(timeline: &Timeline, steps: Option<&Steps>) -> Run {
+    let parts = steps.map(StepParts::new);
+    let measure = |(name, mut instances): (_, Vec<Instance>)| {
+        let total =
+            |of: fn(&Instance) -> u64| instances.iter().map(|instance| of(instance) as f64).sum::<f64>();
+        let only_waits = total(|instance| instance.waited) > 0.9 * total(|instance| instance.nanos);
+        Some(match &parts {
+            Some(parts) => (name, Measured { only_waits, ..parts.measure(&instances)? }),
+            None => (name, in_all(&mut instances)),
         })
-        .collect();
-    if let Some(lead) = lead {
-        let parts = parts_of(lead)
-            .map(|part| part.iter().map(|step| step.nanos() as f64).sum::<f64>() / part.len() as f64);
-        run.insert((Category::Step, String::new()), Measured::of(parts.collect(), 1.0));
+    };
+    let mut run: Run = instances(timeline).into_iter().filter_map(measure).collect();
+    if let Some((steps, parts)) = steps.zip(parts) {
+        run.insert(
+            (Category::Step, String::new()),
+            parts.of_steps(|part, _| part.iter().map(Step::nanos).sum()),
+        );
+        if !steps.are_served(timeline) {
+            let cycles = parts.of_steps(|part, next| {
+                next.map_or(part[part.len() - 1].end, |next| next.start).since(part[0].start)
+            });
+            run.insert((Category::Cycle, "from one step to the next".into()), cycles);
+        }
     }
     run
 }
 
-fn parts_of<T>(all: &[T]) -> impl Iterator<Item = &[T]> {
-    let count = PARTS.min(all.len());
+fn parts_of<T>(all: &[T], count: usize) -> impl Iterator<Item = &[T]> {
     (0..count).map(move |part| &all[all.len() * part / count..all.len() * (part + 1) / count])
 }
 
-fn in_all(mut instances: Vec<(Nanos, u64)>) -> Measured {
-    instances.sort_unstable();
+fn in_all(instances: &mut [Instance]) -> Measured {
+    instances.sort_unstable_by_key(|instance| instance.issued);
     let count = instances.len() as f64;
-    let parts = parts_of(&instances)
-        .map(|part| part.iter().map(|instance| instance.1 as f64).sum::<f64>() / part.len() as f64 * count);
-    let measured = Measured::of(parts.collect(), count);
+    let total = |instances: &[Instance]| instances.iter().map(|instance| instance.nanos as f64).sum::<f64>();
+    let parts =
+        parts_of(instances, PARTS.min(instances.len())).map(|part| total(part) / part.len() as f64 * count);
+    let measured = Measured { mean: total(instances), ..Measured::of(parts.collect(), count) };
     // The parts of a run with no steps may do different work, and then only the true total will do.
-    let total: f64 = instances.iter().map(|instance| instance.1 as f64).sum();
     if measured.error.is_some_and(|error| error > measured.nanos / 10.0) {
-        Measured { nanos: total, ..measured }
+        Measured { nanos: measured.mean, ..measured }
     } else {
         measured
     }
 }
 
-fn by_step(instances: &[(Nanos, u64)], steps: &[Step]) -> Option<Measured> {
-    let parts: Vec<&[Step]> = parts_of(steps).collect();
-    let (mut totals, mut count) = (vec![0.0; parts.len()], 0u64);
-    for &(time, nanos) in instances.iter().filter(|instance| instance.0 < steps[steps.len() - 1].issued.1) {
-        if let Some(part) = parts.partition_point(|part| part[0].issued.0 <= time).checked_sub(1) {
-            totals[part] += nanos as f64 / parts[part].len() as f64;
-            count += 1;
+/// Each process's steps, cut into the same number of parts. Figures are the mean of those processes.
+struct StepParts<'a> {
+    by_process: BTreeMap<u32, Vec<&'a [Step]>>,
+    /// It has the most steps, which stand in for those of a process with none, such as a data loader.
+    lead: u32,
+}
+
+impl<'a> StepParts<'a> {
+    fn new(steps: &'a Steps) -> Self {
+        let lead = steps.by_process().max_by_key(|steps| steps.len()).unwrap_or(&steps.all);
+        let count = PARTS.min(lead.len());
+        let enough = steps.by_process().filter(|steps| steps.len() >= count);
+        Self {
+            by_process: enough.map(|steps| (steps[0].process, parts_of(steps, count).collect())).collect(),
+            lead: lead[0].process,
         }
     }
-    (count > 0).then(|| Measured::of(totals, count as f64 / steps.len() as f64))
+
+    fn share(&self, part: &[Step]) -> f64 {
+        1.0 / (part.len() * self.by_process.len()) as f64
+    }
+
+    fn zeros(&self) -> Vec<f64> {
+        vec![0.0; self.by_process[&self.lead].len()]
+    }
+
+    /// `nanos` is given a part, and the step after it.
+    fn of_steps(&self, nanos: impl Fn(&[Step], Option<&Step>) -> u64) -> Measured {
+        let mut totals = self.zeros();
+        for parts in self.by_process.values() {
+            for (at, part) in parts.iter().enumerate() {
+                totals[at] += nanos(part, parts.get(at + 1).map(|next| &next[0])) as f64 * self.share(part);
+            }
+        }
+        Measured::of(totals, 1.0)
+    }
+
+    fn measure(&self, instances: &[Instance]) -> Option<Measured> {
+        let (mut totals, mut count) = (self.zeros(), 0.0);
+        for instance in instances {
+            let parts = self.by_process.get(&instance.process).unwrap_or(&self.by_process[&self.lead]);
+            if let Some(at) = parts.partition_point(|part| part[0].issued.0 <= instance.issued).checked_sub(1)
+                && instance.issued < parts.last()?.last()?.issued.1
+            {
+                totals[at] += instance.nanos as f64 * self.share(parts[at]);
+                count += self.share(parts[at]) / parts.len() as f64;
+            }
+        }
+        (count > 0.0).then(|| Measured::of(totals, count))
+    }
 }

@@ -19,6 +19,7 @@ impl Change {
     fn cells(&self) -> [String; 8] {
         let kind = match self.category {
             Category::Step => "step",
+            Category::Cycle => "cycle",
             Category::Kernel => "kernel",
             Category::Memory => "memory",
             Category::Range => "range",
@@ -60,13 +61,20 @@ impl Diff {
         let mut lines =
             vec![format!("Within the noise, or too small to matter: {}.", counted(self.unchanged, "item"))];
         lines.extend((more > 0).then(|| format!("`--rows` shows {}.", counted(more, "smaller change"))));
-        lines.extend(self.changes.iter().any(|change| change.verdict == Verdict::Unsure).then(|| "What is unsure came under four times, so its noise is not known, and it cannot fail the gate.".into()));
+        lines.extend(self.changes.iter().any(|change| change.verdict == Verdict::Unsure).then(|| "What is unsure came under four times, or changed in only a moment of the run. It cannot fail the gate.".into()));
         for (name, side) in [("A", &self.a), ("B", &self.b)] {
             lines.extend(side.warnings.iter().map(|warning| format!("In {name}: {warning}")));
         }
         let gate = |limit| {
             if self.failed {
                 format!("FAILED: slower by more than {limit}%.")
+            } else if let unsure @ 1.. =
+                self.changes.iter().chain(&self.step).filter(|change| change.may_fail).count()
+            {
+                format!(
+                    "Passed, but {} may be slower by more than {limit}%. Longer runs would tell.",
+                    counted(unsure, "unsure item")
+                )
             } else {
                 format!("Passed: nothing is slower by more than {limit}%.")
             }

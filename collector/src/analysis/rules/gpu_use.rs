@@ -12,11 +12,13 @@ use crate::model::{Event, Trace};
 const COLUMNS: &str = "Duration (ns),Start (ns),PID,Device ID,Context ID";
 const MOST_CHUNKS: f64 = 100_000.0;
 
+/// The pid, process, device and context.
+type Place = (u32, u32, u32, u64);
+
 struct GpuUse {
     arguments: Vec<String>,
     is_about_gaps: bool,
-    /// By pid, process, device and context.
-    work: BTreeMap<(u32, u32, u32, u64), Vec<(Nanos, Nanos)>>,
+    work: BTreeMap<Place, Vec<(Nanos, Nanos)>>,
 }
 
 pub fn gaps(arguments: &[String]) -> Box<dyn Report> {

@@ -14,10 +14,12 @@ const PLACE: &str = "Bytes (MB),PID,Device ID,Context ID,Green Context ID,Stream
 /// The driver buffers a copy to the device of up to this much, and returns at once.
 const BUFFERED_BYTES: u64 = 64 << 10;
 
+/// The kinds of memory and the bytes, if the rule is about such an operation.
+type Select = fn(&Operation) -> Option<(Vec<MemoryKind>, u64)>;
+
 struct WorkRule {
     kind_columns: &'static str,
-    /// The kinds of memory and the bytes, if the rule is about such an operation.
-    select: fn(&Operation) -> Option<(Vec<MemoryKind>, u64)>,
+    select: Select,
     is_right_call: fn(&str) -> bool,
     worst: Worst<(Reverse<u64>, Nanos)>,
     without_launch: u64,
@@ -59,7 +61,7 @@ impl Report for WorkRule {
 fn rule(
     arguments: &[String],
     kind_columns: &'static str,
-    select: fn(&Operation) -> Option<(Vec<MemoryKind>, u64)>,
+    select: Select,
     is_right_call: fn(&str) -> bool,
 ) -> Box<dyn Report> {
     Box::new(WorkRule {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{FEWEST, PLENTY, Step, rank_by_count, serves_requests, submissions};
+use super::{FEWEST, Marker, PLENTY, Step, Submission, rank_by_count, serves_requests, submissions};
 use crate::analysis::spelling::Spelling;
 use crate::analysis::timeline::Timeline;
 use crate::clock::Nanos;
@@ -14,11 +14,10 @@ const WORDS: [&str; 8] = ["step", "iteration", "iter", "frame", "request", "batc
 const OPERATIONS: [&str; 3] = ["aten::", "autograd::", "nccl"];
 
 type Spans = Vec<(Nanos, Nanos)>;
-type Submission = (Nanos, ThreadId, Nanos);
 
 fn within(submissions: &[Submission], (start, end): (Nanos, Nanos)) -> &[Submission] {
-    let from = &submissions[submissions.partition_point(|submission| submission.0 < start)..];
-    &from[..from.partition_point(|submission| submission.0 < end)]
+    let from = &submissions[submissions.partition_point(|submission| submission.time < start)..];
+    &from[..from.partition_point(|submission| submission.time < end)]
 }
 
 /// Each name's whole instances on the thread, without those inside another of the same name.
@@ -40,7 +39,7 @@ fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, Spans> {
     by_name
 }
 
-fn is_named_like_a_step(name: &str) -> bool {
+pub fn is_named_like_a_step(name: &str) -> bool {
     let name = name.to_lowercase();
     let words: Vec<&str> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
     words.iter().any(|word| WORDS.contains(word))
@@ -57,7 +56,7 @@ fn is_regular(spans: &Spans) -> bool {
         && median.saturating_mul(4 * periods.len() as u64) >= spans[spans.len() - 1].0.since(spans[0].0)
 }
 
-pub fn find(timeline: &Timeline) -> Option<(String, Vec<Step>)> {
+pub fn find(timeline: &Timeline, wanted: Option<&Marker>) -> Option<(Marker, Vec<Step>)> {
     let (trace, submissions) = (timeline.trace, submissions(timeline));
     let has_launches = timeline.lines.iter().any(|line| line.launches > 0);
     let of_process = |thread| submissions.get(&timeline.process_of(thread)).map_or(&[][..], Vec::as_slice);
@@ -84,7 +83,8 @@ pub fn find(timeline: &Timeline) -> Option<(String, Vec<Step>)> {
                 && is_regular(spans)
                 && 4 * in_hull >= of_process(thread).len()
         };
-        if is_named || is_a_cycle() {
+        let is_wanted = |wanted: &Marker| matches!(wanted, Marker::Range(name) | Marker::RangeCycle(name) if *name == text);
+        if wanted.map_or_else(|| is_named || is_a_cycle(), is_wanted) {
             let is_main = if has_launches {
                 timeline.line(thread).launches > 0
             } else {
@@ -107,33 +107,41 @@ pub fn find(timeline: &Timeline) -> Option<(String, Vec<Step>)> {
         }
     }
     let ((_, is_cycle, ..), name, lead) = candidates.into_iter().min()?;
-    let is_cycle = is_cycle && !serves_requests(timeline, lead);
+    let is_cycle = wanted.map_or_else(
+        || is_cycle && !serves_requests(timeline, lead),
+        |wanted| matches!(wanted, Marker::RangeCycle(_)),
+    );
 
     let stepping: Vec<(ThreadId, &Spans)> =
         threads.iter().filter_map(|(thread, names)| Some((*thread, names.get(&name)?))).collect();
-    let mut steps = Vec::new();
+    let (mut steps, mut thread_counts) = (Vec::new(), BTreeMap::<u32, usize>::new());
+    stepping
+        .iter()
+        .for_each(|&(thread, _)| *thread_counts.entry(timeline.process_of(thread)).or_default() += 1);
     for &(thread, spans) in &stepping {
         let process = timeline.process_of(thread);
         // With one stepping thread, what its helpers launch is its own, as in PyTorch's backward pass.
-        let is_alone = stepping.iter().filter(|other| timeline.process_of(other.0) == process).count() == 1;
+        let is_alone = thread_counts[&process] == 1;
         let issued: Spans = if is_cycle {
             spans.windows(2).map(|pair| (pair[0].0, pair[1].0)).collect()
         } else {
             spans.clone()
         };
-        let mut done = Nanos(i64::MIN);
-        for issued in issued {
-            let own = within(of_process(thread), issued)
+        let own = |span| {
+            within(of_process(thread), span)
                 .iter()
-                .filter(|submission| is_alone || submission.1 == thread);
+                .filter(|submission| is_alone || submission.thread == thread)
+        };
+        // The first may be queued behind earlier work.
+        let backlog = within(of_process(thread), (Nanos(i64::MIN), issued[0].0)).last().map(|last| last.end);
+        let mut done =
+            backlog.min(own(issued[0]).map(|submission| submission.start).min()).unwrap_or(Nanos(i64::MIN));
+        for issued in issued {
             let start = issued.0.max(done);
-            done = own.map(|submission| submission.2).fold(issued.1.max(start), Nanos::max);
+            done = own(issued).map(|submission| submission.end).fold(issued.1.max(start), Nanos::max);
             steps.push(Step { process, thread: Some(thread), start, end: done, issued });
         }
     }
     let text = Spelling::Stem.of(trace, name);
-    Some((
-        if is_cycle { format!("from one `{text}` to the next") } else { format!("the NVTX range `{text}`") },
-        steps,
-    ))
+    Some((if is_cycle { Marker::RangeCycle(text) } else { Marker::Range(text) }, steps))
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hashbrown::HashMap;
 
-use super::{FEWEST, Step, rank_by_count, serves_requests};
+use super::{FEWEST, Marker, Step, rank_by_count, serves_requests};
 use crate::analysis::calls::Cause;
 use crate::analysis::timeline::{Timeline, Work, WorkName};
 
@@ -68,7 +68,7 @@ fn boundaries(tokens: &[Token]) -> Option<Vec<usize>> {
     alike.max_by_key(|places| (places.len(), tokens[places[0]].1, std::cmp::Reverse(places[0]))).cloned()
 }
 
-pub fn find(timeline: &Timeline) -> Option<(String, Vec<Step>)> {
+pub fn find(timeline: &Timeline) -> Option<(Marker, Vec<Step>)> {
     let mut streams: BTreeMap<_, Vec<&Work>> = BTreeMap::new();
     for (gpu, lane) in &timeline.lanes {
         lane.works
@@ -90,7 +90,7 @@ pub fn find(timeline: &Timeline) -> Option<(String, Vec<Step>)> {
             let (_, serves) = marker.get_or_insert_with(|| {
                 let name = crate::analysis::table::shorten(&first.name.text(timeline.trace), 60);
                 (
-                    format!("from one `{name}` to the next, on the GPU"),
+                    Marker::WorkCycle(name.to_string()),
                     thread.is_some_and(|thread| serves_requests(timeline, thread)),
                 )
             });

@@ -3,9 +3,12 @@
 mod from_ranges;
 mod from_work;
 
+use std::fmt;
+
 use hashbrown::HashMap;
 
 use super::calls::Cause;
+use super::cover::Cover;
 use super::timeline::Timeline;
 use crate::clock::Nanos;
 use crate::model::ThreadId;
@@ -33,9 +36,26 @@ impl Step {
     }
 }
 
+/// What tells one step from the next, by its name.
+#[derive(Clone, PartialEq)]
+pub enum Marker {
+    Range(String),
+    RangeCycle(String),
+    WorkCycle(String),
+}
+
+impl fmt::Display for Marker {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Range(name) => write!(out, "the NVTX range `{name}`"),
+            Self::RangeCycle(name) => write!(out, "from one `{name}` to the next"),
+            Self::WorkCycle(name) => write!(out, "from one `{name}` to the next, on the GPU"),
+        }
+    }
+}
+
 pub struct Steps {
-    /// Such as "the NVTX range `step`".
-    pub marker: String,
+    pub marker: Marker,
     /// At least one. By process, and then in order.
     pub all: Vec<Step>,
     /// First steps that were left out for being slow.
@@ -45,7 +65,16 @@ pub struct Steps {
 
 impl Steps {
     pub fn find(timeline: &Timeline) -> Option<Self> {
-        let (marker, mut all) = from_ranges::find(timeline).or_else(|| from_work::find(timeline))?;
+        Self::new(timeline, from_ranges::find(timeline, None).or_else(|| from_work::find(timeline))?)
+    }
+
+    /// By the range that marks those of another run.
+    pub fn find_like(timeline: &Timeline, other: &Self) -> Option<Self> {
+        Self::new(timeline, from_ranges::find(timeline, Some(&other.marker))?)
+    }
+
+    fn new(timeline: &Timeline, (marker, mut all): (Marker, Vec<Step>)) -> Option<Self> {
+        all.retain(|step| timeline.cut_launches.get(&step.process).is_none_or(|&cut| step.issued.1 <= cut));
         all.sort_by_key(|step| (step.process, step.start));
         let sorted = |all: &[Step]| {
             let mut nanos: Vec<u64> = all.iter().map(Step::nanos).collect();
@@ -65,6 +94,32 @@ impl Steps {
         self.sorted_nanos[(self.sorted_nanos.len() * percent).div_ceil(100).saturating_sub(1)]
     }
 
+    /// The median distance from the median.
+    pub fn deviation(&self) -> u64 {
+        let median = self.percentile(50);
+        let mut distances: Vec<u64> = self.sorted_nanos.iter().map(|nanos| nanos.abs_diff(median)).collect();
+        *distances.select_nth_unstable(self.sorted_nanos.len() / 2).1
+    }
+
+    /// When each thread was in a range that marks a step, unless that may include the wait for its request.
+    pub fn working(&self) -> HashMap<ThreadId, Cover> {
+        let mut spans: HashMap<ThreadId, Vec<_>> = HashMap::new();
+        if matches!(&self.marker, Marker::Range(name) if from_ranges::is_named_like_a_step(name) && !name.to_lowercase().contains("request"))
+        {
+            for (thread, step) in self.all.iter().filter_map(|step| Some((step.thread?, step))) {
+                spans.entry(thread).or_default().push(step.issued);
+            }
+        }
+        spans.into_iter().map(|(thread, spans)| (thread, Cover::new(spans))).collect()
+    }
+
+    /// Whether the time between them is the clients', and not the program's.
+    pub fn are_served(&self, timeline: &Timeline) -> bool {
+        let has_steps =
+            |thread| self.by_process().any(|steps| steps[0].process == timeline.process_of(thread));
+        timeline.threads().any(|(thread, _)| serves_requests(timeline, thread) && has_steps(thread))
+    }
+
     pub fn by_process(&self) -> impl Iterator<Item = &[Step]> {
         self.all.chunk_by(|one, next| one.process == next.process)
     }
@@ -80,19 +135,34 @@ fn serves_requests(timeline: &Timeline, thread: ThreadId) -> bool {
     let waits = timeline.line(thread).calls.iter();
     waits
         .filter(|call| {
-            call.cause == Cause::Requests || timeline.trace.names.get(call.name).starts_with("epoll_")
+            call.cause == Cause::Requests
+                || call.is_poll
+                    && call.cause == Cause::Wait
+                    && timeline.trace.names.get(call.name).starts_with("epoll_")
         })
         .nth(FEWEST - 1)
         .is_some()
 }
 
-/// By process: when each piece of work was submitted, by which thread, and when it ended. In order.
-fn submissions(timeline: &Timeline) -> HashMap<u32, Vec<(Nanos, ThreadId, Nanos)>> {
+/// A piece of GPU work, and the call that asked for it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Submission {
+    time: Nanos,
+    thread: ThreadId,
+    start: Nanos,
+    end: Nanos,
+}
+
+/// By process, and then in order.
+fn submissions(timeline: &Timeline) -> HashMap<u32, Vec<Submission>> {
     let mut all: HashMap<u32, Vec<_>> = HashMap::new();
     for work in timeline.lanes.values().flat_map(|lane| &lane.works) {
-        all.entry(work.process)
-            .or_default()
-            .extend(work.launch.map(|launch| (launch.start, launch.thread, work.end)));
+        all.entry(work.process).or_default().extend(work.launch.map(|launch| Submission {
+            time: launch.start,
+            thread: launch.thread,
+            start: work.start,
+            end: work.end,
+        }));
     }
     all.values_mut().for_each(|submissions| submissions.sort_unstable());
     all

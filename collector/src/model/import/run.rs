@@ -34,12 +34,13 @@ fn read_threads(export: &mut Export, trace: &mut Trace) {
     let (mut tids, mut span) = (BTreeSet::new(), None);
     let is_ours = export.database.has_table("CUTRACE_PROCESSES");
     for table in EVENT_TABLES.into_iter().chain(host::LESSER_TABLES).chain([gpu::MEMORY]) {
-        let sql = "SELECT coalesce(globalTid, globalPid, 0), count(*), count(start), min(start), max(coalesce(end, start)) FROM chosen GROUP BY 1";
-        let mut timeless = 0;
+        let sql = "SELECT coalesce(globalTid, globalPid, 0), count(*), count(start), min(start), max(coalesce(end, start)), sum(end < start) FROM chosen GROUP BY 1";
+        let (mut timeless, mut backwards) = (0, 0);
         export.database.query(table, "globalTid globalPid start end", sql, |row| {
             tids.extend(row.number(0));
             export.row_count += row.count(1);
             timeless += row.count(1) - row.count(2);
+            backwards += row.count(5);
             if let Some((start, end)) = row.time(3).zip(row.time(4)) {
                 span =
                     Some(span.map_or((start, end), |(first, last): (Nanos, Nanos)| {
@@ -47,6 +48,12 @@ fn read_threads(export: &mut Export, trace: &mut Trace) {
                     }));
             }
         });
+        if backwards > 0 {
+            export.database.complain(format!(
+                "Counted as 0 ns: {} of {table}, for an end before the start.",
+                counted(backwards, "row")
+            ));
+        }
         if timeless > 0 {
             export.database.complain(format!(
                 "Left out: {} of {table}, for lack of a start time.",

@@ -151,8 +151,8 @@ unsafe fn open_range(
 unsafe fn open_range_with_care(thread: &Thread, domain: Domain, depth: u32, described: impl Described) {
     let position = thread.ring_position();
     if thread.is_choosy() {
-        // SAFETY: the caller's promise.
         if thread.holding_range.get() == [0; 2]
+            // SAFETY: the caller's promise.
             && unsafe { hold_window(thread, domain, described, thread.ticket()) }
         {
             thread.holding_range.set([domain.index() as u32, depth + 1]);

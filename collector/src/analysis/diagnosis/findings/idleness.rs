@@ -95,9 +95,9 @@ pub fn find(facts: &Facts) -> Vec<Finding> {
     for subject in &facts.subjects {
         let mut scattered = Blame::default();
         let mut add = |reason: Reason, finding: Option<Finding>| {
-            finding.map(|finding| {
-                by_reason.entry(reason).or_default().push((subject.gpu.map(|gpu| gpu.0.0), finding))
-            });
+            if let Some(finding) = finding {
+                by_reason.entry(reason).or_default().push((subject.gpu.map(|gpu| gpu.0.0), finding));
+            }
         };
         // With no GPU to keep busy, running its own code is what a thread is for.
         for (&reason, blame) in subject.blames.by_reason.iter().filter(|(reason, _)| {
@@ -177,6 +177,8 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
     } else if !others.is_empty() && matches!(cause, Cause::HostCode | Cause::Unknown | Cause::Sleep) {
         title += ", spinning or polling for others";
         remedy = describe(Cause::Wait)?.2;
+    } else if blame.calls.ranked().first().is_some_and(|call| waits_for_a_child(trace.names.get(call.0))) {
+        remedy = "Start the child process earlier and collect it later, or do its work in this process.";
     }
     if let Some(calls) = words::shares(&blame.calls, blame.nanos, |name| words::call(trace, name)) {
         evidence.push(format!(
@@ -214,6 +216,10 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
         duration(blame.longest.1.0)
     ));
     Some(Finding::new(kind, title, (nanos, steady), blame.longest, remedy).with(evidence))
+}
+
+fn waits_for_a_child(call: &str) -> bool {
+    call.starts_with("wait") || matches!(call, "system" | "pclose")
 }
 
 /// What the threads that were waited for were doing. A few chance meetings are no evidence.

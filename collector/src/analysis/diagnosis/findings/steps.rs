@@ -11,6 +11,8 @@ use crate::text::{counted, duration};
 
 /// One stall can matter more than its share of the time says.
 const LEAST_PERCENT_OF_STALLS: u64 = 2;
+/// In median deviations. Steps that vary with their input, as with the length of a sequence, stay under this.
+const STANDS_OUT: u64 = 6;
 
 pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
     let report = facts.step_report?;
@@ -23,6 +25,8 @@ pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         || earlier.iter().any(|finding| finding.kind == "slowest_process");
     (reaches(times.0, times.1, LEAST_PERCENT_OF_STALLS)
         && report.max_ns >= report.p50_ns.saturating_mul(2)
+        && report.slow_excess_ns / report.slow_count as u64
+            >= facts.steps?.deviation().saturating_mul(STANDS_OUT)
         && !is_explained)
         .then_some(())?;
     let title = format!(

@@ -1,0 +1,266 @@
+//! Fills a timeline from a trace's events.
+
+use hashbrown::HashMap;
+
+use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName};
+use crate::analysis::calls::{self, Cause};
+use crate::analysis::spelling::{Alike, Spelling, memory_operation};
+use crate::clock::Nanos;
+use crate::model::{
+    Api, Detail, Direction, Event, Filter, GpuWork, Launch, MemoryKind, NameId, Operation, Style, ThreadId,
+    ThreadNames, Trace, WHOLE_GRAPH,
+};
+
+/// Past this many calls and ranges, the shortest are left out.
+const MOST_SPANS: usize = 6_000_000;
+
+/// What is worked out once for each name.
+#[derive(Default)]
+struct Memo {
+    stems: Alike,
+    calls: Alike,
+    os_causes: HashMap<(NameId, NameId), (Cause, bool)>,
+    cuda_causes: HashMap<NameId, Cause>,
+    is_communication: HashMap<NameId, bool>,
+    span_count: usize,
+    /// Nsight Systems stores 0 for every OS call, which must not pass for a time-out.
+    has_results: bool,
+}
+
+impl<'a> Timeline<'a> {
+    /// The filter chooses the time and the GPUs. Every thread is kept, since any may explain another.
+    pub fn read(trace: &'a Trace, filter: Option<&'a Filter>) -> Self {
+        let (start, end) = filter.map_or((trace.start, trace.duration), |filter| chosen_time(trace, filter));
+        let lines = trace.threads.iter().map(|_| Line::default()).collect();
+        let (start, end) = (start.max(trace.start), end.min(trace.duration));
+        let mut timeline = Self {
+            trace,
+            start,
+            end: end.max(start),
+            lines,
+            lanes: Default::default(),
+            shortest_kept: 0,
+            has_os_calls: false,
+            cut_launches: HashMap::new(),
+            filter,
+            thread_names: ThreadNames::default(),
+        };
+        let mut memo = Memo::default();
+        trace.for_each_event(|event| {
+            timeline.add(event, &mut memo);
+            while memo.span_count > MOST_SPANS {
+                memo.span_count = timeline.drop_shortest();
+            }
+        });
+        timeline.lines.iter_mut().for_each(Line::arrange);
+        if memo.has_results {
+            timeline.lines.iter_mut().for_each(Line::settle_time_outs);
+        }
+        timeline.find_creators();
+        timeline.lanes.retain(|_, lane| {
+            lane.works.iter().any(|work| filter.is_none_or(|filter| filter.has_process(work.process)))
+        });
+        timeline.lanes.values_mut().for_each(Lane::arrange);
+        timeline
+    }
+
+    fn add(&mut self, event: &Event, memo: &mut Memo) {
+        let trace = self.trace;
+        self.thread_names.observe(trace, event);
+        if let Detail::OsCall(os) = &event.detail {
+            (self.has_os_calls, memo.has_results) = (true, memo.has_results || os.result != 0);
+        }
+        let process = trace.process_of(event.thread);
+        let Some(end) = event
+            .end
+            .or(event.was_open_at_the_end.then(|| process.end.unwrap_or(trace.duration).max(event.start)))
+        else {
+            return;
+        };
+        if let Some(work) = event.gpu_work() {
+            return self.add_work(event, end, work, memo);
+        }
+        let is_kept =
+            end.since(event.start) >= self.shortest_kept && end >= self.start && event.start <= self.end;
+        let (line, start) = (&mut self.lines[event.thread.0 as usize], event.start);
+        let span = |name| Span { start, end, name, is_whole: event.duration().is_some() };
+        let call = |name, cause| Call {
+            start,
+            end,
+            name,
+            subject: NameId::EMPTY,
+            object: 0,
+            awaited: 0,
+            cause,
+            is_cuda: false,
+            is_waking: false,
+            was_answered: false,
+            is_poll: false,
+        };
+        match &event.detail {
+            _ if !is_kept => return,
+            Detail::Overhead(_) => line.overheads.push(span(NameId::EMPTY)),
+            // One that ends on another thread says nothing about what this one is doing.
+            Detail::Range(_, Style::StartEnd { end_thread: Some(other), .. }) if *other != event.thread => {
+                return;
+            }
+            Detail::Range(range, _) => {
+                line.ranges.push(span(memo.stems.first(trace, range.name, Spelling::Stem)))
+            }
+            Detail::CudaCall(cuda) if cuda.api != Api::DriverForRuntime => {
+                let cause = *memo
+                    .cuda_causes
+                    .entry(cuda.name)
+                    .or_insert_with(|| calls::of_cuda_call(trace.names.get(cuda.name)));
+                line.calls.push(Call {
+                    is_cuda: true,
+                    ..call(memo.calls.first(trace, cuda.name, Spelling::Unversioned), cause)
+                });
+            }
+            Detail::OsCall(os) => {
+                let name = trace.names.get(os.name);
+                let classify =
+                    || (calls::of_os_call(name, trace.names.get(os.subject)), calls::is_waking(name));
+                let (cause, is_waking) =
+                    *memo.os_causes.entry((os.name, os.subject)).or_insert_with(classify);
+                let (cause, is_waking) = match cause {
+                    // A futex call that returns a count has woken that many.
+                    _ if name == "futex" => {
+                        if os.result > 0 {
+                            (Cause::OtherOsCall, true)
+                        } else {
+                            (cause, false)
+                        }
+                    }
+                    // The ranks of a job connect to each other, and are not waiting for requests.
+                    Cause::Requests if process.rank.is_some() => (Cause::Socket, is_waking),
+                    _ => (cause, is_waking),
+                };
+                let awaited = if name.starts_with("wait") { os.result.max(0) as u32 } else { os.holder };
+                line.calls.push(Call {
+                    subject: os.subject,
+                    object: os.object,
+                    awaited,
+                    is_waking,
+                    was_answered: os.result > 0,
+                    is_poll: event.duration().is_some() && os.result >= 0 && calls::is_poll(name),
+                    ..call(os.name, cause)
+                });
+            }
+            _ => return,
+        }
+        memo.span_count += 1;
+    }
+
+    fn add_work(&mut self, event: &Event, end: Nanos, work: &GpuWork, memo: &mut Memo) {
+        if self.filter.is_some_and(|filter| !filter.has_gpu(work.gpu)) {
+            return;
+        }
+        let (trace, lane) = (self.trace, self.lanes.entry(work.gpu).or_default());
+        lane.began_earlier |= event.start < self.start || trace.window.opened_by.is_some();
+        lane.ends_later |= end > self.end || trace.window.closed.is_some();
+        if let Some(launch) = work.launch.filter(|_| end > self.end) {
+            let first =
+                self.cut_launches.entry(trace.process_of(event.thread).process).or_insert(launch.start);
+            *first = launch.start.min(*first);
+        }
+        if end < self.start || event.start > self.end {
+            return;
+        }
+        let name = WorkName::Other(memory_operation(&work.operation).unwrap_or(WHOLE_GRAPH));
+        let (name, kind, bytes) = match work.operation {
+            Operation::Kernel(kernel) => {
+                let is_nccl = || trace.names.base_name(kernel.name).to_lowercase().starts_with("nccl");
+                let kind = if *memo.is_communication.entry(kernel.name).or_insert_with(is_nccl) {
+                    WorkKind::Communication
+                } else {
+                    WorkKind::Compute
+                };
+                (WorkName::Kernel(kernel.name), kind, 0)
+            }
+            Operation::Graph => (name, WorkKind::Compute, 0),
+            Operation::Memset { bytes, .. } => (name, WorkKind::OtherCopy, bytes),
+            Operation::Copy(copy) => {
+                let is_blocking = |launch: Launch| {
+                    calls::of_cuda_call(trace.names.get(launch.name)) == Cause::Synchronisation
+                };
+                let kind = match () {
+                    _ if [copy.source, copy.destination].contains(&MemoryKind::Pageable) => {
+                        WorkKind::PageableCopy
+                    }
+                    _ if copy.direction != Direction::DeviceToDevice
+                        && work.launch.is_some_and(is_blocking) =>
+                    {
+                        WorkKind::SynchronousCopy
+                    }
+                    _ => WorkKind::OtherCopy,
+                };
+                (name, kind, copy.bytes)
+            }
+        };
+        work.launch.inspect(|launch| self.lines[launch.thread.0 as usize].launches += 1);
+        lane.works.push(Work {
+            start: event.start,
+            end,
+            name,
+            kind,
+            launch: work.launch,
+            process: trace.process_of(event.thread).process,
+            stream: work.stream,
+            bytes,
+            error: work.error_bound.unwrap_or(0).min(u32::MAX.into()) as u32,
+            is_in_graph: work.graph.or(work.graph_node).is_some(),
+        });
+    }
+
+    /// Returns how many are left.
+    fn drop_shortest(&mut self) -> usize {
+        let shortest = self.shortest_kept.saturating_mul(2).max(1000);
+        self.shortest_kept = shortest;
+        let prune = |line: &mut Line| {
+            line.calls.retain(|call| call.end.since(call.start) >= shortest);
+            [&mut line.ranges, &mut line.overheads]
+                .into_iter()
+                .for_each(|spans| spans.retain(|span| span.end.since(span.start) >= shortest));
+            line.calls.len() + line.ranges.len() + line.overheads.len()
+        };
+        self.lines.iter_mut().map(prune).sum()
+    }
+
+    /// A thread's creator is taken to be whoever last made a thread, or a process, before it was first seen.
+    fn find_creators(&mut self) {
+        let trace = self.trace;
+        let mut creations: HashMap<(u32, bool), Vec<(Nanos, ThreadId)>> = HashMap::new();
+        for (thread, line) in self.threads() {
+            for call in line.calls.iter().filter(|call| call.cause == Cause::OtherOsCall) {
+                if let name @ ("pthread_create" | "fork") = trace.names.get(call.name) {
+                    let key = (trace.process_of(thread).pid, name == "fork");
+                    creations.entry(key).or_default().push((call.start, thread));
+                }
+            }
+        }
+        creations.values_mut().for_each(|all| all.sort_unstable());
+        for (thread, line) in (0..).map(ThreadId).zip(&mut self.lines) {
+            let process = trace.process_of(thread);
+            let is_main = trace.thread(thread).tid == process.pid;
+            let key = (if is_main { process.parent_pid } else { process.pid }, is_main);
+            line.creation = creations.get(&key).zip(line.first_seen()).and_then(|(all, seen)| {
+                let seen = if is_main { seen.min(process.start) } else { seen };
+                all[..all.partition_point(|creation| creation.0 < seen)].last().copied()
+            });
+        }
+    }
+}
+
+/// A range's time lasts until the GPU work that was launched in it has ended.
+fn chosen_time(trace: &Trace, filter: &Filter) -> (Nanos, Nanos) {
+    let (start, mut end) = filter.hull();
+    if filter.has_ranges() {
+        trace.for_each_event(|event| {
+            if event.gpu_work().is_some() && filter.passes(trace, event) {
+                end = end.max(event.end.unwrap_or(end).min(filter.end));
+            }
+        });
+    }
+    (start, end)
+}
