@@ -1,12 +1,18 @@
 //! A bar on stderr for work that takes long. It shows only on a terminal, and leaves nothing behind.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 const SHOWN_AFTER: Duration = Duration::from_millis(300);
 
+/// Work that is a part of other work gets no bar of its own.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
 pub struct Progress {
+    is_outermost: bool,
     what: &'static str,
     total: u64,
     shown_from: Instant,
@@ -15,12 +21,18 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(what: &'static str, total: u64) -> Self {
-        Self { what, total, shown_from: Instant::now() + SHOWN_AFTER, bar: None }
+        Self {
+            is_outermost: !IS_TAKEN.swap(true, Relaxed),
+            what,
+            total,
+            shown_from: Instant::now() + SHOWN_AFTER,
+            bar: None,
+        }
     }
 
     /// It reads the clock, so call it for a batch and not for each event.
     pub fn reach(&mut self, done: u64) {
-        if Instant::now() > self.shown_from {
+        if self.is_outermost && Instant::now() > self.shown_from {
             let style = || {
                 ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%").expect("the template is right")
             };
@@ -35,6 +47,7 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
+        IS_TAKEN.fetch_and(!self.is_outermost, Relaxed);
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
 }

@@ -56,6 +56,9 @@ pub fn cause(error: &std::io::Error) -> String {
 /// serde_json leaves DEL and the C1 controls as they are, and a terminal may obey those.
 pub fn escaped_json(value: &(impl serde::Serialize + ?Sized)) -> String {
     let json = serde_json::to_string(value).expect("it has only strings and numbers");
+    if !json.contains(char::is_control) {
+        return json;
+    }
     json.chars()
         .map(|c| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() })
         .collect()

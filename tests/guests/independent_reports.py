@@ -195,6 +195,13 @@ for key, all_ in by_name.items():
     )
 check("nvtx_gpu_proj_sum", totals)
 
+SPENT = "coalesce(sum(iif({}, end - start, 0)), 0)"
+NCCL = "(name LIKE 'nccl%' OR name LIKE 'void nccl%')"
+by_process = f"""SELECT globalPid >> 24 & 0xffffff, count(*), {SPENT.format(f"bytes IS NULL AND NOT {NCCL}")},
+    {SPENT.format(NCCL)}, {SPENT.format("bytes IS NOT NULL")},
+    (SELECT sum(end - start) FROM calls WHERE calls.globalTid >> 24 = globalPid >> 24) FROM work GROUP BY globalPid"""
+check("rank_sum", rows(by_process), "PID,GPU Ops,Compute (ns),Communication (ns),MemOps (ns),CUDA API (ns)")
+
 COPY = "SELECT end - start, start, bytes / 1e6, globalPid >> 24 & 0xffffff, deviceId, streamId, api FROM work WHERE"
 COPY_COLUMNS = "Duration (ns),Start (ns),Bytes (MB),PID,Device ID,Stream ID,API Name"
 check_rule("cuda_memcpy_async", rows(f"{COPY} api LIKE '%Memcpy%Async%' AND 0 IN (source, target)"), COPY_COLUMNS)

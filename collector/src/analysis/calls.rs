@@ -38,6 +38,11 @@ impl Cause {
         matches!(self, Self::File | Self::Socket | Self::Lock | Self::Sleep | Self::Wait | Self::OtherOsCall)
     }
 
+    /// As in JSON.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::File => "files",

@@ -1,5 +1,6 @@
 //! Figures from a trace, and what they mean.
 
+pub mod alignment;
 pub mod calls;
 mod cover;
 pub mod diagnosis;

@@ -169,6 +169,10 @@ pub fn memory_operation(operation: &Operation) -> Option<&'static str> {
     })
 }
 
+pub fn is_communication(trace: &Trace, kernel: NameId) -> bool {
+    trace.names.base_name(kernel).to_lowercase().starts_with("nccl")
+}
+
 pub fn memory_kind(kind: MemoryKind) -> &'static str {
     ["Unknown", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"]
         [kind as usize]

@@ -71,3 +71,16 @@ fn sample(source: TickSource) -> Sample {
     };
     (0..ATTEMPTS).map(read).min_by_key(|reading| reading.0).expect("there is an attempt").1
 }
+
+/// The bound that NTP or PTP has given the kernel, if any has.
+pub fn wall_clock_error_nanos() -> Option<u64> {
+    // SAFETY: zeroes are a valid `timex`, and ask only to read it.
+    let (state, clock) = unsafe {
+        // A service's filter of system calls may kill whoever touches the clock.
+        (libc::prctl(libc::PR_GET_SECCOMP) == 0).then_some(())?;
+        let mut clock: libc::timex = std::mem::zeroed();
+        (libc::adjtimex(&mut clock), clock)
+    };
+    let micros = u64::try_from(clock.maxerror).ok().filter(|&micros| micros > 0)?;
+    (0..libc::TIME_ERROR).contains(&state).then_some(micros * 1000)
+}

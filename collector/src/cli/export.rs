@@ -1,14 +1,15 @@
 //! `cutrace export`.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use clap::ArgAction;
+use anyhow::{Result, anyhow, bail};
 
-use super::{files, say, say_caveats};
+use super::files::{self, Overwrite};
+use super::filters::Filters;
+use super::{Misuse, say, say_caveats};
 use crate::export::ExportType;
 use crate::model::Trace;
+use crate::text::cause;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,14 +24,12 @@ pub struct Arguments {
     )]
     export_type: ExportType,
 
-    /// Where to write [default: the trace's name, with the format's extension]
+    /// Where to write. For perfetto and jsonlines, - is stdout [default: the trace's name, with the format's extension]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 
-    /// Replace an existing file
-    #[arg(short, long, value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
-    #[arg(value_parser = super::options::values::boolean)]
-    force_overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
 
     /// Do not say what was written. Warnings still go to stderr
     #[arg(short, long)]
@@ -38,17 +37,31 @@ pub struct Arguments {
 
     /// A .cutrace file, or a SQLite export
     file: PathBuf,
+
+    #[command(flatten)]
+    filters: Filters,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let trace = Trace::open(&arguments.file)?;
-    let default = arguments.file.with_extension(arguments.export_type.extension());
-    let output = match &arguments.output {
-        Some(directory) if directory.is_dir() => directory.join(default.file_name().unwrap_or_default()),
-        Some(output) => output.clone(),
-        None => default,
+    let (export_type, chosen) = (arguments.export_type, arguments.output.as_deref());
+    let (mut trace, filter) = arguments.filters.open(&arguments.file)?;
+    let is_piped = chosen == Some(Path::new("-"));
+    if export_type.is_tables() && (filter.is_some() || is_piped) {
+        bail!(Misuse(anyhow!(
+            "the filters and `-o -` are for perfetto and jsonlines; write the whole export, and choose rows in the query"
+        )));
+    }
+    trace.filter = filter;
+    if is_piped {
+        export_type.stream(&trace, &std::env::temp_dir(), std::io::stdout().lock())?;
+        say_caveats(&trace);
+        return Ok(());
+    }
+    let output = match chosen {
+        Some(directory) if export_type.is_directory() => directory.into(),
+        chosen => files::output_for(&arguments.file, export_type.extension(), chosen),
     };
-    write(&trace, &arguments.file, arguments.export_type, &output, arguments.force_overwrite)?;
+    write(&trace, &arguments.file, export_type, &output, arguments.overwrite.is_forced)?;
     say_caveats(&trace);
     if !arguments.quiet {
         say(&format!("wrote {}", output.display()));
@@ -63,11 +76,13 @@ pub fn write(
     output: &Path,
     overwrite: bool,
 ) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
-    if identity(output).is_some() && identity(output) == identity(&crate::store::reader::locate(input)) {
-        bail!("{} is the trace itself; choose another name with -o", output.display());
+    files::check_apart(input, output)?;
+    let fill = |path: &Path| {
+        export_type.write(trace, path).map_err(|error| error.downcast_ref().map_or(error.to_string(), cause))
+    };
+    if export_type.is_directory() {
+        files::write_directory(output, overwrite, fill)
+    } else {
+        files::write(output, overwrite, Overwrite::OPTION, |partial| fill(partial.path()))
     }
-    files::write(output, overwrite, "-f true", |partial| {
-        export_type.write(trace, partial.path()).map_err(|error| error.to_string())
-    })
 }

@@ -3,21 +3,45 @@
 
 use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use clap::ArgAction;
 use tempfile::NamedTempFile;
 
 use crate::text::cause;
 
-/// `force` is the option that sets `overwrite`. `fill` returns the problem, if any.
-pub fn write(
-    output: &Path,
-    overwrite: bool,
-    force: &str,
-    fill: impl FnOnce(&NamedTempFile) -> Result<(), String>,
-) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Overwrite {
+    /// Replace an existing file
+    #[arg(short = 'f', long = "force-overwrite", value_name = "true|false", default_value_t = false, action = ArgAction::Set)]
+    #[arg(value_parser = super::options::values::boolean)]
+    pub is_forced: bool,
+}
+
+impl Overwrite {
+    pub const OPTION: &str = "-f true";
+}
+
+/// The `chosen` place, or the input's name with this extension, in that directory if it is one.
+pub fn output_for(input: &Path, extension: &str, chosen: Option<&Path>) -> PathBuf {
+    let default = input.with_extension(extension);
+    match chosen {
+        Some(directory) if directory.is_dir() => directory.join(default.file_name().unwrap_or_default()),
+        chosen => chosen.map_or(default, Path::to_path_buf),
+    }
+}
+
+pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+    if identity(output).is_some() && identity(output) == identity(&crate::store::reader::locate(input)) {
+        bail!("{} is the trace itself; choose another name with -o", output.display());
+    }
+    Ok(())
+}
+
+pub fn check_free(output: &Path, overwrite: bool, force: &str) -> Result<()> {
     let shown = output.display();
     match output.metadata() {
         Ok(existing) if !existing.is_file() => {
@@ -26,10 +50,23 @@ pub fn write(
         Ok(_) if !overwrite => {
             bail!("{shown} exists; pass `{force}` to replace it, or choose another name with -o")
         }
-        _ => {}
+        _ => Ok(()),
     }
-    let cannot_write =
-        |problem: String| anyhow!("cannot write {shown}: {problem}; choose another place with -o");
+}
+
+fn cannot_write(output: &Path, problem: String) -> anyhow::Error {
+    anyhow!("cannot write {}: {problem}; choose another place with -o", output.display())
+}
+
+/// `force` is the option that sets `overwrite`. `fill` returns the problem, if any.
+pub fn write(
+    output: &Path,
+    overwrite: bool,
+    force: &str,
+    fill: impl FnOnce(&NamedTempFile) -> Result<(), String>,
+) -> Result<()> {
+    check_free(output, overwrite, force)?;
+    let cannot_write = |problem| cannot_write(output, problem);
     let target = output.canonicalize().or_else(|_| std::path::absolute(output))?;
     let directory = target.parent().unwrap_or(Path::new("/"));
     let partial = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
@@ -48,4 +85,30 @@ pub fn write_text(
         let mut out = BufWriter::new(file);
         fill(&mut out).and_then(|()| out.flush()).map_err(|error| cause(&error))
     })
+}
+
+/// Of a directory that exists, only the files with the names of the new ones are replaced.
+pub fn write_directory(
+    output: &Path,
+    overwrite: bool,
+    fill: impl FnOnce(&Path) -> Result<(), String>,
+) -> Result<()> {
+    let (shown, failed) = (output.display(), |error: io::Error| cannot_write(output, cause(&error)));
+    if output.exists() && !output.is_dir() {
+        bail!("{shown} is not a directory; choose another name with -o");
+    } else if !overwrite && output.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        bail!(
+            "{shown} is not empty; pass `{}` to replace its tables, or choose another name with -o",
+            Overwrite::OPTION
+        );
+    }
+    let target = std::path::absolute(output)?;
+    let beside = if target.is_dir() { &target } else { target.parent().unwrap_or(&target) };
+    let partial = tempfile::tempdir_in(beside).map_err(failed)?;
+    fill(partial.path()).map_err(|problem| cannot_write(output, problem))?;
+    std::fs::create_dir_all(&target).map_err(failed)?;
+    let place = |entry: io::Result<std::fs::DirEntry>| {
+        entry.and_then(|entry| std::fs::rename(entry.path(), target.join(entry.file_name())))
+    };
+    partial.path().read_dir()?.try_for_each(place).map_err(failed)
 }

@@ -1,4 +1,4 @@
-//! The options that choose a part of a trace, which `stats`, `analyze` and `diff` share.
+//! The options that choose a part of a trace, which the commands that read one share.
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ pub struct Filters {
     #[arg(long, value_name = "RANGE[@DOMAIN][/INDEX]")]
     filter_nvtx: Option<String>,
 
-    /// Only these processes, by pid or name
+    /// Only these processes, by pid, by name, or as rank:N
     #[arg(long, value_name = "PROCESS,...", value_delimiter = ',')]
     filter_process: Vec<String>,
 

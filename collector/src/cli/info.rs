@@ -48,7 +48,7 @@ fn processes<'a>(trace: &'a Trace, overview: &Overview) -> Vec<Process<'a>> {
         if let Some(process) = processes.get_mut(&image.process) {
             process.events += events;
             // An import gives the GPU's work a thread with the id 0.
-            if thread.tid == 0 && trace.exported_by.is_some() {
+            if thread.tid == 0 {
                 continue;
             }
             let (name, count) = process.threads.entry(thread.tid).or_default();
@@ -79,15 +79,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
     let id = |id: u32| Cell::Text(id.to_string());
     let has_ranks = processes.iter().any(|process| process.image.rank.is_some());
+    let has_hosts = trace.hosts().len() > 1;
     let process_rows = processes.iter().map(|Process { image, events, threads }| {
         let mut cells =
             vec![id(image.pid), id(image.parent_pid), (threads.len() as u64).into(), (*events).into()];
         cells.extend(has_ranks.then(|| image.rank.map_or("".into(), id)));
+        cells.extend(has_hosts.then(|| image.host.as_str().into()));
         cells.push(Cell::Text(shell_words::join(&image.command)));
         (*events, cells)
     });
-    let columns = ["PID", "Parent", "Threads", "Events", "Rank", "Command"].into_iter();
-    let columns: Vec<_> = columns.filter(|&column| has_ranks || column != "Rank").collect();
+    let columns = ["PID", "Parent", "Threads", "Events", "Rank", "Host", "Command"].into_iter();
+    let columns: Vec<_> = columns
+        .filter(|&column| (has_ranks || column != "Rank") && (has_hosts || column != "Host"))
+        .collect();
     write_list(&mut out, "Processes", &columns, process_rows.collect(), limit)?;
     let thread_rows = processes.iter().flat_map(|process| {
         let row = |(&tid, &(name, events)): (&u32, &(&str, u64))| {
@@ -158,6 +162,7 @@ fn facts(
     if let Some(start) = trace.start_time() {
         let (start, host, version) = (start.strftime("%F %T UTC"), &session.host, &session.cutrace_version);
         let how = match &trace.exported_by {
+            _ if trace.alignment().is_some() => format!(" on {}", counted(trace.hosts().len(), "host")),
             Some(exporter) => format!(
                 "{}, and exported by {exporter}",
                 if host.is_empty() { String::new() } else { format!(" on {host}") }
@@ -166,6 +171,7 @@ fn facts(
         };
         facts.push(("Recorded", format!("{start}{how}")));
     }
+    facts.extend(trace.alignment().map(|alignment| ("Merged", alignment.into())));
     facts.extend(trace.images.first().map(|image| ("Command", shell_words::join(&image.command))));
     facts.extend(trace.wait_status.map(|status| ("Ended", ExitStatus::from_raw(status).to_string())));
     facts.extend(trace.window.opened_by.clone().map(|cause| ("Opened by", cause)));

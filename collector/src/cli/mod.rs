@@ -12,13 +12,16 @@ mod filters;
 mod info;
 mod launcher;
 mod library;
+mod merge;
 mod options;
 mod profile;
+mod report;
 mod sessions;
 mod signals;
 mod stats;
 mod streams;
 mod tables;
+mod view;
 mod witness;
 
 use std::ffi::OsString;
@@ -65,6 +68,12 @@ enum Subcommands {
     Analyze(analyze::Arguments),
     /// Show what got slower or faster between two traces
     Diff(diff::Arguments),
+    /// Write one HTML page about a trace, or about the difference between two
+    Report(report::Arguments),
+    /// Open a trace's timeline in the Perfetto UI
+    View(view::Arguments),
+    /// Put the traces of many ranks or hosts on one timeline
+    Merge(merge::Arguments),
     /// Write a trace in another format
     Export(export::Arguments),
     /// Print the path of libtrace.so, for LD_PRELOAD
@@ -128,6 +137,9 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::Analyze(arguments) => analyze::run(&arguments)?,
         Subcommands::Diff(arguments) => return diff::run(&arguments),
         Subcommands::Export(arguments) => export::run(&arguments)?,
+        Subcommands::Report(arguments) => report::run(&arguments)?,
+        Subcommands::View(arguments) => view::run(&arguments)?,
+        Subcommands::Merge(arguments) => merge::run(&arguments)?,
         Subcommands::LibPath => library::print_path(library)?,
         Subcommands::Witness => witness::run()?,
     }

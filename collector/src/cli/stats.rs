@@ -1,12 +1,13 @@
 //! `cutrace stats`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::filters::Filters;
 use super::tables::{self, Presentation};
-use crate::analysis::reports::{REPORTS, Request};
+use crate::analysis::reports::{RANK_SUM, REPORTS, Request};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,6 +37,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (mut trace, filter) = arguments.filters.open(file)?;
     trace.filter = filter;
     let is_chosen = !arguments.report.is_empty();
-    let requests = if is_chosen { arguments.report.clone() } else { tables::defaults(REPORTS) };
+    let mut requests = if is_chosen { arguments.report.clone() } else { tables::defaults(REPORTS) };
+    let ranks: BTreeSet<u32> = trace.images.iter().filter_map(|image| image.rank).collect();
+    if !is_chosen && (ranks.len() > 1 || trace.alignment().is_some()) {
+        requests.extend(REPORTS.iter().filter(|report| report.name == RANK_SUM).map(Request::plain));
+    }
     arguments.presentation.print(&trace, file, &requests, is_chosen, false)
 }

@@ -14,7 +14,7 @@ const NAMED_AT_MOST: usize = 8;
 pub struct Wanted {
     pub time: Option<(Option<Nanos>, Option<Nanos>)>,
     pub range: Option<WantedRange>,
-    /// Pids or names.
+    /// Pids, names, or `rank:N`.
     pub processes: Vec<String>,
     pub gpus: Vec<u32>,
 }
@@ -58,8 +58,10 @@ impl Filter {
         }
         let mut processes = Vec::new();
         for typed in &wanted.processes {
-            let found =
-                trace.images.iter().filter(|image| image.name == *typed || image.pid.to_string() == *typed);
+            let found = trace.images.iter().filter(|image| {
+                let rank = image.rank.map(|rank| format!("rank:{rank}"));
+                image.name == *typed || image.pid.to_string() == *typed || rank.as_ref() == Some(typed)
+            });
             let count = processes.len();
             processes.extend(found.map(|image| image.process));
             if processes.len() == count {

@@ -5,6 +5,7 @@ mod filter;
 mod gpus;
 mod import;
 mod launches;
+mod merged;
 mod names;
 mod ranges;
 mod recorded;
@@ -13,7 +14,7 @@ mod thread_names;
 mod window;
 mod work;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use cutrace_ffi::wire::session::Source;
 pub use self::event::*;
 pub use self::filter::{Filter, Wanted, WantedRange};
 pub use self::gpus::{Gpu, GpuId, Gpus};
+pub use self::merged::{Manifest, Member};
 pub use self::names::{NameId, Names};
 use self::recorded::Recorded;
 pub use self::thread_names::ThreadNames;
@@ -46,12 +48,14 @@ pub struct ImageId(pub u32);
 pub struct ThreadId(pub u32);
 
 /// One program in one process. An exec starts a new image in the same process.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Image {
     /// Unique in the trace, which a pid is not.
     pub process: u32,
     pub pid: u32,
     pub parent_pid: u32,
+    /// Empty if an export does not say.
+    pub host: String,
     pub name: String,
     pub command: Vec<String>,
     /// In a distributed job.
@@ -91,6 +95,7 @@ enum Origin {
     None,
     File(Box<Recorded>),
     Export(Box<import::Export>),
+    Merged(Box<merged::Merged>),
 }
 
 pub struct Trace {
@@ -118,11 +123,13 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// A .cutrace file, or a SQLite export of one or of a report of Nsight Systems.
+    /// A .cutrace file, merged or not, or a SQLite export of one or of a report of Nsight Systems.
     pub fn open(path: &Path) -> Result<Self> {
         let path = reader::locate(path);
         if reader::is_sqlite(&path) {
             return import::open(&path);
+        } else if merged::is_merged(&path) {
+            return merged::open(&path);
         }
         Ok(Recorded::read(TraceFile::open(&path, PATIENCE)?, false))
     }
@@ -166,8 +173,14 @@ impl Trace {
                 file.replay(self, |event| self.window.clip(self, event).iter().for_each(&mut filtered))
             }
             Origin::Export(export) => export.for_each_event(self, &mut filtered),
+            Origin::Merged(merged) => merged.for_each_event(&mut filtered),
             Origin::None => {}
         }
+    }
+
+    /// [`Self::for_each_event`], compiled once for the parts of all merged traces.
+    fn visit_events(&self, visit: &mut dyn FnMut(&Event)) {
+        self.for_each_event(visit);
     }
 
     /// [`Self::for_each_event`], which visits nothing more after an error.
@@ -201,10 +214,26 @@ impl Trace {
             .filter(|time| !time.is_zero())
     }
 
+    /// Each once, in order.
+    pub fn hosts(&self) -> Vec<&str> {
+        self.images.iter().map(|image| image.host.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// If it was merged from several: how their clocks were matched, and how well.
+    pub fn alignment(&self) -> Option<&str> {
+        self.diagnostics.iter().find(|entry| entry.code == merged::ALIGNMENT).map(|entry| entry.text.as_str())
+    }
+
+    /// Each process, under the last program that it ran.
+    pub fn processes(&self) -> BTreeMap<u32, &Image> {
+        self.images.iter().map(|image| (image.process, image)).collect()
+    }
+
     pub fn file_bytes(&self) -> u64 {
         match &self.origin {
             Origin::File(recorded) => recorded.file.bytes(),
             Origin::Export(export) => export.bytes,
+            Origin::Merged(merged) => merged.bytes,
             Origin::None => 0,
         }
     }
@@ -221,6 +250,7 @@ impl Trace {
         match &self.origin {
             Origin::File(file) => file.flaws(self),
             Origin::Export(export) => export.flaws.borrow().clone(),
+            Origin::Merged(merged) => merged.flaws(),
             Origin::None => Vec::new(),
         }
     }

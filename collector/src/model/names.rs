@@ -102,6 +102,19 @@ impl Names {
         Some(())
     }
 
+    /// Returns each name's id here, by its id there.
+    pub(super) fn add_all(&mut self, other: &Self) -> Vec<NameId> {
+        let ids: Vec<NameId> = (0..other.count() as u32).map(|id| self.add(other.get(NameId(id)))).collect();
+        let here = |there: NameId| ids[there.0 as usize];
+        self.spellings.extend(
+            other
+                .spellings
+                .iter()
+                .map(|(&kernel, spellings)| (here(kernel), spellings.map(|name| name.map(here)))),
+        );
+        ids
+    }
+
     pub(super) fn add(&mut self, text: &str) -> NameId {
         if let Some(known) = self.find(text) {
             return known;

@@ -74,6 +74,7 @@ impl Recorded {
         trace.duration = trace.window.closed.as_ref().map_or(trace.duration, |closed| closed.0);
         (trace.gpus, trace.system_clock_nanos) = (Gpus::new(gpu_notes), recorded.clock.origin_nanos);
         owners.into_iter().for_each(|owner| recorded.add_thread(&mut trace, owner));
+        trace.images.iter_mut().for_each(|image| image.host.clone_from(&trace.session.host));
         recorded.separate_correlation_ids(&mut trace);
         Trace { origin: Origin::File(Box::new(recorded)), ..trace }
     }

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Detail, Event, Labelled, NameId, ThreadId, Trace};
+use super::{Detail, Event, ImageId, Labelled, NameId, ThreadId, Trace};
 use crate::clock::Nanos;
 
 /// A name from NVTX beats one that the program gave the kernel, which beats one that the thread inherited.
@@ -31,6 +31,10 @@ impl ThreadNames {
 
     pub fn get(&self, trace: &Trace, thread: ThreadId) -> NameId {
         let thread = trace.thread(thread);
-        self.0.get(&(thread.image.0, thread.tid)).map_or(NameId::EMPTY, |best| best.1)
+        self.of_tid(thread.image, thread.tid)
+    }
+
+    pub fn of_tid(&self, image: ImageId, tid: u32) -> NameId {
+        self.0.get(&(image.0, tid)).map_or(NameId::EMPTY, |best| best.1)
     }
 }

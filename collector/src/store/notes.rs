@@ -75,6 +75,8 @@ pub struct Session {
     pub architecture: String,
     /// The time of day at time 0.
     pub start_unix_nanos: i64,
+    /// The most by which that may be wrong, if the kernel said that its clock was synchronised.
+    pub wall_clock_error_nanos: Option<u64>,
     pub sources: Vec<String>,
     pub osrt_threshold_nanos: u64,
 }

@@ -55,7 +55,7 @@ fn has_nsys_extension(path: &Path) -> bool {
     })
 }
 
-fn starts_with(path: &Path, magic: &[u8]) -> bool {
+pub fn starts_with(path: &Path, magic: &[u8]) -> bool {
     let mut start = vec![0; magic.len()];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
@@ -89,8 +89,12 @@ impl TraceFile {
         let _ = file.unlock();
         // SAFETY: a trace only grows. Even --force-overwrite replaces the file instead of truncating it.
         let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
-        check_header(path, &bytes).map_err(|problem| anyhow!("{shown} {problem}"))?;
+        Self::of(path, bytes, is_being_written)
+    }
 
+    /// `path` is only for messages.
+    pub fn of(path: &Path, bytes: Mmap, is_being_written: bool) -> Result<Self> {
+        check_header(path, &bytes).map_err(|problem| anyhow!("{} {problem}", path.display()))?;
         let mut trace = Self { bytes, blocks: Vec::new(), damaged_bytes: 0, is_being_written };
         trace.find_blocks();
         Ok(trace)

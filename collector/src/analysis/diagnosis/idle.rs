@@ -5,7 +5,8 @@ use hashbrown::HashMap;
 use super::wakers::Wakers;
 use crate::analysis::calls::Cause;
 use crate::analysis::cover::Cover;
-use crate::analysis::timeline::{Lane, Piece, Timeline, Work};
+use crate::analysis::steps::Steps;
+use crate::analysis::timeline::{Lane, Piece, Timeline, Work, WorkKind};
 use crate::clock::Nanos;
 use crate::model::ThreadId;
 
@@ -37,6 +38,11 @@ fn plain<'a>(start: Nanos, end: Nanos, cause: Cause) -> Piece<'a> {
 }
 
 impl<'a> Explainer<'a> {
+    pub fn new(timeline: &'a Timeline<'a>, steps: Option<&Steps>) -> Self {
+        let working = steps.map(Steps::working).unwrap_or_default();
+        Self { timeline, wakers: Wakers::new(timeline), steady_from: steady_from(timeline, steps), working }
+    }
+
     /// Explains the lane's gaps between `from` and `to`.
     pub fn explain_lane(&self, lane: &'a Lane, from: Nanos, to: Nanos, ledger: &mut impl Ledger<'a>) {
         for at in lane.first_after(from)..=lane.works.len() {
@@ -50,16 +56,27 @@ impl<'a> Explainer<'a> {
                 break;
             }
             let (start, end) = (gap.0.max(from), gap.1.min(to));
+            let (first, last) = lane.recorded.unwrap_or((start, end));
             let steady_from = if before.is_none() && !lane.began_earlier {
                 end
             } else {
-                self.steady_from.max(start).min(end)
+                self.steady_from.max(first).max(start).min(end)
             };
             if start < steady_from {
                 ledger.add(&plain(start, steady_from, Cause::StartUp), next);
             }
-            if steady_from < end {
-                self.explain_gap(lane, gap.1.since(gap.0), (steady_from, end), (before, next), ledger);
+            let known_until = last.max(steady_from).min(end);
+            if steady_from < known_until {
+                self.explain_gap(
+                    lane,
+                    gap.1.since(gap.0),
+                    (steady_from, known_until),
+                    (before, next),
+                    ledger,
+                );
+            }
+            if known_until < end {
+                ledger.add(&plain(known_until, end, Cause::Shutdown), next);
             }
         }
     }
@@ -178,4 +195,18 @@ impl<'a> Spin<'a> {
             )),
         }
     }
+}
+
+/// The first step ends the start-up, if the steps are where the GPU's work is.
+fn steady_from(timeline: &Timeline, steps: Option<&Steps>) -> Nanos {
+    let first = steps
+        .filter(|_| timeline.begins_with_the_program())
+        .and_then(|steps| steps.all.iter().map(|step| step.start).min());
+    let is_before_most_work = |&first: &Nanos| {
+        let kernels = || {
+            timeline.lanes.values().flat_map(|lane| &lane.works).filter(|work| work.kind == WorkKind::Compute)
+        };
+        2 * kernels().filter(|work| work.start >= first).count() >= kernels().count()
+    };
+    first.filter(is_before_most_work).unwrap_or(timeline.start)
 }

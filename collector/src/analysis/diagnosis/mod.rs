@@ -5,10 +5,11 @@
 mod blame;
 mod findings;
 mod idle;
+mod ranks;
 mod slow_steps;
 mod text;
 mod wakers;
-mod words;
+pub mod words;
 
 use std::cmp::Reverse;
 
@@ -16,9 +17,9 @@ use serde::Serialize;
 
 use self::blame::Blames;
 pub use self::findings::Finding;
-use self::idle::Explainer;
+pub use self::idle::{Explainer, Ledger};
+pub use self::ranks::Rank;
 pub use self::slow_steps::StepReport;
-use self::wakers::Wakers;
 use super::calls::Cause;
 use super::cover::Cover;
 use super::spelling::Spelling;
@@ -34,6 +35,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     pub gpus: Vec<GpuTime>,
     pub steps: Option<StepReport>,
+    /// Empty unless several processes take steps. The slowest first.
+    pub ranks: Vec<Rank>,
     pub start_ns: i64,
     pub end_ns: i64,
     /// What limits the diagnosis, and what is set apart from it.
@@ -47,6 +50,9 @@ pub struct Diagnosis {
 pub struct GpuTime {
     pub gpu: u32,
     pub name: String,
+    /// Those of the first process that used it.
+    pub host: String,
+    pub rank: Option<u32>,
     pub wall_ns: u64,
     pub compute_ns: u64,
     pub communication_ns: u64,
@@ -89,12 +95,7 @@ fn cover(lane: &Lane, is_counted: impl Fn(WorkKind) -> bool) -> Cover {
 
 impl Diagnosis {
     pub fn of(timeline: &Timeline, steps: Option<&Steps>) -> Self {
-        let explainer = Explainer {
-            timeline,
-            wakers: Wakers::new(timeline),
-            steady_from: steady_from(timeline, steps),
-            working: steps.map(Steps::working).unwrap_or_default(),
-        };
+        let explainer = Explainer::new(timeline, steps);
         let step_report = steps.map(|steps| slow_steps::report(&explainer, steps));
         let facts = Facts {
             explainer: &explainer,
@@ -109,26 +110,13 @@ impl Diagnosis {
             findings,
             gpus: facts.subjects.iter().filter_map(|subject| gpu_time(timeline, subject)).collect(),
             notes: notes(&facts),
+            ranks: ranks::compare(&facts),
             steps: step_report,
             start_ns: timeline.start.0,
             end_ns: timeline.end.0,
             warnings: timeline.trace.caveats(),
         }
     }
-}
-
-/// The first step ends the start-up, if the steps are where the GPU's work is.
-fn steady_from(timeline: &Timeline, steps: Option<&Steps>) -> Nanos {
-    let first = steps
-        .filter(|_| timeline.begins_with_the_program())
-        .and_then(|steps| steps.all.iter().map(|step| step.start).min());
-    let is_before_most_work = |&first: &Nanos| {
-        let kernels = || {
-            timeline.lanes.values().flat_map(|lane| &lane.works).filter(|work| work.kind == WorkKind::Compute)
-        };
-        2 * kernels().filter(|work| work.start >= first).count() >= kernels().count()
-    };
-    first.filter(is_before_most_work).unwrap_or(timeline.start)
 }
 
 fn subjects<'a>(explainer: &Explainer<'a>, steps: Option<&Steps>) -> Vec<Subject<'a>> {
@@ -205,10 +193,16 @@ fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Optio
     };
     let mut idle_causes: Vec<IdleCause> = blames.by_reason.iter().map(cause).collect();
     idle_causes.sort_by_key(|cause| Reverse(cause.time_ns));
+    let user = trace
+        .images
+        .iter()
+        .rfind(|image| lane.works.first().is_some_and(|work| work.process == image.process))?;
     let wall = timeline.end.since(timeline.start);
     Some(GpuTime {
         gpu: gpu.0,
         name: trace.gpus.get(gpu).shown_name().into(),
+        host: user.host.clone(),
+        rank: user.rank,
         wall_ns: wall,
         compute_ns: compute,
         communication_ns: kernels.saturating_sub(compute),
@@ -220,7 +214,7 @@ fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Optio
 
 fn notes(facts: &Facts) -> Vec<String> {
     let (timeline, trace) = (facts.timeline, facts.timeline.trace);
-    let mut notes = Vec::new();
+    let mut notes: Vec<String> = trace.alignment().map(String::from).into_iter().collect();
     if timeline.lanes.is_empty() {
         let why = trace.why_empty(Source::Gpu).map_or(String::new(), |why| format!(" {why}"));
         notes.push(format!("There is no GPU work here, so the findings are about the host alone.{why}"));

@@ -107,8 +107,7 @@ pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
     let mut numbered: Vec<(usize, &Step)> =
         steps.by_process().flat_map(|steps| steps.iter().enumerate()).collect();
     numbered.sort_by_key(|(_, step)| std::cmp::Reverse(step.nanos()));
-    let (slow, others) = numbered
-        .split_at(numbered.partition_point(|(_, step)| step.nanos() > median.saturating_add(median / 2)));
+    let (slow, others) = numbered.split_at(numbered.partition_point(|(_, step)| steps.is_slow(step)));
     let slowest: Vec<&Step> = slow.iter().take(COMPARED).map(|step| step.1).collect();
     let mut typical: Vec<&Step> = others.iter().map(|step| step.1).collect();
     typical.sort_by_key(|step| step.nanos().abs_diff(median));

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 
-use super::{Diagnosis, GpuTime, StepReport};
-use crate::analysis::table::{Cell, Format, Layout, Rows, Table};
+use super::{Diagnosis, GpuTime, Rank, StepReport};
+use crate::analysis::table::{Cell, Format, Layout, Rows, Table, TimeUnit};
 use crate::text::{counted, duration, percent, printable, wrapped};
 
 const FINDINGS_SHOWN: usize = 6;
 /// Causes under this part of the wall time are shown together.
 const SMALL: u64 = 200;
+/// With more GPUs than this, each gets one line, and with more ranks, only the slowest are shown.
+const PEERS_SHOWN: usize = 8;
 const WIDEST_PROSE: usize = 100;
 
 fn time(nanos: u64) -> String {
@@ -38,16 +40,47 @@ impl Diagnosis {
         if let more @ 1.. = self.findings.len().saturating_sub(FINDINGS_SHOWN) {
             writeln!(out, "\n`-f json` shows {}.", counted(more, "smaller finding"))?;
         }
-        for gpu in &self.gpus {
-            writeln!(out, "\nGPU {}, {}: {}", gpu.gpu, printable(&gpu.name), time(gpu.wall_ns))?;
-            Layout { terminal_width, has_header: false, ..Layout::new(Format::Column) }
-                .write(&gpu.table(), out)?;
+        let layout = Layout { terminal_width, ..Layout::new(Format::Column) };
+        if self.gpus.len() > PEERS_SHOWN {
+            writeln!(out)?;
+            layout.write(&self.gpu_table(), out)?;
+        } else {
+            for gpu in &self.gpus {
+                writeln!(out, "\n{}, {}: {}", gpu.title(), printable(&gpu.name), time(gpu.wall_ns))?;
+                Layout { has_header: false, ..layout }.write(&gpu.table(), out)?;
+            }
         }
         self.steps.iter().try_for_each(|steps| steps.write(width, out))?;
+        if !self.ranks.is_empty() {
+            let shown = self.ranks.len().min(PEERS_SHOWN);
+            writeln!(
+                out,
+                "\nThe slowest {shown} of {}, by a step without communication and waits",
+                counted(self.ranks.len(), "process")
+            )?;
+            layout.write(&Rank::table(&self.ranks[..shown]).in_unit(TimeUnit::Msec), out)?;
+        }
         self.notes
             .iter()
             .chain(&self.warnings)
             .try_for_each(|note| writeln!(out, "\n{}", wrapped(note, "", width)))
+    }
+
+    fn gpu_table(&self) -> Table<'static> {
+        let row = |gpu: &GpuTime| {
+            let shares = [gpu.compute_ns, gpu.communication_ns, gpu.copies_ns, gpu.idle_ns]
+                .map(|nanos| format!("{:>6}", percent(nanos, gpu.wall_ns)).into());
+            let cause = gpu.idle_causes.first().map(|cause| cause.cause.label());
+            [Cell::id(gpu.gpu), gpu.rank.map(Cell::id).into(), gpu.host.as_str().into()]
+                .into_iter()
+                .chain(shares)
+                .chain([cause.into()])
+                .collect()
+        };
+        Table::new(
+            "GPU,Rank,Host,Compute,Communication,Copies,Idle,Mostly",
+            self.gpus.iter().map(row).collect(),
+        )
     }
 
     pub fn table(&self) -> Table<'_> {
@@ -64,7 +97,24 @@ impl Diagnosis {
     }
 }
 
+impl Rank {
+    pub fn table(ranks: &[Self]) -> Table<'static> {
+        let row = |rank: &Self| {
+            let who = [rank.rank.map(Cell::id).into(), rank.host.as_str().into(), Cell::id(rank.pid)];
+            who.into_iter()
+                .chain([rank.steps as u64, rank.own_ns, rank.p50_ns, rank.max_ns].map(Cell::from))
+                .collect()
+        };
+        Table::new("Rank,Host,PID,Steps,Own (ns),p50 (ns),Max (ns)", ranks.iter().map(row).collect())
+    }
+}
+
 impl GpuTime {
+    /// Such as "GPU 9 (rank 1)".
+    pub fn title(&self) -> String {
+        format!("GPU {}{}", self.gpu, self.rank.map_or(String::new(), |rank| format!(" (rank {rank})")))
+    }
+
     fn table(&self) -> Table<'static> {
         let (large, small): (Vec<_>, Vec<_>) =
             self.idle_causes.iter().partition(|cause| cause.time_ns >= self.wall_ns / SMALL);
@@ -113,7 +163,7 @@ impl StepReport {
     }
 
     /// Empty if no step was slow.
-    pub(super) fn evidence(&self) -> Vec<String> {
+    pub fn evidence(&self) -> Vec<String> {
         let Some(slowest) = self.slowest.first() else { return Vec::new() };
         let (count, at) = (counted(self.slow_count, "step"), duration(slowest.start_ns));
         let first = format!(

@@ -63,11 +63,17 @@ impl<'a> Wakers<'a> {
         wakers
     }
 
+    fn share_a_host(&self, one: ThreadId, other: ThreadId) -> bool {
+        self.timeline.trace.process_of(one).host == self.timeline.trace.process_of(other).host
+    }
+
     /// The thread that the call waited for, and until when.
     fn waker(&self, waiter: ThreadId, call: &Call) -> Option<(ThreadId, Nanos)> {
         let (timeline, names) = (self.timeline, &self.timeline.trace.names);
         if call.awaited != 0 {
-            let had_begun = |thread: &&ThreadId| timeline.trace.process_of(**thread).start <= call.end;
+            let had_begun = |thread: &&ThreadId| {
+                timeline.trace.process_of(**thread).start <= call.end && self.share_a_host(waiter, **thread)
+            };
             return self
                 .by_tid
                 .get(&call.awaited)?
@@ -112,7 +118,9 @@ impl<'a> Wakers<'a> {
         let mut recent =
             before.take_while(|wake| wake.1.start >= call.start && call.end.since(wake.1.start) <= soon);
         recent
-            .find(|&&(thread, wake)| thread != waiter && can_wake(thread, wake))
+            .find(|&&(thread, wake)| {
+                thread != waiter && self.share_a_host(waiter, thread) && can_wake(thread, wake)
+            })
             .map(|&(thread, wake)| (thread, wake.start))
     }
 
@@ -176,9 +184,11 @@ impl<'a> Wakers<'a> {
     ) {
         let before = self.long_spans[..self.long_spans.partition_point(|span| span.0 <= end)].iter().rev();
         let mut recent = before.take_while(|span| end.since(span.0) <= SPIN_LATENCY + slack);
-        if let Some(&(until, _, other)) =
-            recent.find(|span| span.2 != spinner && 2 * span.0.since(span.1.max(start)) >= end.since(start))
-        {
+        if let Some(&(until, _, other)) = recent.find(|span| {
+            span.2 != spinner
+                && self.share_a_host(spinner, span.2)
+                && 2 * span.0.since(span.1.max(start)) >= end.since(start)
+        }) {
             self.walk_through(other, start, until, 1, visit);
         }
     }

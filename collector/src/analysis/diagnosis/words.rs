@@ -26,9 +26,10 @@ pub fn process(trace: &Trace, process: u32) -> String {
         return "a process".into();
     };
     let name = if image.name == "(unknown)" { String::new() } else { format!(" ({})", image.name) };
-    image
-        .rank
-        .map_or(format!("process {}{name}", image.pid), |rank| format!("rank {rank} (process {})", image.pid))
+    let host = if image.host == trace.session.host { String::new() } else { format!(" on {}", image.host) };
+    image.rank.map_or(format!("process {}{name}{host}", image.pid), |rank| {
+        format!("rank {rank} (process {}{host})", image.pid)
+    })
 }
 
 /// Such as "`loader` (thread 12)" or "4 threads `worker` in 4 processes".
@@ -51,7 +52,7 @@ pub fn threads(timeline: &Timeline, threads: &BTreeSet<ThreadId>) -> String {
 }
 
 /// Many files are named by the directory that holds them all.
-pub fn subjects(trace: &Trace, subjects: &Shares<NameId>) -> Option<String> {
+pub(super) fn subjects(trace: &Trace, subjects: &Shares<NameId>) -> Option<String> {
     let (ranked, total) = (subjects.ranked(), subjects.total());
     let names: Vec<&str> =
         ranked.iter().map(|&(name, _)| trace.names.get(name)).filter(|name| !name.contains(":[")).collect();
@@ -79,7 +80,7 @@ pub fn subjects(trace: &Trace, subjects: &Shares<NameId>) -> Option<String> {
 }
 
 /// Such as "in read on /data/a, inside `load`".
-pub fn doing(trace: &Trace, (cause, name, within): Doing, on: &Shares<NameId>) -> String {
+pub(super) fn doing(trace: &Trace, (cause, name, within): Doing, on: &Shares<NameId>) -> String {
     let within = within.map(|name| range(trace, name));
     let on = subjects(trace, on).map_or(String::new(), |subject| format!(" on {subject}"));
     match (name.map(|name| call(trace, name)), within) {
@@ -104,7 +105,11 @@ pub fn doing(trace: &Trace, (cause, name, within): Doing, on: &Shares<NameId>) -
 }
 
 /// Such as "read (90.0%), open (10.0%)".
-pub fn shares(shares: &Shares<NameId>, whole: u64, spell: impl Fn(NameId) -> String) -> Option<String> {
+pub(super) fn shares(
+    shares: &Shares<NameId>,
+    whole: u64,
+    spell: impl Fn(NameId) -> String,
+) -> Option<String> {
     let large = shares.ranked().into_iter().take(LISTED).filter(|share| share.1 >= whole / 20);
     let listed: Vec<String> =
         large.map(|(name, nanos)| format!("{} ({})", spell(name), percent(nanos, whole))).collect();

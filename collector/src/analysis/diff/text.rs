@@ -16,7 +16,7 @@ impl Verdict {
 }
 
 impl Change {
-    fn cells(&self) -> [String; 8] {
+    pub fn cells(&self) -> [String; 8] {
         let kind = match self.category {
             Category::Step => "step",
             Category::Cycle => "cycle",
@@ -41,7 +41,7 @@ impl Change {
 }
 
 impl Diff {
-    fn opening(&self) -> Vec<String> {
+    pub fn opening(&self) -> Vec<String> {
         let Some(step) = &self.step else {
             let [a, b] = [&self.a, &self.b].map(|side| duration(side.duration_ns as i64));
             return vec![format!("The runs took {a} and {b}. No step repeats in both, so these are totals.")];
@@ -56,7 +56,7 @@ impl Diff {
         ]
     }
 
-    fn closing(&self, rows: usize) -> Vec<String> {
+    pub fn closing(&self, rows: usize) -> Vec<String> {
         let more = self.changes.len().saturating_sub(rows);
         let mut lines =
             vec![format!("Within the noise, or too small to matter: {}.", counted(self.unchanged, "item"))];

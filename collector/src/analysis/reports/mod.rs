@@ -10,6 +10,7 @@ mod nvtx_gpu_proj;
 mod nvtx_kern_sum;
 mod nvtx_pushpop_trace;
 mod nvtx_sums;
+mod rank_sum;
 
 pub use self::caveats::{LeftOut, WithCaveats, without_launch};
 use super::spelling::{NAME_AND_RANGE_ARGUMENTS, NAME_ARGUMENTS};
@@ -70,6 +71,9 @@ impl Definition {
     }
 }
 
+/// It is a default only for a trace with several ranks.
+pub const RANK_SUM: &str = "rank_sum";
+
 #[rustfmt::skip]
 pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_sum", "NVTX Range Summary", Nvtx, nvtx_sums::all).formerly("nvtxsum").by_default()
@@ -105,6 +109,8 @@ pub const REPORTS: &[Definition] = &[
     Definition::new("cuda_kern_exec_sum", "CUDA Kernel Launch & Exec Time Summary", Gpu, cuda_kern_exec_sum::start)
         .formerly("kernexecsum").taking(NAME_AND_RANGE_ARGUMENTS)
         .about("For each kernel and thread: its launch call (A), its wait in the queue (Q), its run (K), and all (T)."),
+    Definition::new(RANK_SUM, "Rank Summary", Gpu, rank_sum::start)
+        .about("For each rank, or other process with GPU work: its time in kernels, NCCL, copies and CUDA calls."),
 ];
 
 /// A report as it was asked for.

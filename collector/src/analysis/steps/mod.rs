@@ -94,6 +94,10 @@ impl Steps {
         self.sorted_nanos[(self.sorted_nanos.len() * percent).div_ceil(100).saturating_sub(1)]
     }
 
+    pub fn is_slow(&self, step: &Step) -> bool {
+        step.nanos() > self.percentile(50).saturating_add(self.percentile(50) / 2)
+    }
+
     /// The median distance from the median.
     pub fn deviation(&self) -> u64 {
         let median = self.percentile(50);

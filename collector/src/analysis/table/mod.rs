@@ -75,6 +75,10 @@ impl<'a> Rows<'a> {
         Self::made_on_demand(items.len(), move |index| make(&items[index]))
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }

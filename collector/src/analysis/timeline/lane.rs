@@ -1,10 +1,12 @@
 //! What one GPU was doing.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::spelling::Spelling;
 use crate::clock::Nanos;
-use crate::model::{Launch, NameId, Trace};
+use crate::model::{Image, Launch, NameId, Trace};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkName {
     Kernel(NameId),
     Other(&'static str),
@@ -52,6 +54,8 @@ pub struct Lane {
     /// It had work before, or after, the time that is looked at.
     pub began_earlier: bool,
     pub ends_later: bool,
+    /// In a merged trace, nothing is known about it outside this time.
+    pub recorded: Option<(Nanos, Nanos)>,
 }
 
 impl Lane {
@@ -62,6 +66,15 @@ impl Lane {
             latest = if work.end >= self.works[latest].end { at } else { latest };
             self.latest.push(latest as u32);
         }
+    }
+
+    pub(super) fn find_recorded_time(&mut self, processes: &BTreeMap<u32, &Image>) {
+        let lives = self
+            .works
+            .iter()
+            .map(|work| processes[&work.process])
+            .map(|image| (image.start, image.end.unwrap_or(Nanos(i64::MAX))));
+        self.recorded = lives.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)));
     }
 
     /// The place of the first that may end after `time`.

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName};
 use crate::analysis::calls::{self, Cause};
-use crate::analysis::spelling::{Alike, Spelling, memory_operation};
+use crate::analysis::spelling::{Alike, Spelling, is_communication, memory_operation};
 use crate::clock::Nanos;
 use crate::model::{
     Api, Detail, Direction, Event, Filter, GpuWork, Launch, MemoryKind, NameId, Operation, Style, ThreadId,
@@ -61,6 +61,10 @@ impl<'a> Timeline<'a> {
             lane.works.iter().any(|work| filter.is_none_or(|filter| filter.has_process(work.process)))
         });
         timeline.lanes.values_mut().for_each(Lane::arrange);
+        if trace.alignment().is_some() {
+            let processes = trace.processes();
+            timeline.lanes.values_mut().for_each(|lane| lane.find_recorded_time(&processes));
+        }
         timeline
     }
 
@@ -170,7 +174,7 @@ impl<'a> Timeline<'a> {
         let name = WorkName::Other(memory_operation(&work.operation).unwrap_or(WHOLE_GRAPH));
         let (name, kind, bytes) = match work.operation {
             Operation::Kernel(kernel) => {
-                let is_nccl = || trace.names.base_name(kernel.name).to_lowercase().starts_with("nccl");
+                let is_nccl = || is_communication(trace, kernel.name);
                 let kind = if *memo.is_communication.entry(kernel.name).or_insert_with(is_nccl) {
                     WorkKind::Communication
                 } else {
@@ -230,11 +234,11 @@ impl<'a> Timeline<'a> {
     /// A thread's creator is taken to be whoever last made a thread, or a process, before it was first seen.
     fn find_creators(&mut self) {
         let trace = self.trace;
-        let mut creations: HashMap<(u32, bool), Vec<(Nanos, ThreadId)>> = HashMap::new();
+        let mut creations: HashMap<_, Vec<(Nanos, ThreadId)>> = HashMap::new();
         for (thread, line) in self.threads() {
             for call in line.calls.iter().filter(|call| call.cause == Cause::OtherOsCall) {
                 if let name @ ("pthread_create" | "fork") = trace.names.get(call.name) {
-                    let key = (trace.process_of(thread).pid, name == "fork");
+                    let key = (&trace.process_of(thread).host, trace.process_of(thread).pid, name == "fork");
                     creations.entry(key).or_default().push((call.start, thread));
                 }
             }
@@ -243,7 +247,7 @@ impl<'a> Timeline<'a> {
         for (thread, line) in (0..).map(ThreadId).zip(&mut self.lines) {
             let process = trace.process_of(thread);
             let is_main = trace.thread(thread).tid == process.pid;
-            let key = (if is_main { process.parent_pid } else { process.pid }, is_main);
+            let key = (&process.host, if is_main { process.parent_pid } else { process.pid }, is_main);
             line.creation = creations.get(&key).zip(line.first_seen()).and_then(|(all, seen)| {
                 let seen = if is_main { seen.min(process.start) } else { seen };
                 all[..all.partition_point(|creation| creation.0 < seen)].last().copied()

@@ -194,6 +194,7 @@ impl Recorder {
             architecture: std::env::consts::ARCH.into(),
             start_unix_nanos: start_ticks
                 .map_or(sampler.start_unix_nanos, |ticks| sampler.unix_nanos_at(ticks)),
+            wall_clock_error_nanos: crate::capture::sampler::wall_clock_error_nanos(),
             sources: options.source_list().iter().map(|source| source.name().into()).collect(),
             osrt_threshold_nanos: options.osrt_threshold_nanos,
         };

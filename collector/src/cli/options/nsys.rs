@@ -52,7 +52,7 @@ pub const SOURCES: &str = "cublas cublas-verbose cudla cudla-verbose cudnn cusol
     opengl-annotations openmp openxr openxr-annotations oshmem python-gil s3 syscall tegra-accelerators ucx vulkan \
     vulkan-annotations wddm";
 
-pub const EXPORT_TYPES: &str = "arrow arrowdir hdf json jsonlines parquetdir text";
+pub const EXPORT_TYPES: &str = "arrow arrowdir hdf json text";
 
 pub fn options() -> impl Iterator<Item = &'static str> {
     OPTIONS_WITH_VALUES.iter().map(|option| option.0).chain(OTHER_OPTIONS.split(' '))

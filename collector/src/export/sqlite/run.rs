@@ -30,11 +30,12 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
         insert!(
             table,
             global_pid,
-            trace.session.host,
+            image.host,
             image.rank,
             image.parent_pid,
             shell_words::join(&image.command),
-            image.end.map(|end| end.0)
+            image.end.map(|end| end.0),
+            image.start.0
         )
     })?;
 
@@ -97,6 +98,7 @@ pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -
         ("EXPORT_PRODUCT_NAME", Some("cutrace".into())),
         ("EXPORT_PRODUCT_VERSION", Some(env!("CARGO_PKG_VERSION").into())),
         ("CUTRACE_SOURCES", Some(trace.session.sources.join(","))),
+        ("CUTRACE_WALL_CLOCK_ERROR_NS", trace.session.wall_clock_error_nanos.map(|nanos| nanos.to_string())),
         ("CUTRACE_START_NS", Some(trace.start.0.to_string())),
         ("CUTRACE_END_NS", Some(trace.duration.0.to_string())),
         ("CUTRACE_OPENED_BY", trace.window.opened_by.clone()),

@@ -95,9 +95,10 @@ fn read_threads(export: &mut Export, trace: &mut Trace) {
             (trace.images[at].name, trace.images[at].command) = (name.to_string(), vec![name.into()]);
         }
     });
-    export.database.each("CUTRACE_PROCESSES", "globalPid host rank parentPid command end", |row| {
-        trace.session.host = row.text(1).unwrap_or_default().into();
+    export.database.each("CUTRACE_PROCESSES", "globalPid host rank parentPid command end start", |row| {
         if let Some(image) = place(row.number(0)).map(|at| &mut trace.images[at]) {
+            (image.host, image.start) =
+                (row.text(1).unwrap_or_default().into(), row.time(6).unwrap_or_default());
             (image.rank, image.parent_pid, image.end) =
                 (row.number(2).map(|rank| rank as u32), row.count(3) as u32, row.time(5));
             image.command = shell_words::split(&row.text(4).unwrap_or_default()).unwrap_or_default();
@@ -114,9 +115,12 @@ fn read_session(export: &Export, trace: &mut Trace) {
     });
     export.database.each("TARGET_INFO_SYSTEM_ENV", "name value", |row| {
         if row.text(0).is_some_and(|name| name == "Hostname") {
-            trace.session.host = row.text(1).unwrap_or_default().into();
+            trace.images.iter_mut().for_each(|image| image.host = row.text(1).unwrap_or_default().into());
         }
     });
+    if let [host] = trace.hosts()[..] {
+        trace.session.host = host.into();
+    }
     let mut closed_by = None;
     for table in ["EXPORT_META_DATA", "META_DATA_EXPORT"] {
         export.database.each(table, "name value", |row| {
@@ -125,6 +129,7 @@ fn read_session(export: &Export, trace: &mut Trace) {
                 "EXPORT_PRODUCT_NAME" => product = value,
                 "EXPORT_PRODUCT_VERSION" => version = value,
                 "CUTRACE_SOURCES" => trace.session.sources = value.split(',').map(String::from).collect(),
+                "CUTRACE_WALL_CLOCK_ERROR_NS" => trace.session.wall_clock_error_nanos = value.parse().ok(),
                 "CUTRACE_START_NS" => trace.start = value.parse().map_or(trace.start, Nanos),
                 "CUTRACE_END_NS" => trace.duration = value.parse().map_or(trace.duration, Nanos),
                 "CUTRACE_OPENED_BY" => trace.window.opened_by = Some(value),

@@ -12,6 +12,7 @@ use crate::text::{counted, duration, percent, time_span};
 const STORM: usize = 200;
 /// Allocating again and again is wrong at a smaller cost than most things, since it also fragments and synchronises.
 const REPEATED_ALLOCATIONS: u64 = 10;
+const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
 
 pub fn kind_of(cause: Cause) -> Option<&'static str> {
@@ -113,12 +114,16 @@ pub fn find(facts: &Facts) -> Vec<Finding> {
     }
     let merge = |mut all: Vec<(Option<u32>, Finding)>| {
         all.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.time_ns));
-        let on_gpus: Vec<String> = all
+        let mut on_gpus: Vec<String> = all
             .iter()
             .filter_map(|(gpu, finding)| {
                 Some(format!("GPU {} ({})", (*gpu)?, duration(finding.time_ns as i64)))
             })
             .collect();
+        if on_gpus.len() > GPUS_SHOWN + 1 {
+            let more = on_gpus.drain(GPUS_SHOWN..).count();
+            on_gpus.push(format!("and {more} more"));
+        }
         all.remove(0).1.with(
             (facts.subjects.len() > 1 && !on_gpus.is_empty()).then(|| format!("On {}.", on_gpus.join(", "))),
         )

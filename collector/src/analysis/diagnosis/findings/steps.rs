@@ -2,10 +2,9 @@
 
 use super::{Finding, idleness, matters, reaches};
 use crate::analysis::calls::Cause;
-use crate::analysis::cover::Cover;
+use crate::analysis::diagnosis::ranks::own_time;
 use crate::analysis::diagnosis::{Facts, words};
 use crate::analysis::steps::Step;
-use crate::analysis::timeline::WorkKind;
 use crate::clock::Nanos;
 use crate::text::{counted, duration};
 
@@ -39,30 +38,6 @@ pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         Finding::new("slow_steps", title, times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
             .with(report.evidence()),
     )
-}
-
-/// Ranks that wait for each other have steps of one length. The slowest is the one that waits least.
-fn own_time(facts: &Facts, steps: &[Step]) -> u64 {
-    let timeline = facts.timeline;
-    let works =
-        timeline.lanes.values().flat_map(|lane| &lane.works).filter(|work| work.process == steps[0].process);
-    let mut waits: Vec<(Nanos, Nanos)> = works
-        .filter(|work| work.kind == WorkKind::Communication)
-        .map(|work| (work.start, work.end))
-        .collect();
-    if let Some(thread) = steps[0].thread.filter(|_| waits.is_empty()) {
-        let calls = timeline
-            .line(thread)
-            .calls
-            .iter()
-            .filter(|call| matches!(call.cause, Cause::Wait | Cause::Socket | Cause::Requests));
-        waits.extend(calls.map(|call| (call.start, call.end)));
-    }
-    let waits = Cover::new(waits);
-    let mut times: Vec<u64> =
-        steps.iter().map(|step| step.nanos().saturating_sub(waits.within(step.start, step.end))).collect();
-    let middle = times.len() / 2;
-    *times.select_nth_unstable(middle).1
 }
 
 pub fn slowest_process(facts: &Facts) -> Option<Finding> {

@@ -1,0 +1,97 @@
+//! Fits a row of the timeline into a number of segments, by joining short neighbours.
+
+use hashbrown::HashMap;
+
+use crate::clock::Nanos;
+
+/// Around what the report links to, this many segments at most stand for one window.
+const IN_A_WINDOW: u64 = 150;
+
+/// Those of a row are in order and apart.
+#[derive(Clone, Copy)]
+pub struct Item<Label> {
+    pub start: Nanos,
+    pub end: Nanos,
+    pub label: Label,
+}
+
+pub struct Segment<Label> {
+    /// Its label is the one with the most time.
+    pub item: Item<Label>,
+    pub count: u64,
+    pub busy: u64,
+}
+
+/// Items shorter than `resolution` are joined, but less so inside the `windows`.
+pub fn summarise<Label: Copy + Ord + std::hash::Hash>(
+    items: &[Item<Label>],
+    resolution: u64,
+    windows: &[(Nanos, Nanos)],
+) -> Vec<Segment<Label>> {
+    let resolution_at = |item: &Item<Label>| {
+        let around = windows.iter().filter(|window| window.0 <= item.end && item.start <= window.1);
+        around.map(|window| window.1.since(window.0) / IN_A_WINDOW).fold(resolution, u64::min)
+    };
+    let (mut segments, mut rest, mut times) = (Vec::new(), items, HashMap::new());
+    while let Some(first) = rest.first() {
+        let reach = resolution_at(first);
+        let count = 1 + rest[1..]
+            .iter()
+            .take_while(|item| item.end.since(first.start) < reach.min(resolution_at(item)))
+            .count();
+        let joined;
+        (joined, rest) = rest.split_at(count);
+        joined.iter().for_each(|item| *times.entry(item.label).or_insert(0) += item.end.since(item.start));
+        let busy = times.values().sum();
+        let label =
+            times.drain().max_by_key(|&(label, nanos)| (nanos, label)).map_or(first.label, |most| most.0);
+        segments.push(Segment {
+            item: Item { start: first.start, end: joined[count - 1].end, label },
+            count: count as u64,
+            busy,
+        });
+    }
+    segments
+}
+
+/// The finest resolution, from 0 for none, at which the row needs about `budget` segments at most.
+pub fn resolution_for<Label>(items: &[Item<Label>], budget: usize) -> u64 {
+    let count_at = |resolution| {
+        let mut start = None;
+        items
+            .iter()
+            .filter(|item| {
+                start.is_none_or(|start| item.end.since(start) >= resolution)
+                    && start.replace(item.start).is_some()
+            })
+            .count()
+    };
+    let coarser =
+        |&resolution: &u64| Some(resolution.saturating_mul(2).max(1000)).filter(|&next| next > resolution);
+    std::iter::successors(Some(0), coarser)
+        .find(|&resolution| count_at(resolution) < budget)
+        .unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_summary_keeps_every_item_and_all_their_time_within_its_budget(lengths in prop::collection::vec((0..9000i64, 0..9000i64), 0..300), budget in 1..50usize) {
+            let mut time = 0;
+            let item = |&(gap, length): &(i64, i64)| {
+                time += gap + length;
+                Item { start: Nanos(time - length), end: Nanos(time), label: length % 3 }
+            };
+            let items: Vec<_> = lengths.iter().map(item).collect();
+            let segments = summarise(&items, resolution_for(&items, budget), &[]);
+            prop_assert!(segments.len() <= budget);
+            prop_assert_eq!(segments.iter().map(|segment| segment.count).sum::<u64>(), items.len() as u64);
+            prop_assert_eq!(segments.iter().map(|segment| segment.busy as i64).sum::<i64>(), lengths.iter().map(|pair| pair.1).sum::<i64>());
+        }
+    }
+}
