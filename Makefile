@@ -11,6 +11,9 @@ WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11
 	nvidia-cuda-nvcc-cu11==11.8.89
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
 PYTHON_SOURCES := examples tests
+PAGE := collector/src/export/html/page
+PAGE_LINTERS := @biomejs/biome@2.6.11 typescript@7.1.2
+NODE_BIN := $(DEPS)/node/node_modules/.bin
 C_SOURCES := $(shell find benches examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
@@ -53,7 +56,7 @@ test-gpu: build
 bench: $(DEPS)/nvtx/fetched
 	cargo bench --locked --bench overhead --bench growth
 
-lint: $(DEPS)/python/linters
+lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test more_programs -- -D warnings
@@ -64,11 +67,14 @@ lint: $(DEPS)/python/linters
 	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/mypy examples
 	$(DEPS)/python/bin/shellcheck .ci/run
+	$(NODE_BIN)/biome ci --error-on-warnings
+	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js
 
-format: $(DEPS)/python/linters
+format: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all
 	$(DEPS)/python/bin/clang-format -i $(C_SOURCES)
 	$(DEPS)/python/bin/ruff format $(PYTHON_SOURCES)
+	$(NODE_BIN)/biome format --write
 
 target/examples/%: examples/%.c $(DEPS)/nvtx/fetched
 	mkdir -p $(@D)
@@ -103,4 +109,8 @@ $(DEPS)/python/clients: tests/requirements.txt | $(DEPS)/python/bin/pip
 
 $(DEPS)/python/linters: .ci/requirements.txt | $(DEPS)/python/bin/pip
 	$(PIP) --requirement $<
+	touch $@
+
+$(DEPS)/node/linters: Makefile
+	npm install --silent --no-audit --no-fund --prefix $(@D) $(PAGE_LINTERS)
 	touch $@

@@ -1,6 +1,6 @@
 //! SQLite exports, ours and those of Nsight Systems, are read like a recording.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cutrace_collector::analysis::reports::REPORTS;
 use cutrace_collector::analysis::rules::RULES;
@@ -9,15 +9,6 @@ use rusqlite::Connection;
 use crate::support::gpu::{TIMINGS, cuda_guest, gpu_sandbox};
 use crate::support::live::puppet;
 use crate::support::*;
-
-/// A real two-GPU PyTorch run, exported by Nsight Systems.
-fn sample() -> Option<PathBuf> {
-    let path = repository("../shared/data/h100-2gpu.sqlite");
-    path.exists().then_some(path).or_else(|| {
-        skip("the export of a real two-GPU run, which is not part of this repository");
-        None
-    })
-}
 
 fn exported() -> Recorded {
     gpu_sandbox().record(Way::Profile, "--export=sqlite", &[cuda_guest("every_report.c")])

@@ -71,21 +71,19 @@ fn every_rank_of_torchrun_is_in_one_window() {
 }
 
 /// It has a network of its own, because Ray listens on every address and asks cloud providers where it is.
+fn run_ray(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> String {
+    let mut command =
+        sandbox.command(&["unshare", "-Urn", "sh", "-c", "ip link set lo up && exec python \"$@\"", "sh"]);
+    command.arg(repository(script)).args(arguments).env("RAY_USAGE_STATS_ENABLED", "0");
+    command.env("RAY_ADDRESS", "local").env("RAY_TMPDIR", sandbox.path(""));
+    run(command).succeeded().stdout
+}
+
 #[test]
 fn ray_profiles_each_worker_through_its_nsight_runtime_environment() {
-    let sandbox = Sandbox::new().with_cutrace_on_path("nsys").with("RAY_USAGE_STATS_ENABLED", "0");
-    let (script, state) = (repository("tests/guests/programs/ray_workers.py"), sandbox.path("ray"));
-    let command = [
-        "unshare",
-        "-Urn",
-        "sh",
-        "-c",
-        "ip link set lo up && exec python \"$@\"",
-        "sh",
-        script.to_str().unwrap(),
-        state.to_str().unwrap(),
-    ];
-    let pids = run(sandbox.command(&command)).succeeded().stdout;
+    let sandbox = Sandbox::new().with_cutrace_on_path("nsys");
+    let state = sandbox.path("ray");
+    let pids = run_ray(&sandbox, "tests/guests/programs/ray_workers.py", &[state.to_str().unwrap()]);
     let pids: Vec<&str> = pids
         .lines()
         .find(|line| line.starts_with(|first: char| first.is_ascii_digit()))
@@ -110,4 +108,16 @@ fn a_real_dataloader_with_slow_workers_is_blamed_for_an_idle_gpu() {
     assert_eq!(first["kind"], "wait", "{}", run.read("analyze").stdout);
     assert_near(&first["time_ns"], run.ran.stdout.trim().parse().unwrap());
     assert_contains(&first.to_string(), "`pt_data_worker` (2 processes), sleeping in clock_nanosleep");
+}
+
+#[test]
+fn the_example_for_ray_data_gives_each_rank_the_total_of_stats() {
+    let (sandbox, mut wanted) = (Sandbox::new(), String::new());
+    for rank in ["0", "1"] {
+        let run = gpu::gpu_sandbox().with("RANK", rank).record_scene("", "everything");
+        run.read(&format!("export -t parquetdir -o {}", sandbox.path(rank).display()));
+        let row = &run.report("rank_sum")[0];
+        wanted += &format!("rank {rank} on {}: {} ns\n", row["Host"], row["Compute (ns)"]);
+    }
+    assert_contains(&run_ray(&sandbox, "examples/ranks_with_ray.py", &["0", "1"]), &wanted);
 }

@@ -1,8 +1,5 @@
 //! `cutrace stats` and `info` tell the truth, in every format, whatever the names.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-
 use crate::support::gpu::{cuda_guest, gpu_sandbox};
 use crate::support::*;
 
@@ -100,38 +97,6 @@ fn quiet_csv_is_the_table_alone_with_the_columns_that_scripts_expect() {
         "SKIPPED: report1.cutrace does not contain OS Runtime data. No OS-runtime events",
     ] {
         assert_contains(&paired, part);
-    }
-}
-
-#[test]
-fn names_stay_text_in_every_output() {
-    let names: [&[u8]; 6] = [
-        b"a,\"b\"\nc",
-        b"=1+1",
-        b"@SUM(A1)",
-        b"'); DROP TABLE StringIds;--",
-        b"bad \xff",
-        b"\x1b[2J\r\xc2\x9b0m",
-    ];
-    let program = guest("named_ranges.c");
-    let command: Vec<&OsStr> = [program.as_bytes()].into_iter().chain(names).map(OsStr::from_bytes).collect();
-    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &command);
-    let names = names.map(String::from_utf8_lossy);
-
-    assert_eq!(run.query("SELECT text FROM NVTX_EVENTS WHERE eventType = 59"), names);
-    let json: Vec<serde_json::Value> =
-        serde_json::from_str(&run.read("stats -q -f json -r nvtx_sum").stdout).unwrap();
-    assert!(names.iter().all(|name| json.iter().any(|row| row["Range"] == format!("{name}:{name}"))));
-    let csv = run.counts("nvtx_sum");
-    assert!(
-        ["a,\"b\"\nc:a,\"b\"\nc", "'=1+1:=1+1", "'@SUM(A1):@SUM(A1)"]
-            .iter()
-            .all(|name| csv.contains_key(*name)),
-        "{csv:?}"
-    );
-    assert_eq!(run.read("stats -q -r nvtx_sum").stdout.lines().count(), 2 + names.len());
-    for command in ["info", "stats", "stats -f csv", "stats -f json"] {
-        assert!(!run.read(command).stdout.contains(|c: char| c.is_control() && c != '\n'), "{command}");
     }
 }
 

@@ -44,3 +44,13 @@ fn a_window_of_format_1_is_read_with_its_edges() {
     assert_eq!(run.cut_ranges(), ["mission|3", "plan|3"]);
     assert_eq!(run.query("SELECT rank FROM CUTRACE_PROCESSES"), ["2"]);
 }
+
+/// The two traces of format 1 above.
+#[test]
+fn a_merged_trace_of_version_1_is_read_whole() {
+    let run = Recorded::fixture("merged-1");
+    run.assert_whole();
+    let ranges = run.counts("nvtx_sum");
+    assert_eq!((ranges[":recent"], ranges["codec:compress"], run.info("Processes")), (300, 40, "5".into()));
+    assert_eq!(run.query("SELECT start FROM CUTRACE_PROCESSES WHERE rank = 2"), ["12857599603407"]);
+}

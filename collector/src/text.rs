@@ -30,8 +30,8 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 pub fn duration(nanos: i64) -> String {
     match nanos.unsigned_abs() {
         ..1_000 => format!("{nanos} ns"),
-        1_000..1_000_000 => format!("{:.1} µs", nanos as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} ms", nanos as f64 / 1e6),
+        1_000..999_950 => format!("{:.1} µs", nanos as f64 / 1e3),
+        999_950..999_950_000 => format!("{:.1} ms", nanos as f64 / 1e6),
         _ => format!("{:.3} s", nanos as f64 / 1e9),
     }
 }
@@ -80,4 +80,12 @@ pub fn wrapped(text: &str, indent: &str, width: Option<usize>) -> String {
 /// Such as "12.5%".
 pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_time_that_rounds_up_to_the_next_unit_takes_it() {
+        assert_eq!([999_949, 999_950, 999_999_999].map(super::duration), ["999.9 µs", "1.0 ms", "1.000 s"]);
+    }
 }

@@ -20,16 +20,20 @@ database.executescript("""
         WHERE eventType IN (59, 60) AND end IS NOT NULL;
     CREATE INDEX by_start ON ranges (globalTid, start);
     CREATE VIEW columns AS
-        SELECT start, end, globalPid, deviceId, contextId, streamId, correlationId, value AS name, 'CUDA_KERNEL' AS category,
+        SELECT start, end, globalPid, deviceId, contextId, streamId, correlationId, value AS name,
+            'CUDA_KERNEL' AS category,
             NULL AS bytes, NULL AS copyKind, NULL AS source, NULL AS target
             FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON id = demangledName
         UNION ALL SELECT start, end, globalPid, deviceId, contextId, streamId, correlationId, '[CUDA memcpy ' ||
-            CASE copyKind WHEN 1 THEN 'Host-to-Device' WHEN 2 THEN 'Device-to-Host' WHEN 8 THEN 'Device-to-Device' END || ']',
+            CASE copyKind WHEN 1 THEN 'Host-to-Device' WHEN 2 THEN 'Device-to-Host'
+            WHEN 8 THEN 'Device-to-Device' END || ']',
             'MEMORY_OPER', bytes, copyKind, srcKind, dstKind FROM CUPTI_ACTIVITY_KIND_MEMCPY
         UNION ALL SELECT start, end, globalPid, deviceId, contextId, streamId, correlationId, '[CUDA memset]',
             'MEMORY_OPER', bytes, NULL, memKind, NULL FROM CUPTI_ACTIVITY_KIND_MEMSET;
-    CREATE TABLE work AS SELECT columns.*, calls.start AS called, calls.end AS returned, calls.globalTid, calls.name AS api
-        FROM columns LEFT JOIN calls ON calls.correlationId = columns.correlationId AND globalTid >> 24 = globalPid >> 24;
+    CREATE TABLE work AS SELECT columns.*, calls.start AS called, calls.end AS returned,
+        calls.globalTid, calls.name AS api
+        FROM columns LEFT JOIN calls ON calls.correlationId = columns.correlationId
+            AND globalTid >> 24 = globalPid >> 24;
     CREATE INDEX by_call ON work (globalTid, called);
 """)
 PID, TID = "globalTid >> 24 & 0xffffff", "globalTid & 0xffffff"
@@ -109,7 +113,8 @@ check("cuda_gpu_kern_sum", summary("SELECT name, end - start FROM work WHERE byt
 for argument, column in ("base", "shortName"), ("mangled", "mangledName"):
     named = f"SELECT value, end - start FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON id = {column}"
     check(f"cuda_gpu_kern_sum:{argument}", summary(named))
-innermost = f"SELECT substr(ranges.name, 2) || '/' FROM ranges WHERE eventType = 59 AND {INSIDE} ORDER BY ranges.start DESC LIMIT 1"
+innermost = f"""SELECT substr(ranges.name, 2) || '/' FROM ranges WHERE eventType = 59 AND {INSIDE}
+    ORDER BY ranges.start DESC LIMIT 1"""
 check(
     "cuda_gpu_kern_sum:nvtx-name",
     summary(f"SELECT coalesce(({innermost}), '') || name, end - start FROM work WHERE bytes IS NULL"),
@@ -127,12 +132,14 @@ check(
 check(
     "cuda_gpu_trace",
     rows(
-        "SELECT start, end - start, correlationId, bytes / 1e6, bytes * 1e3 / (end - start), contextId, streamId, name FROM work"
+        """SELECT start, end - start, correlationId, bytes / 1e6, bytes * 1e3 / (end - start), contextId, streamId, name
+        FROM work"""
     ),
     "Start (ns),Duration (ns),CorrId,Bytes (MB),Throughput (MB/s),Ctx,Strm,Name",
 )
 
-launches = groups(f"""SELECT {PID}, {TID}, deviceId, unversioned(api), name, called || ' ' || returned || ' ' || start || ' ' || end
+launches = groups(f"""SELECT {PID}, {TID}, deviceId, unversioned(api), name,
+    called || ' ' || returned || ' ' || start || ' ' || end
     FROM work WHERE bytes IS NULL AND api IS NOT NULL""")
 executions = []
 for key, texts in launches.items():
@@ -161,11 +168,13 @@ check(
 database.executescript("""
     CREATE TABLE tree AS SELECT rowid AS id, *, (
         SELECT outer_.rowid FROM ranges outer_ WHERE outer_.globalTid = ranges.globalTid AND outer_.eventType = 59
-            AND ranges.eventType = 59 AND outer_.start < ranges.start AND outer_.end >= ranges.end ORDER BY outer_.start DESC LIMIT 1
+            AND ranges.eventType = 59 AND outer_.start < ranges.start AND outer_.end >= ranges.end
+            ORDER BY outer_.start DESC LIMIT 1
     ) AS parent FROM ranges;
     CREATE INDEX by_parent ON tree (parent);
     CREATE TABLE nested AS WITH RECURSIVE levels(id, level) AS (
-        SELECT id, 0 FROM tree WHERE parent IS NULL UNION ALL SELECT tree.id, level + 1 FROM tree JOIN levels ON parent = levels.id
+        SELECT id, 0 FROM tree WHERE parent IS NULL
+        UNION ALL SELECT tree.id, level + 1 FROM tree JOIN levels ON parent = levels.id
     ) SELECT tree.*, level, (SELECT count(*) FROM tree child WHERE child.parent = tree.id) AS children,
         (SELECT coalesce(sum(child.end - child.start), 0) FROM tree child WHERE child.parent = tree.id) AS inner_time
     FROM tree JOIN levels USING (id);
@@ -173,12 +182,13 @@ database.executescript("""
 check(
     "nvtx_pushpop_trace",
     rows(
-        f"SELECT start, end, end - start, inner_time, end - start - inner_time, name, {PID}, {TID}, level, children FROM nested WHERE eventType = 59"
+        f"""SELECT start, end, end - start, inner_time, end - start - inner_time, name, {PID}, {TID}, level, children
+        FROM nested WHERE eventType = 59"""
     ),
     "Start (ns),End (ns),Duration (ns),DurChild (ns),DurNonChild (ns),Name,PID,TID,Lvl,NumChild",
 )
-projected = rows(f"""SELECT ranges.name, {STYLE}, min(work.start), max(work.end) - min(work.start), ranges.end - ranges.start,
-    count(*), level, children FROM nested ranges JOIN work ON {INSIDE} GROUP BY id""")
+projected = rows(f"""SELECT ranges.name, {STYLE}, min(work.start), max(work.end) - min(work.start),
+    ranges.end - ranges.start, count(*), level, children FROM nested ranges JOIN work ON {INSIDE} GROUP BY id""")
 check(
     "nvtx_gpu_proj_trace",
     projected,
@@ -215,16 +225,20 @@ check_rule(
 check_rule(
     "cuda_api_sync",
     rows(
-        f"SELECT end - start, start, {PID}, {TID}, name FROM calls WHERE name LIKE '%Synchronize%' AND name NOT LIKE '%Event%'"
+        f"""SELECT end - start, start, {PID}, {TID}, name FROM calls
+        WHERE name LIKE '%Synchronize%' AND name NOT LIKE '%Event%'"""
     ),
 )
-GAPS = """SELECT * FROM (SELECT start - max(end) OVER before AS length, max(end) OVER before AS start, globalPid >> 24 & 0xffffff AS pid, deviceId, contextId
-    FROM work WINDOW before AS (PARTITION BY globalPid, deviceId, contextId ORDER BY start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
+GAPS = """SELECT * FROM (SELECT start - max(end) OVER before AS length, max(end) OVER before AS start,
+    globalPid >> 24 & 0xffffff AS pid, deviceId, contextId
+    FROM work WINDOW before AS (PARTITION BY globalPid, deviceId, contextId ORDER BY start
+    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
     WHERE length > """
 check_rule("gpu_gaps:gap=0.1", rows(f"{GAPS} 100000"), "Duration (ns),Start (ns),PID,Device ID,Context ID")
 idle = groups(f"SELECT pid, deviceId, contextId, length FROM ({GAPS} 0)")
 spans = rows(
-    "SELECT globalPid >> 24 & 0xffffff, deviceId, contextId, min(start), max(end) - min(start) FROM work GROUP BY 1, 2, 3"
+    """SELECT globalPid >> 24 & 0xffffff, deviceId, contextId, min(start), max(end) - min(start)
+    FROM work GROUP BY 1, 2, 3"""
 )
 use = [
     [100 - 100 * sum(idle[pid, device, context]) / length, length, start, pid]

@@ -1,5 +1,6 @@
 //! Runs a program in a directory of its own, traced or not, and reads what came of it.
 
+pub mod browser;
 pub mod build;
 pub mod gpu;
 pub mod live;
@@ -142,6 +143,13 @@ impl Sandbox {
         run(self.command(&[&[CUTRACE], arguments].concat()))
     }
 
+    /// The rows of the last statement, each with its values joined by `|`.
+    #[track_caller]
+    pub fn duckdb(&self, sql: &str) -> Vec<String> {
+        let command = self.command(&python("tests/guests/duckdb_client.py"));
+        serde_json::from_str(&run_with_input(command, sql).succeeded().stdout).unwrap()
+    }
+
     /// `options` are split at spaces.
     pub fn traced(&self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Command {
         let mut command;
@@ -197,3 +205,12 @@ pub fn send_signal(child: &std::process::Child, signal: i32) {
 
 /// Options under which the tracer makes no hooked driver call of its own.
 pub const HOOKS_ONLY: &str = "--gpu-timing=none";
+
+/// A real two-GPU PyTorch run, exported by Nsight Systems.
+pub fn sample() -> Option<PathBuf> {
+    let path = repository("../shared/data/h100-2gpu.sqlite");
+    path.exists().then_some(path).or_else(|| {
+        skip("the export of a real two-GPU run, which is not part of this repository");
+        None
+    })
+}

@@ -128,6 +128,15 @@ impl Recorded {
         rows.unwrap().map(Result::unwrap).collect()
     }
 
+    /// The JSON lines of one type.
+    pub fn lines(&self, wanted: &str) -> Vec<Value> {
+        let text = self.read("export -t jsonlines -o -").stdout;
+        text.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["type"] == wanted)
+            .collect()
+    }
+
     /// Each rank on this host, with its number of ranges called `step`.
     pub fn steps_by_rank(&self) -> Vec<String> {
         self.query(&format!(

@@ -27,7 +27,8 @@ pub struct Clocked {
     pub origin: i64,
     span: (i64, i64),
     error: Option<u64>,
-    first_pid: Option<u32>,
+    /// Its pid and its rank.
+    first_process: Option<(u32, Option<u32>)>,
     /// On its first GPU that has any, in order.
     collective_ends: Vec<i64>,
 }
@@ -59,13 +60,13 @@ impl Clocked {
             origin: trace.session.start_unix_nanos,
             span: (trace.start.0, trace.duration.0),
             error: trace.session.wall_clock_error_nanos,
-            first_pid: trace.images.first().map(|image| image.pid),
+            first_process: trace.images.first().map(|image| (image.pid, image.rank)),
             collective_ends,
         })
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.origin, &self.hosts, self.first_pid) == (other.origin, &other.hosts, other.first_pid)
+        (self.origin, &self.hosts, self.first_process) == (other.origin, &other.hosts, other.first_process)
     }
 
     fn at(&self, own: i64) -> i64 {

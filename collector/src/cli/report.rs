@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::files::{self, Overwrite};
 use super::filters::Filters;
@@ -10,6 +10,9 @@ use super::{say, say_caveats};
 use crate::analysis::diff::Diff;
 use crate::analysis::timeline::Timeline;
 use crate::export::html::{self, Comparison};
+
+/// The GPU operations that the diagnosis and the timeline may hold in memory.
+const MOST_WORKS: u64 = 4_000_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,10 +46,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     trace.filter = filter;
     let tables = html::tables(&trace);
     let filter = trace.filter.take();
-    let timeline = Timeline::read(&trace, filter.as_ref());
+    let timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
     let comparison = arguments.after.as_ref().map(|after| -> Result<Comparison> {
         let (before, filter) = arguments.filters.open(&arguments.file)?;
-        let diff = Diff::of([&Timeline::read(&before, filter.as_ref()), &timeline], None);
+        let before = Timeline::read_at_most(&before, filter.as_ref(), MOST_WORKS);
+        if before.is_shortened || timeline.is_shortened {
+            bail!("these traces are too large to compare in a report; choose a part with --filter-time or --filter-nvtx, or use `cutrace diff`");
+        }
+        let diff = Diff::of([&before, &timeline], None);
         let names = [&arguments.file, after].map(|path| {
             if name(after) == name(&arguments.file) { path.display().to_string() } else { name(path) }
         });
@@ -55,6 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let page = html::page(&name(subject), &timeline, &tables, comparison.transpose()?.as_ref())?;
     files::write_text(&output, is_forced, Overwrite::OPTION, |out| out.write_all(page.as_bytes()))?;
     say_caveats(&trace);
+    html::shortening(&timeline).inspect(|words| say(words));
     say(&format!("wrote {}", output.display()));
     Ok(())
 }

@@ -58,13 +58,16 @@ impl Column {
 
     /// Returns the bytes of text that it has taken.
     fn push(&mut self, value: ValueRef) -> usize {
-        let pushed = match (&mut self.values, value) {
-            (Values::Integers(all), ValueRef::Integer(number)) => Some(all.push(number)),
-            (Values::Reals(all), ValueRef::Real(number)) => Some(all.push(number)),
-            (Values::Texts(all), ValueRef::Text(text)) => Some(all.push(text.into())),
-            _ => None,
-        };
-        self.is_present.push(pushed.is_some().into());
+        match (&mut self.values, value) {
+            (Values::Integers(all), ValueRef::Integer(number)) => all.push(number),
+            (Values::Reals(all), ValueRef::Real(number)) => all.push(number),
+            (Values::Texts(all), ValueRef::Text(text)) => all.push(text.into()),
+            _ => {
+                self.is_present.push(0);
+                return 0;
+            }
+        }
+        self.is_present.push(1);
         value.as_bytes().map_or(0, <[u8]>::len)
     }
 

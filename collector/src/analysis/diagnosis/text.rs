@@ -99,13 +99,24 @@ impl Diagnosis {
 
 impl Rank {
     pub fn table(ranks: &[Self]) -> Table<'static> {
+        let has_ranks = ranks.iter().any(|rank| rank.rank.is_some());
+        let has_hosts = ranks.iter().any(|rank| !rank.host.is_empty());
         let row = |rank: &Self| {
-            let who = [rank.rank.map(Cell::id).into(), rank.host.as_str().into(), Cell::id(rank.pid)];
+            let who = [
+                has_ranks.then(|| rank.rank.map(Cell::id).into()),
+                has_hosts.then(|| rank.host.as_str().into()),
+                Some(Cell::id(rank.pid)),
+            ];
             who.into_iter()
+                .flatten()
                 .chain([rank.steps as u64, rank.own_ns, rank.p50_ns, rank.max_ns].map(Cell::from))
                 .collect()
         };
-        Table::new("Rank,Host,PID,Steps,Own (ns),p50 (ns),Max (ns)", ranks.iter().map(row).collect())
+        let (rank, host) = (if has_ranks { "Rank," } else { "" }, if has_hosts { "Host," } else { "" });
+        Table::new(
+            &format!("{rank}{host}PID,Steps,Own (ns),p50 (ns),Max (ns)"),
+            ranks.iter().map(row).collect(),
+        )
     }
 }
 

@@ -13,6 +13,7 @@ mod nvtx_sums;
 mod rank_sum;
 
 pub use self::caveats::{LeftOut, WithCaveats, without_launch};
+pub use self::nvtx_sums::STEM;
 use super::spelling::{NAME_AND_RANGE_ARGUMENTS, NAME_ARGUMENTS};
 use super::table::Table;
 use crate::model::Source::{self, Cuda, Gpu, Nvtx, Osrt};
@@ -77,7 +78,7 @@ pub const RANK_SUM: &str = "rank_sum";
 #[rustfmt::skip]
 pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_sum", "NVTX Range Summary", Nvtx, nvtx_sums::all).formerly("nvtxsum").by_default()
-        .about("Time in each NVTX range, of either style."),
+        .taking(&[STEM]).about("Time in each NVTX range, of either style."),
     Definition::new("nvtx_pushpop_sum", "NVTX Push/Pop Range Summary", Nvtx, nvtx_sums::push_pop).formerly("nvtxppsum")
         .about("Time in each push/pop range."),
     Definition::new("nvtx_startend_sum", "NVTX Start/End Range Summary", Nvtx, nvtx_sums::start_end).formerly("nvtxsesum")

@@ -1,7 +1,9 @@
 //! Time in NVTX ranges, by name.
 
+use std::cell::RefCell;
+
 use super::Report;
-use crate::analysis::spelling::RangeName;
+use crate::analysis::spelling::{Alike, RangeName, Spelling};
 use crate::analysis::summary::{Measure, Summary};
 use crate::model::{Detail, Event, Trace};
 
@@ -13,7 +15,24 @@ fn name(_: &Trace, event: &Event) -> Option<RangeName> {
     }
 }
 
-pub fn all(_: &[String]) -> Box<dyn Report> {
+pub const STEM: &str = "stem";
+
+fn by_stem() -> Box<dyn Report> {
+    let alike = RefCell::new(Alike::default());
+    let select = move |trace: &Trace, event: &Event| {
+        let range = name(trace, event)?;
+        Some(RangeName { name: alike.borrow_mut().first(trace, range.name, Spelling::Stem), ..range })
+    };
+    Summary::boxed(Measure::Time, "Instances", "Style,Range", select, |trace, range| {
+        let (domain, stem) = (trace.names.get(range.domain), Spelling::Stem.of(trace, range.name));
+        vec![range.style().into(), format!("{domain}:{stem}")]
+    })
+}
+
+pub fn all(arguments: &[String]) -> Box<dyn Report> {
+    if arguments.iter().any(|argument| argument == STEM) {
+        return by_stem();
+    }
     Summary::boxed(Measure::Time, "Instances", "Style,Range", name, |trace, name| {
         vec![name.style().into(), name.text(trace)]
     })

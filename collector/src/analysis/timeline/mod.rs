@@ -1,5 +1,6 @@
 //! A trace in memory, arranged for the question of what each thread and GPU was doing at a given time.
 
+mod extent;
 mod lane;
 mod line;
 mod read;
@@ -33,6 +34,8 @@ pub struct Timeline<'a> {
     pub trace: &'a Trace,
     pub start: Nanos,
     pub end: Nanos,
+    /// It ends before the time that was asked for, to bound its memory.
+    pub is_shortened: bool,
     /// In the order of [`Trace::threads`].
     pub lines: Vec<Line>,
     pub lanes: std::collections::BTreeMap<GpuId, Lane>,

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName};
+use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName, extent};
 use crate::analysis::calls::{self, Cause};
 use crate::analysis::spelling::{Alike, Spelling, is_communication, memory_operation};
 use crate::clock::Nanos;
@@ -30,13 +30,23 @@ struct Memo {
 impl<'a> Timeline<'a> {
     /// The filter chooses the time and the GPUs. Every thread is kept, since any may explain another.
     pub fn read(trace: &'a Trace, filter: Option<&'a Filter>) -> Self {
-        let (start, end) = filter.map_or((trace.start, trace.duration), |filter| chosen_time(trace, filter));
+        Self::read_during(trace, filter, extent::chosen(trace, filter))
+    }
+
+    /// Ends early if it would otherwise hold more than about `most_works` operations.
+    pub fn read_at_most(trace: &'a Trace, filter: Option<&'a Filter>, most_works: u64) -> Self {
+        let (start, chosen_end) = extent::chosen(trace, filter);
+        let end = extent::end_for(trace, filter, (start, chosen_end), most_works);
+        Self { is_shortened: end < chosen_end, ..Self::read_during(trace, filter, (start, end)) }
+    }
+
+    fn read_during(trace: &'a Trace, filter: Option<&'a Filter>, (start, end): (Nanos, Nanos)) -> Self {
         let lines = trace.threads.iter().map(|_| Line::default()).collect();
-        let (start, end) = (start.max(trace.start), end.min(trace.duration));
         let mut timeline = Self {
             trace,
             start,
-            end: end.max(start),
+            end,
+            is_shortened: false,
             lines,
             lanes: Default::default(),
             shortest_kept: 0,
@@ -254,17 +264,4 @@ impl<'a> Timeline<'a> {
             });
         }
     }
-}
-
-/// A range's time lasts until the GPU work that was launched in it has ended.
-fn chosen_time(trace: &Trace, filter: &Filter) -> (Nanos, Nanos) {
-    let (start, mut end) = filter.hull();
-    if filter.has_ranges() {
-        trace.for_each_event(|event| {
-            if event.gpu_work().is_some() && filter.passes(trace, event) {
-                end = end.max(event.end.unwrap_or(end).min(filter.end));
-            }
-        });
-    }
-    (start, end)
 }

@@ -7,6 +7,7 @@ mod tables;
 
 use anyhow::Result;
 use askama::Template;
+use thousands::Separable;
 
 use self::charts::{GpuBar, StepChart};
 use self::overview::Overview;
@@ -120,6 +121,16 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
         .collect()
 }
 
+/// What the user must be told, if the timeline is not all that was asked for.
+pub fn shortening(timeline: &Timeline) -> Option<String> {
+    timeline.is_shortened.then(|| {
+        format!(
+            "There is too much GPU work to hold, so all but the tables of kernels, copies, ranges and calls ends at {}. `--filter-time` chooses another part, and `cutrace analyze` reads it all.",
+            duration(timeline.end.0)
+        )
+    })
+}
+
 pub fn page(
     name: &str,
     timeline: &Timeline,
@@ -127,7 +138,8 @@ pub fn page(
     comparison: Option<&Comparison>,
 ) -> Result<String> {
     let steps = Steps::find(timeline);
-    let diagnosis = Diagnosis::of(timeline, steps.as_ref());
+    let mut diagnosis = Diagnosis::of(timeline, steps.as_ref());
+    diagnosis.warnings.splice(..0, shortening(timeline));
     let chart = steps.as_ref().map(StepChart::new);
     let mut log: Vec<&Diagnostic> = timeline.trace.diagnostics.iter().collect();
     log.sort_by_key(|entry| (std::cmp::Reverse(entry.severity), entry.time));

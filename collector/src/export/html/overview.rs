@@ -34,6 +34,14 @@ enum Label {
 }
 
 impl Label {
+    fn colour(self) -> (&'static str, Option<Cause>) {
+        match self {
+            Self::Work(_, colour) => (colour, None),
+            Self::Range(_) => ("range", None),
+            Self::Idle(cause, ..) | Self::Call(cause, ..) => ("", Some(cause)),
+        }
+    }
+
     /// Its words, and the name of its colour.
     fn describe(self, trace: &Trace) -> (String, String) {
         let (text, colour) = match self {
@@ -217,7 +225,9 @@ impl Overview {
         let (windows, mut places) = (linked_windows(diagnosis), HashMap::new());
         for (Items { heading, title, all, .. }, &resolution) in rows.into_iter().zip(&resolutions) {
             let (mut reached, mut segments) = (timeline.start, Vec::new());
-            for segments::Segment { item, count, busy } in segments::summarise(&all, resolution, &windows) {
+            for segments::Segment { item, count, busy } in
+                segments::summarise(&all, resolution, &windows, Label::colour)
+            {
                 let label = *places.entry(item.label).or_insert_with(|| {
                     overview.labels.push(item.label.describe(timeline.trace));
                     overview.labels.len() as u64 - 1

@@ -1,5 +1,7 @@
 //! Fits a row of the timeline into a number of segments, by joining short neighbours.
 
+use std::hash::Hash;
+
 use hashbrown::HashMap;
 
 use crate::clock::Nanos;
@@ -16,23 +18,25 @@ pub struct Item<Label> {
 }
 
 pub struct Segment<Label> {
-    /// Its label is the one with the most time.
+    /// Its label is the one with the most time, in the colour with the most.
     pub item: Item<Label>,
     pub count: u64,
     pub busy: u64,
 }
 
-/// Items shorter than `resolution` are joined, but less so inside the `windows`.
-pub fn summarise<Label: Copy + Ord + std::hash::Hash>(
+/// Items shorter than `resolution` are joined, but less so inside the `windows`. Labels of one `colour` count together.
+pub fn summarise<Label: Copy + Ord + Hash, Colour: Eq + Hash>(
     items: &[Item<Label>],
     resolution: u64,
     windows: &[(Nanos, Nanos)],
+    colour: fn(Label) -> Colour,
 ) -> Vec<Segment<Label>> {
     let resolution_at = |item: &Item<Label>| {
         let around = windows.iter().filter(|window| window.0 <= item.end && item.start <= window.1);
         around.map(|window| window.1.since(window.0) / IN_A_WINDOW).fold(resolution, u64::min)
     };
-    let (mut segments, mut rest, mut times) = (Vec::new(), items, HashMap::new());
+    let (mut segments, mut rest, mut times, mut colours) =
+        (Vec::new(), items, HashMap::new(), HashMap::new());
     while let Some(first) = rest.first() {
         let reach = resolution_at(first);
         let count = 1 + rest[1..]
@@ -43,8 +47,10 @@ pub fn summarise<Label: Copy + Ord + std::hash::Hash>(
         (joined, rest) = rest.split_at(count);
         joined.iter().for_each(|item| *times.entry(item.label).or_insert(0) += item.end.since(item.start));
         let busy = times.values().sum();
-        let label =
-            times.drain().max_by_key(|&(label, nanos)| (nanos, label)).map_or(first.label, |most| most.0);
+        colours.clear();
+        times.iter().for_each(|(&label, nanos)| *colours.entry(colour(label)).or_insert(0) += nanos);
+        let most = times.drain().max_by_key(|&(label, nanos)| (colours[&colour(label)], nanos, label));
+        let label = most.map_or(first.label, |most| most.0);
         segments.push(Segment {
             item: Item { start: first.start, end: joined[count - 1].end, label },
             count: count as u64,
@@ -79,6 +85,16 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn many_short_items_of_one_colour_outweigh_a_longer_one_of_another() {
+        let items = [(0, 3, 1), (3, 5, 2), (5, 7, 4)].map(|(start, end, label)| Item {
+            start: Nanos(start),
+            end: Nanos(end),
+            label,
+        });
+        assert_eq!(summarise(&items, 100, &[], |label| label % 2)[0].item.label, 4);
+    }
+
     proptest! {
         #[test]
         fn a_summary_keeps_every_item_and_all_their_time_within_its_budget(lengths in prop::collection::vec((0..9000i64, 0..9000i64), 0..300), budget in 1..50usize) {
@@ -88,7 +104,7 @@ mod tests {
                 Item { start: Nanos(time - length), end: Nanos(time), label: length % 3 }
             };
             let items: Vec<_> = lengths.iter().map(item).collect();
-            let segments = summarise(&items, resolution_for(&items, budget), &[]);
+            let segments = summarise(&items, resolution_for(&items, budget), &[], |_| ());
             prop_assert!(segments.len() <= budget);
             prop_assert_eq!(segments.iter().map(|segment| segment.count).sum::<u64>(), items.len() as u64);
             prop_assert_eq!(segments.iter().map(|segment| segment.busy as i64).sum::<i64>(), lengths.iter().map(|pair| pair.1).sum::<i64>());

@@ -128,7 +128,15 @@ pub fn tables(trace: &Trace) -> Tables {
     let requests: Vec<Request> = SHOWN
         .iter()
         .flat_map(|(name, _)| REPORTS.iter().find(|report| report.name == *name))
-        .map(Request::plain)
+        .map(|report| Request {
+            arguments: report
+                .arguments
+                .iter()
+                .filter(|&&word| word == reports::STEM)
+                .map(|&word| word.into())
+                .collect(),
+            ..Request::plain(report)
+        })
         .collect();
     let sheet = |(table, (_, title)): (Table, (_, &'static str))| {
         // A report ends with the name, and a page starts with it.

@@ -162,8 +162,12 @@ impl Collector<'_> {
 fn write_log(trace: &Trace, packets: &mut Packets) -> io::Result<()> {
     let (from, to) = trace.filter.as_ref().map_or((trace.start, trace.duration), |filter| filter.hull());
     let (from, to) = (from.max(trace.start), to.min(trace.duration).max(from));
-    let mut track = |name: &str| packets.add_track(Track { name: Some(name.into()), ..Track::default() });
-    let (log, warnings) = (track("cutrace: log")?, track("cutrace: what is missing")?);
+    let (caveats, mut track) = (trace.caveats(), |name: &str, parent| {
+        packets.add_track(Track { name: Some(name.into()), parent, ..Track::default() })
+    });
+    // The UI folds a lone track away into a group, and always shows a parent.
+    let warnings = (!caveats.is_empty()).then(|| track("cutrace: what is missing", None)).transpose()?;
+    let log = track("cutrace: log", warnings)?;
     let mut add = |track, kind, time, text: &str, fields: &[(&str, Value)]| {
         let name = packets.intern(TextKind::Name, text)?;
         let described = packets.describe("log", name, fields)?;
@@ -178,8 +182,7 @@ fn write_log(trace: &Trace, packets: &mut Packets) -> io::Result<()> {
         let fields = [("severity", Value::Text(entry.severity.name())), ("code", Value::Text(&entry.code))];
         add(log, proto::INSTANT, entry.time.max(from).min(to), &entry.text, &fields)?;
     }
-    let caveats = trace.caveats();
-    if !caveats.is_empty() {
+    if let Some(warnings) = warnings {
         add(warnings, proto::SLICE_BEGIN, from, &caveats.join(" "), &[])?;
         packets.add_event(
             to,

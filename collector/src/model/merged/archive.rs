@@ -67,8 +67,15 @@ pub fn is_merged(path: &Path) -> bool {
     reader::starts_with(path, MANIFEST.as_bytes())
 }
 
-/// Also returns the members that can be read, and a flaw if that is not all of them.
-pub fn read(path: &Path) -> Result<(Manifest, Vec<(Member, Trace)>, Option<String>)> {
+pub struct Contents {
+    pub manifest: Manifest,
+    /// The members that can be read.
+    pub traces: Vec<(Member, Trace)>,
+    /// A flaw, if that is not all of them.
+    pub missing: Option<String>,
+}
+
+pub fn read(path: &Path) -> Result<Contents> {
     let (file, shown) = (File::open(path)?, path.display());
     let mut archive = Archive::new(&file);
     let mut entries = archive.entries_with_seek()?;
@@ -101,7 +108,7 @@ pub fn read(path: &Path) -> Result<(Manifest, Vec<(Member, Trace)>, Option<Strin
             counted(missing, "trace")
         )
     });
-    Ok((manifest, traces, flaw))
+    Ok(Contents { manifest, traces, missing: flaw })
 }
 
 fn read_member(archive: &File, mut entry: Entry<&File>) -> Result<Trace> {

@@ -37,7 +37,7 @@ struct Part {
 }
 
 pub(super) fn open(path: &Path) -> Result<Trace> {
-    let (manifest, traces, missing) = archive::read(path)?;
+    let archive::Contents { manifest, traces, missing } = archive::read(path)?;
     let mut whole = Trace::empty();
     whole.session.start_unix_nanos = manifest.start_unix_nanos;
     whole.diagnostics.push(Diagnostic {

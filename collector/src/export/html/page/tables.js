@@ -12,7 +12,9 @@ function sortBy(body, header) {
   header.ariaSort = isAscending ? "ascending" : "descending";
   const rows = [...body.rows].sort((one, other) => {
     const [a, b] = [one, other].map((row) => row.cells[header.cellIndex]);
-    const order = isNumber ? Number(a.dataset.number ?? -1) - Number(b.dataset.number ?? -1) : a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
+    const order = isNumber
+      ? Number(a.dataset.number ?? -1) - Number(b.dataset.number ?? -1)
+      : a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
     return isAscending ? order : -order;
   });
   body.append(...rows);
@@ -26,7 +28,9 @@ function sortBy(body, header) {
 function search(body, wanted) {
   const words = wanted.toLowerCase().split(/\s+/);
   for (const row of body.rows) {
-    const names = [...row.cells].filter((cell, at) => at === 0 || !cell.dataset.number).map((cell) => `${cell.textContent} ${cell.title}`);
+    const names = [...row.cells]
+      .filter((cell, at) => at === 0 || !cell.dataset.number)
+      .map((cell) => `${cell.textContent} ${cell.title}`);
     const text = names.join(" ").toLowerCase();
     row.hidden = !words.every((word) => text.includes(word));
   }
@@ -34,7 +38,11 @@ function search(body, wanted) {
 }
 
 for (const sheet of document.querySelectorAll(".sheet")) {
-  const [body, input, count] = [sheet.querySelector("tbody"), sheet.querySelector("input"), sheet.querySelector("output")];
+  const [body, input, count] = [
+    sheet.querySelector("tbody"),
+    sheet.querySelector("input"),
+    sheet.querySelector("output"),
+  ];
   if (!body || !input || !count) continue;
   for (const header of sheet.querySelectorAll("th")) header.addEventListener("click", () => sortBy(body, header));
   input.addEventListener("input", () => {

@@ -110,7 +110,12 @@ function penFor(target, tall) {
  */
 function drawRow(pen, { top, segments }) {
   const right = GUTTER + plotWidth();
-  const bar = (/** @type {Segment} */ segment, /** @type {number} */ x, /** @type {number} */ wide, /** @type {number} */ fill) => {
+  const bar = (
+    /** @type {Segment} */ segment,
+    /** @type {number} */ x,
+    /** @type {number} */ wide,
+    /** @type {number} */ fill,
+  ) => {
     const tall = Math.max(1.5, Math.min(1, fill) * (ROW - 2));
     pen.fillStyle = paintOf(segment);
     pen.fillRect(x, top + ROW - 1 - tall, wide, tall);
@@ -135,7 +140,12 @@ function drawRow(pen, { top, segments }) {
     const room = Math.floor((wide - 8) / 6.2);
     if (room >= 3 && segment.count === 1) {
       pen.fillStyle = colour("ink");
-      pen.fillText(segment.name.length > room ? `${segment.name.slice(0, room - 1)}…` : segment.name, x + 4, top + ROW / 2, wide - 6);
+      pen.fillText(
+        segment.name.length > room ? `${segment.name.slice(0, room - 1)}…` : segment.name,
+        x + 4,
+        top + ROW / 2,
+        wide - 6,
+      );
     }
   }
   if (pixel) bar(pixel.segment, pixel.x, 1, pixel.fill);
@@ -144,7 +154,8 @@ function drawRow(pen, { top, segments }) {
 /** @param {CanvasRenderingContext2D} pen */
 function drawGrid(pen) {
   const [ruler, rough] = [penFor(axis, AXIS), (span() * 110) / plotWidth()];
-  const step = [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(rough))).find((step) => step >= rough) ?? rough;
+  const step =
+    [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(rough))).find((step) => step >= rough) ?? rough;
   [ruler.fillStyle, pen.fillStyle] = [colour("faint"), colour("tint")];
   for (let tick = Math.ceil(view.start / step); tick * step <= view.end; tick++) {
     const [x, label] = [xOf(tick * step), tick ? spell(tick * step, step) : "0"];
@@ -170,7 +181,9 @@ function draw() {
   isDrawPending = false;
   const pen = penFor(canvas, height);
   drawGrid(pen);
-  for (const row of rows.filter(({ top }) => top + ROW > scroller.scrollTop - 200 && top < scroller.scrollTop + scroller.clientHeight + 200)) {
+  for (const row of rows.filter(
+    ({ top }) => top + ROW > scroller.scrollTop - 200 && top < scroller.scrollTop + scroller.clientHeight + 200,
+  )) {
     [pen.font, pen.fillStyle] = [`600 ${FONT}`, colour("text")];
     pen.fillText(row.heading ?? "", 0, row.top - 10);
     [pen.font, pen.fillStyle] = [FONT, colour("faint")];
@@ -223,8 +236,12 @@ function choose(place) {
   if (!place) return element("selection").replaceChildren();
   const { owner, segments } = rows[place.row];
   const { name, start, end, count, fill } = segments[place.at];
-  const what = count > 1 ? `${count.toLocaleString("en")} events fill ${Math.round(100 * fill)}% of it, most of all ${name}` : name;
-  element("selection").textContent = `${spell(end - start)} at ${spell(start, Math.min(end - start, span() / 100))}: ${what} · ${owner}`;
+  const what =
+    count > 1
+      ? `${count.toLocaleString("en")} events fill ${Math.round(100 * fill)}% of it, most of all ${name}`
+      : name;
+  element("selection").textContent =
+    `${spell(end - start)} at ${spell(start, Math.min(end - start, span() / 100))}: ${what} · ${owner}`;
 }
 
 /**
@@ -234,12 +251,17 @@ function choose(place) {
  */
 function moveChoice(down, along) {
   if (!rows.length) return;
-  const within = (/** @type {number} */ place, /** @type {unknown[]} */ all) => Math.min(Math.max(place, 0), all.length - 1);
+  const within = (/** @type {number} */ place, /** @type {unknown[]} */ all) =>
+    Math.min(Math.max(place, 0), all.length - 1);
   const row = chosen ? within(chosen.row + down, rows) : 0;
   const { segments, top } = rows[row];
-  const at = within(chosen?.row === row ? chosen.at + along : firstAfter(segments, (view.start + view.end) / 2), segments);
+  const at = within(
+    chosen?.row === row ? chosen.at + along : firstAfter(segments, (view.start + view.end) / 2),
+    segments,
+  );
   choose({ row, at });
-  if (along && (segments[at].end < view.start || segments[at].start > view.end)) show(segments[at].start - span() / 2, span());
+  if (along && (segments[at].end < view.start || segments[at].start > view.end))
+    show(segments[at].start - span() / 2, span());
   scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, top + 2 * ROW - scroller.clientHeight), top - HEADING);
 }
 
@@ -282,13 +304,17 @@ canvas.addEventListener("keydown", (event) => {
   event.preventDefault();
   KEYS[event.key]();
 });
-canvas.addEventListener("wheel", (event) => {
-  const isZoom = event.ctrlKey || event.metaKey;
-  if (!isZoom && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
-  event.preventDefault();
-  if (isZoom) zoom(2 ** Math.max(-0.5, Math.min(0.5, event.deltaY / 100)), timeAt(event.offsetX));
-  else show(timeAt(GUTTER + event.deltaX), span());
-}, { passive: false });
+canvas.addEventListener(
+  "wheel",
+  (event) => {
+    const isZoom = event.ctrlKey || event.metaKey;
+    if (!isZoom && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
+    event.preventDefault();
+    if (isZoom) zoom(2 ** Math.max(-0.5, Math.min(0.5, event.deltaY / 100)), timeAt(event.offsetX));
+    else show(timeAt(GUTTER + event.deltaX), span());
+  },
+  { passive: false },
+);
 let grabbedTime = 0;
 canvas.addEventListener("pointerdown", (event) => {
   grabbedTime = timeAt(event.offsetX);

@@ -1,0 +1,48 @@
+"""A headless Chromium that reaches only the addresses it is given, and keeps what went wrong."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from playwright.sync_api import Page, sync_playwright
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@dataclass
+class Tab:
+    page: Page
+    errors: list = field(default_factory=list)
+    refused: list = field(default_factory=list)
+
+
+@contextmanager
+def open_tab(allowed, **options):
+    """`allowed` is a tuple of the starts of addresses. `options` are those of a browser context."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "there is no chromium on PATH; .ci/run installs it"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        options = {"viewport": {"width": 1280, "height": 800}, "service_workers": "block", **options}
+        context = browser.new_context(**options)
+        context.set_default_timeout(80_000)
+        tab = Tab(context.new_page())
+
+        def refuse(route):
+            tab.refused.append(route.request.url)
+            route.abort()
+
+        context.route(lambda url: not url.startswith(allowed), refuse)
+        context.route_web_socket("**", lambda socket: tab.refused.append(socket.url))
+        tab.page.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
+        tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
+        tab.page.on("dialog", lambda dialog: (tab.errors.append(dialog.message), dialog.dismiss()))
+        yield tab
+        browser.close()

@@ -1,0 +1,118 @@
+"""report.py PAGE CHECK: opens a report, and runs one of the functions below on it.
+
+Every check also fails on an error in the console, and on a request for anything but the page.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from chromium import open_tab
+
+PAINTED_PIXELS = """canvas => canvas.getContext("2d").getImageData(100, 0, canvas.width, canvas.height).data
+    .filter((_, at, all) => at % 4 === 0 && Math.abs(all[at] - all[at + 2]) > 30).length"""
+
+
+def shown(page):
+    return [float(page.get_attribute("#shown", f"data-{end}")) for end in ("start", "end")]
+
+
+def column(sheet, at):
+    return sheet.locator(f"tbody tr:visible td:nth-child({at})").all_text_contents()
+
+
+def text(page):
+    print(page.inner_text("main"))
+
+
+def timeline(page):
+    rows = page.locator("#rows")
+    assert rows.evaluate(PAINTED_PIXELS) > 1000
+    start, end = whole = shown(page)
+    page.click("text=Zoom in")
+    half = shown(page)
+    assert abs(2 * (half[1] - half[0]) - (end - start)) < 1
+
+    rows.scroll_into_view_if_needed()
+    box = page.locator("#scroller").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + 35
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x - 100, y)
+    page.mouse.up()
+    assert shown(page)[0] > half[0]
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    page.wait_for_function(f"() => shown.dataset.end - shown.dataset.start < {0.9 * (half[1] - half[0])}")
+    page.click("text=Show all")
+    assert shown(page) == whole
+
+
+def keyboard(page):
+    """From the top, with no mouse: to the first finding's case, along the timeline, and to a sorted table."""
+
+    def tab_to(selector):
+        for _ in range(100):
+            page.keyboard.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        raise AssertionError(f"Tab does not reach {selector}")
+
+    whole = shown(page)
+    tab_to(".findings a")
+    start, end = map(int, page.get_attribute(":focus", "href").removeprefix("#at=").split(","))
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#rows:focus")
+    linked = shown(page)
+    assert whole[0] < linked[0] <= start < end <= linked[1] < whole[1] and linked[1] - linked[0] <= 3 * (end - start)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    print(page.inner_text("#selection"))
+    page.keyboard.press("ArrowLeft")
+    assert shown(page)[0] < linked[0]
+    page.keyboard.press("0")
+    assert shown(page) == whole
+    tab_to("th button")
+    page.keyboard.press("Enter")
+    assert page.locator("th[aria-sort]").count() == 1
+
+
+def tables(page):
+    kernels = page.locator("section:has(h2:text-is('Kernels'))")
+    for title in ("Name", "Name", "Max", "Max"):
+        kernels.get_by_role("button", name=title).click()
+        print(*column(kernels, 1))
+    kernels.get_by_role("searchbox").fill("RED")
+    print(*column(kernels, 1), kernels.locator("output").inner_text())
+
+
+def slow_steps(page):
+    print(*(bar.get_attribute("title").split(":")[0] for bar in page.locator(".chart .slow").all()), sep=", ")
+    whole = shown(page)
+    page.locator(".chart .slow").first.click()
+    page.wait_for_selector("#rows:focus")
+    assert shown(page) != whole
+
+
+def themes(page):
+    def brightness(scheme):
+        page.emulate_media(color_scheme=scheme)
+        return page.evaluate("() => getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] / 255")
+
+    assert brightness("dark") < 0.2 and brightness("light") > 0.8
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def names(page):
+    assert page.locator("script").count() == 3 and page.locator("img").count() == 0
+    labels = [label for label, _ in json.loads(page.text_content("#overview"))["labels"]]
+    print(json.dumps([labels, column(page.locator("section:has(h2:text-is('NVTX ranges'))"), 1)]))
+
+
+address = Path(sys.argv[1]).as_uri()
+with open_tab((address,)) as tab:
+    tab.page.goto(address)
+    globals()[sys.argv[2]](tab.page)
+    assert not tab.errors and not tab.refused, tab
