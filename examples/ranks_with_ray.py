@@ -12,7 +12,7 @@ from ray.data.expressions import col
 
 def main(exports: list[str]) -> None:
     files = [str(Path(export, "CUPTI_ACTIVITY_KIND_KERNEL.parquet").resolve()) for export in exports]
-    kernels = ray.data.read_parquet(files, columns=["host", "rank", "start", "end"])
+    kernels = ray.data.read_parquet(files).select_columns(["host", "rank", "start", "end"])
     totals = kernels.with_column("ns", col("end") - col("start")).groupby(["rank", "host"]).sum("ns")
     for row in totals.sort("rank").take_all():
         print(f"rank {row['rank']} on {row['host']}: {row['sum(ns)']} ns")
