@@ -16,6 +16,14 @@ PAGE_LINTERS := @biomejs/biome@2.6.11 typescript@7.1.2
 NODE_BIN := $(DEPS)/node/node_modules/.bin
 C_SOURCES := $(shell find benches examples include tests -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.h')
 
+# Compilers for both architectures and glibc 2.17, from conda-forge. Only packages and their tests need them.
+ARCHITECTURES := x86_64 aarch64
+CONDA = $(if $(shell command -v micromamba),,$(error packages and their tests need micromamba on PATH; install it))micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
+CROSS := $(DEPS)/cross
+CROSS_PACKAGES := rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gxx_impl_linux-64=16 gxx_impl_linux-aarch64=15 \
+	sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 patchelf
+SCRIPTS := .ci/run packaging/* tests/platforms/* collector/src/cli/remote/survey.sh
+
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
 works = $(shell ($(1)) >/dev/null 2>&1 && echo yes)
 NVCC = $(shell command -v nvcc || command -v /usr/local/cuda/bin/nvcc)
@@ -25,7 +33,7 @@ HAS_NUMBA = $(call works,python3 -c 'from numba import cuda; assert cuda.is_avai
 GPU_DEMO = $(or $(if $(NVCC),target/examples/streams),$(if $(HAS_TORCH),python3 examples/train.py),$(if $(HAS_NUMBA),python3 examples/heat.py))
 DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 
-.PHONY: build demo test test-programs test-gpu bench lint format
+.PHONY: build demo dist dist-quick test test-portable test-programs test-gpu bench lint format
 
 build:
 	cargo build --release --locked
@@ -36,10 +44,20 @@ demo: build
 	$(CUTRACE) info target/demo.cutrace
 	$(CUTRACE) analyze target/demo.cutrace
 
+dist: PROFILE := release
+dist-quick: PROFILE := quick
+dist dist-quick: $(CROSS)/installed $(DEPS)/python/wheel
+	for each in $(ARCHITECTURES); do packaging/build $(CROSS) $$each $(PROFILE) target/$@ || exit; done
+	for each in $(ARCHITECTURES); do packaging/pack $(DEPS)/python/bin/python $$each target/$@ || exit; done
+
 test: $(TEST_DEPS)
 	cargo test --locked
 	cargo test --locked --package cutrace-ffi --features loom
 	python3 tests/gpu/run.py --cutrace target/debug/cutrace
+
+test-portable: $(TEST_DEPS) dist-quick $(DEPS)/glibc-2.28/installed
+	cargo test --locked --test portable
+	tests/platforms/run
 
 test-programs: $(TEST_DEPS)
 	cargo test --locked --test more_programs
@@ -59,14 +77,14 @@ bench: $(DEPS)/nvtx/fetched
 lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test more_programs -- -D warnings
+	cargo clippy --locked --test more_programs --test portable -- -D warnings
 	cargo clippy --locked --package cutrace-ffi --tests --features loom -- -D warnings
 	rustfmt --check --edition 2024 fuzz/parsers.rs
 	$(DEPS)/python/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(DEPS)/python/bin/ruff check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/mypy examples
-	$(DEPS)/python/bin/shellcheck .ci/run
+	$(DEPS)/python/bin/shellcheck $(SCRIPTS)
 	$(NODE_BIN)/biome ci --error-on-warnings
 	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js
 
@@ -113,4 +131,16 @@ $(DEPS)/python/linters: .ci/requirements.txt | $(DEPS)/python/bin/pip
 
 $(DEPS)/node/linters: Makefile
 	npm install --silent --no-audit --no-fund --prefix $(@D) $(PAGE_LINTERS)
+	touch $@
+
+$(DEPS)/python/wheel: | $(DEPS)/python/bin/pip
+	$(PIP) wheel
+	touch $@
+
+$(CROSS)/installed:
+	$(CONDA) $(CURDIR)/$(@D) $(CROSS_PACKAGES)
+	touch $@
+
+$(DEPS)/glibc-%/installed:
+	$(CONDA) $(CURDIR)/$(@D) sysroot_linux-64=$* sysroot_linux-aarch64=$*
 	touch $@

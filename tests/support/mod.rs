@@ -21,8 +21,10 @@ pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
 /// Only a hang takes this long.
 const TIME_LIMIT: Duration = Duration::from_secs(100);
 
+/// The build that records. tests/platforms/within names another.
+static RECORDER: LazyLock<String> = LazyLock::new(|| std::env::var("CUTRACE_TEST_RECORDER").unwrap_or(CUTRACE.into()));
 pub static LIBRARY: LazyLock<PathBuf> =
-    LazyLock::new(|| Sandbox::new().cutrace(&["lib-path"]).succeeded().stdout.trim().into());
+    LazyLock::new(|| run(Sandbox::new().command(&[&RECORDER, "lib-path"])).succeeded().stdout.trim().into());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -154,7 +156,7 @@ impl Sandbox {
     pub fn traced(&self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Command {
         let mut command;
         if way == Way::Profile {
-            command = self.command(&[CUTRACE, "profile"]);
+            command = self.command(&[&RECORDER, "profile"]);
             command.args(options.split_whitespace()).args(program);
         } else {
             command = self.command(program);

@@ -1,6 +1,8 @@
 //! What keeps libtrace.so out of a program, as far as its file shows.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +13,7 @@ use rustix::process::{getegid, geteuid};
 
 /// The kernel follows no more scripts than this.
 const MOST_INTERPRETERS: usize = 4;
-const OURS: Architecture =
+pub const OURS: Architecture =
     if cfg!(target_arch = "x86_64") { Architecture::X86_64 } else { Architecture::Aarch64 };
 
 const MUSL: &str = "uses musl, and libtrace.so needs glibc. Use a glibc build.";
@@ -25,7 +27,7 @@ pub struct Obstacle {
 
 /// `program` is a path, or a name to look for on PATH.
 pub fn find_obstacle(program: &Path) -> Option<Obstacle> {
-    let (mut path, mut subject) = (which::which(program).ok()?, "it".to_owned());
+    let (mut path, mut subject, mut is_behind_env) = (which::which(program).ok()?, "it".to_owned(), false);
     for _ in 0..=MOST_INTERPRETERS {
         let file = File::open(&path).ok().filter(|_| path.is_file());
         // SAFETY: a program that is cut short while we look at it could not have run either.
@@ -35,13 +37,29 @@ pub fn find_obstacle(program: &Path) -> Option<Obstacle> {
             let (problem, rejects_preload) = is_musls_loader
                 .or_else(|| bytes.as_deref().and_then(of_format))
                 .or_else(|| of_privileges(&path))?;
-            return Some(Obstacle { text: format!("{subject} {problem}"), rejects_preload });
+            // `env` takes the library, which then keeps itself out of what `env` runs.
+            return Some(Obstacle {
+                text: format!("{subject} {problem}"),
+                rejects_preload: rejects_preload && !is_behind_env,
+            });
         };
-        let interpreter = line.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
-        path = PathBuf::from(String::from_utf8_lossy(interpreter).into_owned());
+        let (interpreter, through_env) = interpreter(line)?;
+        (path, is_behind_env) = (interpreter, is_behind_env || through_env);
         subject = format!("its interpreter {}", path.display());
     }
     None
+}
+
+/// From what follows a script's `#!`. Also returns whether it is `env` that runs it.
+pub fn interpreter(rest: &[u8]) -> Option<(PathBuf, bool)> {
+    let line = rest.split(|&byte| byte == b'\n').next()?;
+    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let first = PathBuf::from(OsStr::from_bytes(words.next()?));
+    if !first.ends_with("env") {
+        return Some((first, false));
+    }
+    let name = words.find(|word| !word.starts_with(b"-") && !word.contains(&b'='))?;
+    Some((which::which(OsStr::from_bytes(name)).ok()?, true))
 }
 
 fn of_format(bytes: &[u8]) -> Option<(String, bool)> {

@@ -7,12 +7,13 @@ mod dumps;
 pub mod executable;
 mod flight;
 pub mod options;
+pub mod perf;
 mod plans;
 mod recording;
-mod sampler;
+pub mod sampler;
 pub mod session;
 mod tally;
-mod windows;
+pub mod windows;
 
 use std::io::Write;
 use std::os::fd::OwnedFd;

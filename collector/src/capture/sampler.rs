@@ -6,7 +6,7 @@ use cutrace_ffi::wire::ticks::{TickSource, system_nanos};
 
 use crate::clock::Sample;
 
-const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+pub const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 /// Enough to know the counter's rate to about one part in ten thousand.
 const CALIBRATION: Duration = Duration::from_micros(500);
 const ATTEMPTS: usize = 5;

@@ -79,7 +79,8 @@ impl FrontEnd {
     fn start(typed: &RecordOptions, mut warnings: Vec<String>, library: &[u8]) -> Result<Self> {
         typed.ignore_program_options(&mut warnings);
         let options = typed.resolve_for_launcher(warnings)?;
-        let preload = launcher::preload_list(std::env::var_os("LD_PRELOAD"), &library::locate(library)?);
+        let preload =
+            launcher::preload_list(std::env::var_os("LD_PRELOAD"), &library::locate_or_hold(library)?);
         let (_, directory) = launcher::start_collector(&options)?;
         let (sender, news) = channel();
         let mut heard = launcher::listen(&directory)?;

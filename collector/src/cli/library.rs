@@ -3,12 +3,13 @@
 use std::fs::{self, DirBuilder, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use rustix::fs::StatVfsMountFlags;
+use rustix::fs::{MemfdFlags, StatVfsMountFlags};
 
 use crate::text::cause;
 
@@ -18,12 +19,26 @@ pub fn print_path(library: &[u8]) -> Result<()> {
     Ok(io::stdout().write_all(&[locate(library)?.as_os_str().as_bytes(), b"\n"].concat())?)
 }
 
-/// A copy beside the binary if there is an identical one, else one unpacked into the user's cache.
-pub fn locate(library: &[u8]) -> Result<PathBuf> {
+/// For a launcher. Where no file can be both written and loaded, it is in memory, for as long as this process lives.
+pub fn locate_or_hold(library: &[u8]) -> Result<PathBuf> {
+    let hold = || -> io::Result<PathBuf> {
+        let mut file = fs::File::from(rustix::fs::memfd_create(FILE_NAME, MemfdFlags::CLOEXEC)?);
+        file.write_all(library)?;
+        // The pid is the one that this /proc knows us by.
+        Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{}", file.into_raw_fd())))
+    };
+    locate(library).or_else(|error| hold().map_err(|_| error))
+}
+
+/// An identical copy beside the binary or in ../lib if there is one, else one that is unpacked.
+fn locate(library: &[u8]) -> Result<PathBuf> {
     let binary = std::env::current_exe()?;
-    let beside = binary.with_file_name(FILE_NAME);
-    if can_be_preloaded(&beside) && holds(&beside, library) {
-        return Ok(beside);
+    let installed = binary.ancestors().nth(2).map(|prefix| prefix.join("lib").join(FILE_NAME));
+    let mut copies = [binary.with_file_name(FILE_NAME)].into_iter().chain(installed);
+    // From there, the library looks for its collector by this name.
+    let has_usual_name = binary.ends_with("cutrace");
+    if let Some(copy) = copies.find(|copy| has_usual_name && can_be_preloaded(copy) && holds(copy, library)) {
+        return Ok(copy);
     }
     // Each binary has its own directory, because the library finds its collector by a link in it.
     let mut hasher = DefaultHasher::new();
@@ -33,7 +48,7 @@ pub fn locate(library: &[u8]) -> Result<PathBuf> {
     let cache = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let shared = [std::env::temp_dir(), "/var/tmp".into()]
+    let shared = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into(), binary.with_file_name("")]
         .map(|tmp| tmp.join(format!("cutrace-{}", rustix::process::geteuid().as_raw())));
     let mut failures = Vec::new();
     for parent in cache
@@ -48,7 +63,7 @@ pub fn locate(library: &[u8]) -> Result<PathBuf> {
         }
     }
     Err(anyhow!(
-        "cannot unpack {FILE_NAME} ({}); set XDG_CACHE_HOME to a writable directory",
+        "cannot unpack {FILE_NAME} ({}); set XDG_CACHE_HOME to a writable directory that is not mounted noexec, or use `cutrace profile`, which needs none",
         failures.join(", ")
     ))
 }

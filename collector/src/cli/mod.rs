@@ -5,6 +5,7 @@ mod collect;
 mod control;
 mod daemon;
 mod diff;
+mod doctor;
 mod export;
 mod extras;
 mod files;
@@ -12,9 +13,11 @@ mod filters;
 mod info;
 mod launcher;
 mod library;
+mod manual;
 mod merge;
 mod options;
 mod profile;
+mod remote;
 mod report;
 mod sessions;
 mod signals;
@@ -27,10 +30,10 @@ mod witness;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -76,6 +79,10 @@ enum Subcommands {
     Merge(merge::Arguments),
     /// Write a trace in another format
     Export(export::Arguments),
+    /// Say what will work on this machine, what will not, and how to cure it
+    Doctor(doctor::Arguments),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     /// Serve a program that starts the traced one itself, with JSON on stdin and stdout
@@ -83,6 +90,15 @@ enum Subcommands {
     /// A helper of `profile`
     #[command(hide = true)]
     Witness,
+    /// A helper of `doctor`
+    #[command(hide = true)]
+    Probe { subject: doctor::Subject },
+    /// A helper of `profile --remote`
+    #[command(hide = true, subcommand)]
+    Board(remote::Order),
+    /// Write the man pages, for a package
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
 }
 
 /// A mistake in the command line, which has an exit status of its own.
@@ -99,14 +115,17 @@ impl std::error::Error for Misuse {}
 
 /// `library` is the embedded libtrace.so.
 pub fn run(library: &[u8]) -> ExitCode {
-    parse_and_run(library).unwrap_or_else(|error| {
-        // Whoever reads our output, such as `head`, has seen enough.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        say(&format!("{error:#}"));
-        if error.is::<Misuse>() { ExitCode::from(2) } else { ExitCode::FAILURE }
-    })
+    parse_and_run(library).unwrap_or_else(|error| say_error(&error).into())
+}
+
+/// Returns the exit status.
+fn say_error(error: &anyhow::Error) -> u8 {
+    // Whoever reads our output, such as `head`, has seen enough.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return 0;
+    }
+    say(&format!("{error:#}"));
+    if error.is::<Misuse>() { 2 } else { 1 }
 }
 
 fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
@@ -124,10 +143,21 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         warnings.iter().for_each(|warning| say(warning));
     }
     match command {
-        Subcommands::Profile(arguments) => return profile::run(&arguments, warnings, library),
+        Subcommands::Profile(arguments) => {
+            let ending = match &arguments.remote {
+                Some(place) => remote::run(place, &arguments),
+                None => profile::run(&arguments, warnings, library),
+            };
+            return Ok(ending?.pass_on());
+        }
+        Subcommands::Launch(arguments) if arguments.remote.is_some() => {
+            bail!(Misuse(anyhow!(
+                "--remote is for `cutrace profile`; run `launch`, `start` and `stop` on that machine"
+            )))
+        }
         Subcommands::Launch(mut arguments) => {
             arguments.options.start_later = true;
-            return profile::run(&arguments, warnings, library);
+            return Ok(profile::run(&arguments, warnings, library)?.pass_on());
         }
         Subcommands::Collect(arguments) => return collect::run(&arguments, warnings, library),
         Subcommands::Control(control) => control.run(warnings)?,
@@ -141,6 +171,11 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::View(arguments) => view::run(&arguments)?,
         Subcommands::Merge(arguments) => merge::run(&arguments)?,
         Subcommands::LibPath => library::print_path(library)?,
+        Subcommands::Doctor(arguments) => return doctor::run(&arguments),
+        Subcommands::Probe { subject } => subject.probe()?,
+        Subcommands::Board(order) => order.carry_out(library)?,
+        Subcommands::Completions { shell } => manual::print_completions(shell)?,
+        Subcommands::ManPages { directory } => manual::write_pages(&directory)?,
         Subcommands::Witness => witness::run()?,
     }
     Ok(ExitCode::SUCCESS)

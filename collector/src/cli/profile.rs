@@ -11,6 +11,7 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, after, select};
 use cutrace_ffi::wire::session::{RequestKind, SESSION_VARIABLE};
 use rustix::process::{Pid, getpgid};
+use serde::{Deserialize, Serialize};
 
 use super::options::{ProgramOptions, RecordOptions};
 use super::signals::{self, Blocked};
@@ -30,7 +31,11 @@ const NAME_STRAGGLERS_AFTER: Duration = Duration::from_secs(2);
 pub struct Arguments {
     /// The program, and its own arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
+
+    /// Run it on another machine through ssh, in its home or in DIRECTORY, and bring the trace back
+    #[arg(long, value_name = "[USER@]HOST[:DIRECTORY]")]
+    pub remote: Option<String>,
 
     #[command(flatten)]
     pub options: RecordOptions,
@@ -42,11 +47,31 @@ struct Ended {
     signal: Option<i32>,
 }
 
-pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Result<ExitCode> {
+/// How the program has ended, and so how we must.
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    pub status: u8,
+    pub is_by_ctrl_c: bool,
+}
+
+impl Ending {
+    pub fn with(status: u8) -> Self {
+        Self { status, is_by_ctrl_c: false }
+    }
+
+    pub fn pass_on(self) -> ExitCode {
+        if self.is_by_ctrl_c {
+            signals::die_of_interrupt();
+        }
+        self.status.into()
+    }
+}
+
+pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Result<Ending> {
     let path = which::which(&arguments.command[0]).unwrap_or_else(|_| arguments.command[0].clone().into());
     let options = arguments.options.resolve_for_launcher(warnings).map_err(super::Misuse)?;
     options.ignored.iter().for_each(|warning| say(warning));
-    let library = library::locate(library)?;
+    let library = library::locate_or_hold(library)?;
     let signals = Blocked::new();
     let (mut collector, session) =
         launcher::start_collector(&Options { program: path.to_string_lossy().into(), ..options })?;
@@ -65,7 +90,7 @@ pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Resu
         Err(error) => {
             client::send(&session, RequestKind::Abandon, 0, b"")?;
             collector.wait()?;
-            return Ok(cannot_run(Path::new(&arguments.command[0]), &error));
+            return Ok(Ending::with(cannot_run(Path::new(&arguments.command[0]), &error)));
         }
     };
     // From here on the program's status is ours, whatever happens to the collector.
@@ -84,13 +109,11 @@ pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Resu
         directory::remove(&session);
         say("the collector was killed or does not answer; `cutrace info` shows what reached the trace");
     }
-    if was_interrupted && status.signal() == Some(libc::SIGINT) {
-        signals::die_of_interrupt();
-    }
+    let is_by_ctrl_c = was_interrupted && status.signal() == Some(libc::SIGINT);
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
     // A program that dies of the signal that the user asked for has not failed.
     let was_shut_down = ended.and_then(|ended| ended.signal).is_some_and(|signal| code == 128 + signal);
-    Ok(ExitCode::from(if was_shut_down { 0 } else { code as u8 }))
+    Ok(Ending { status: if was_shut_down { 0 } else { code as u8 }, is_by_ctrl_c })
 }
 
 fn program_command(
@@ -145,7 +168,7 @@ fn relay(news: impl Iterator<Item = News> + Send + 'static) -> Receiver<Ended> {
 }
 
 /// The statuses are a shell's.
-fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
+fn cannot_run(program: &Path, error: &io::Error) -> u8 {
     let (shown, is_bare_name) = (program.display(), program.components().count() == 1);
     let (status, problem) = match error.kind() {
         io::ErrorKind::NotFound if is_bare_name && program.exists() => (127, format!("it is not on PATH; type ./{shown}")),
@@ -159,7 +182,7 @@ fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
         _ => (126, format!("{}; check that it runs without cutrace", cause(error))),
     };
     say(&format!("cannot run {shown}: {problem}"));
-    ExitCode::from(status)
+    status
 }
 
 /// Passes on the signals that the program did not get itself. Also returns whether Ctrl-C was typed.

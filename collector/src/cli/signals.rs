@@ -131,6 +131,12 @@ impl Blocked {
         unsafe { command.pre_exec(restore) };
     }
 
+    /// From here on they end us, as usual.
+    pub fn undo(self) {
+        // SAFETY: the mask came from pthread_sigmask.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.original_mask, std::ptr::null_mut()) };
+    }
+
     pub fn wait(&self) -> Signal {
         let mut info = MaybeUninit::uninit();
         // SAFETY: `info` is read only after the call has filled it.

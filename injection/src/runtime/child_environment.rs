@@ -35,7 +35,12 @@ fn is_us(entry: &[u8]) -> bool {
 
 /// False after a change of user or of root, when the loader would complain on the program's stderr.
 fn is_readable() -> bool {
-    process::library().is_none_or(|library| rustix::fs::access(library.as_c_str(), Access::READ_OK).is_ok())
+    // A launcher's descriptor lasts as long as its session. After that, the pid in its path may be anyone's.
+    let has_ended = process::inherited_session().is_some_and(Session::has_ended);
+    process::library().is_none_or(|library| {
+        !(has_ended && library.bytes().starts_with(b"/proc/"))
+            && rustix::fs::access(library.as_c_str(), Access::READ_OK).is_ok()
+    })
 }
 
 /// Puts the session in our own environment, and makes our preload survive a change of directory.

@@ -39,7 +39,7 @@ impl Series {
     }
 
     /// The absolute stem that was asked for, or the directory for report1, report2 and so on.
-    fn asked(&self, pid: u32) -> (PathBuf, bool) {
+    pub fn asked(&self, pid: u32) -> (PathBuf, bool) {
         let typed: OsString = self.naming.parts.join(OsStr::new(&pid.to_string()));
         let path = Path::new(&self.naming.directory).join(&typed);
         let is_directory = matches!(

@@ -15,7 +15,7 @@ use crate::export::ExportType;
 pub struct DeliveryOptions {
     /// Write NAME.cutrace. %p is the program's pid, %h the host and %q{VAR} a variable [default: report1, report2, ...]
     #[arg(short, long, value_name = "NAME")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
 
     /// Replace an existing trace, instead of taking the next free name
     #[arg(short, long, alias = "force", value_name = "true|false", default_value_t = false, action = ArgAction::Set)]

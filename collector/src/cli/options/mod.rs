@@ -69,7 +69,7 @@ pub struct RecordOptions {
     command_file: Option<PathBuf>,
 
     #[command(flatten)]
-    delivery: DeliveryOptions,
+    pub delivery: DeliveryOptions,
 
     #[command(flatten)]
     tracing: TracingOptions,
@@ -147,7 +147,7 @@ impl RecordOptions {
         Ok(options)
     }
 
-    fn resolve(&self, pid: u32, mut warnings: Vec<String>) -> Result<Options> {
+    pub fn resolve(&self, pid: u32, mut warnings: Vec<String>) -> Result<Options> {
         let name =
             values::expand(self.session_new.as_deref().unwrap_or("profile-%p").as_bytes(), &mut warnings);
         let name = name.join(OsStr::new(&pid.to_string())).to_string_lossy().into_owned();

@@ -13,7 +13,7 @@ use crate::text::cause;
 
 #[derive(Default)]
 pub struct Sifted {
-    options: Vec<OsString>,
+    pub options: Vec<OsString>,
     /// From the first word that is no option.
     rest: Vec<OsString>,
     /// One warning for each name.

@@ -1,0 +1,98 @@
+//! `cutrace doctor`.
+
+mod cuda;
+mod limits;
+mod probe;
+mod system;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+pub use self::probe::Subject;
+use crate::capture::executable::find_obstacle;
+use crate::text::{escaped_json, terminal_width, wrapped};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print one JSON object, for a bug report
+    #[arg(long)]
+    json: bool,
+
+    /// Also check this program, which is not run
+    program: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// Something will be missing from a trace, or less exact.
+    Warning,
+    /// There will be no trace.
+    Error,
+}
+
+#[derive(Serialize)]
+struct Check {
+    topic: &'static str,
+    status: Status,
+    /// Unless all is well, it ends with the remedy.
+    text: String,
+}
+
+impl Status {
+    fn about(self, topic: &'static str, text: impl Into<String>) -> Check {
+        Check { topic, status: self, text: text.into() }
+    }
+}
+
+fn check_program(program: &Path) -> Check {
+    let shown = program.display();
+    let (status, text) = match (which::which(program), find_obstacle(program)) {
+        (Err(_), _) if program.is_file() => (
+            Status::Error,
+            format!(
+                "{shown} cannot be run by that name. Give its path, and try `chmod +x`, or name its interpreter."
+            ),
+        ),
+        (Err(_), _) => {
+            (Status::Error, format!("There is no program {shown}. Check the name, or give its path."))
+        }
+        (Ok(path), Some(obstacle)) => {
+            (Status::Error, format!("{} will not be traced: {}", path.display(), obstacle.text))
+        }
+        (Ok(path), None) => {
+            (Status::Ok, format!("Nothing in its file keeps {} from being traced.", path.display()))
+        }
+    };
+    status.about("program", text)
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let (program, tracing) = (arguments.program.as_deref(), system::tracing());
+    let cuda = if tracing.status == Status::Error { Vec::new() } else { cuda::checks(program) };
+    let checks: Vec<Check> = [system::platform(), tracing]
+        .into_iter()
+        .chain(program.map(check_program))
+        .chain(cuda)
+        .chain(system::jetson())
+        .chain([system::clock(), system::perf_events()])
+        .chain(limits::checks())
+        .chain(system::preloads())
+        .collect();
+    let mut out = io::stdout().lock();
+    if arguments.json {
+        writeln!(out, "{}", escaped_json(&json!({"version": env!("CARGO_PKG_VERSION"), "checks": checks})))?;
+    } else {
+        for Check { topic, status, text } in &checks {
+            let status = ["ok", "warning", "ERROR"][*status as usize];
+            writeln!(out, "{}", wrapped(text, &format!("{status:8}{topic:10}"), terminal_width()))?;
+        }
+    }
+    Ok(u8::from(checks.iter().any(|check| check.status == Status::Error)).into())
+}

@@ -1,0 +1,29 @@
+//! Man pages and shell completions, from the same definitions as `--help`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+
+use super::Cli;
+
+/// The generators would also offer the helpers.
+fn for_users() -> Command {
+    let all = Cli::command();
+    Command::new("cutrace")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .disable_help_subcommand(true)
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+}
+
+pub fn print_completions(shell: Shell) -> io::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut for_users(), "cutrace", &mut script);
+    io::stdout().write_all(&script)
+}
+
+pub fn write_pages(directory: &Path) -> io::Result<()> {
+    clap_mangen::generate_to(for_users(), directory)
+}
