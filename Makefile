@@ -22,7 +22,7 @@ CONDA = $(if $(shell command -v micromamba),,$(error packages and their tests ne
 CROSS := $(DEPS)/cross
 CROSS_PACKAGES := rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gxx_impl_linux-64=16 gxx_impl_linux-aarch64=15 \
 	sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 patchelf
-SCRIPTS := .ci/run packaging/* tests/platforms/* collector/src/cli/remote/survey.sh
+SCRIPTS := .ci/run packaging/* tests/platforms/* tests/guests/stand_in collector/src/cli/remote/survey.sh
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
 works = $(shell ($(1)) >/dev/null 2>&1 && echo yes)

@@ -32,20 +32,13 @@ fn every_way_to_start_a_child_is_followed() {
 }
 
 #[test]
-fn children_are_followed_without_the_system_calls_of_new_kernels() {
-    let (old_kernel, every_child, ranges) =
-        (guest("old_kernel.c"), guest("every_child.c"), guest("ranges.c"));
-    let sandbox = Sandbox::new();
-    let ran =
-        run(sandbox.command(&[&old_kernel, CUTRACE, "profile", "-t", "nvtx,osrt", &every_child, &ranges]));
-    assert_every_child_is_traced(&Recorded::new(sandbox, ran.succeeded()));
-}
-
-#[test]
 fn a_raw_clone_gets_rings_of_its_own() {
     let run = Sandbox::new().record(Way::Profile, "", &[guest("raw_fork.c")]);
-    run.assert_counts("nvtx_sum", &[(":before", 1), (":parent", 100_000), (":child", 100_000)]);
-    assert_eq!(run.info("Processes"), "2");
+    run.assert_counts(
+        "nvtx_sum",
+        &[(":before", 1), (":parent", 100_000), (":child", 100_000), (":cloned", 100_000)],
+    );
+    assert_eq!(run.info("Processes"), "3");
 }
 
 #[test]

@@ -8,7 +8,11 @@ fn half_a_million_ranges_and_over_a_million_os_calls_come_back_exactly() {
         let run = Sandbox::new().record(way, "--osrt-threshold=0", &[guest("many_events.c")]);
         run.assert_counts("nvtx_sum", &[(":outer", 100_000), (":inner", 400_000)]);
         let threads = [("pthread_create", 8), ("pthread_join", 8), ("fork", 1), ("waitpid", 1)];
-        run.assert_counts("osrt_sum", &[&[("poll", 800_000), ("fsync", 800_000)], &threads[..]].concat());
+        let mut calls = run.counts("osrt_sum");
+        // An old glibc's `pthread_create` makes these through the hooks.
+        calls.retain(|name, _| !["mmap", "mprotect"].contains(&name.as_str()));
+        let wanted = [("poll", 800_000), ("fsync", 800_000)].into_iter().chain(threads);
+        assert_eq!(calls, wanted.map(|(name, count)| (name.to_owned(), count)).collect());
         assert_eq!(
             [run.info("Processes"), run.info("Threads"), run.info("NVTX")],
             ["2", "10", "500,000 events"]

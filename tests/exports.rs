@@ -1,6 +1,7 @@
 //! JSON lines and Parquet hold what the database holds.
 
 use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
 
 use crate::support::gpu::gpu_sandbox;
 use crate::support::*;
@@ -87,4 +88,17 @@ fn a_directory_keeps_the_users_files_and_tables_take_no_filter() {
     assert!(
         ["notes.txt", "OSRT_API.parquet"].iter().all(|name| run.sandbox.path("tables").join(name).exists())
     );
+}
+
+#[test]
+fn an_interrupted_export_leaves_nothing_behind() {
+    let run = Sandbox::new().record(Way::Profile, "--osrt-threshold=0", &[guest("many_events.c")]);
+    for kind in ["jsonlines", "parquetdir"] {
+        let mut export =
+            run.sandbox.command(&[CUTRACE, "export", "-t", kind, "report1.cutrace"]).spawn().unwrap();
+        wait_until("it has begun", || run.sandbox.files().len() > 1);
+        send_signal(&export, libc::SIGTERM);
+        assert_eq!(export.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!(run.sandbox.files(), ["report1.cutrace"]);
+    }
 }

@@ -96,7 +96,7 @@ fn past_its_bound_on_gpu_work_the_page_covers_the_start_and_says_so() {
     let trace = reported("sleeping").trace();
     let timeline = Timeline::read_at_most(&trace, None, 10);
     assert_eq!(timeline.lanes.values().map(|lane| lane.works.len()).sum::<usize>(), 11);
-    let page = html::page("large", &timeline, &html::tables(&trace), None).unwrap();
+    let page = html::page("large", None, &timeline, &html::tables(&trace), None).unwrap();
     assert_in_order(&page, &["too much GPU work to hold", "multiply", "data-number=\"48\""]);
     assert!(!Timeline::read_at_most(&trace, None, 48).is_shortened);
 }
@@ -112,6 +112,16 @@ fn a_trace_with_no_events_and_a_real_export_both_make_a_page() {
 }
 
 #[test]
+fn a_filtered_page_says_so_and_has_only_the_chosen_processes() {
+    let run = Recorded::fixture("merged-1");
+    run.read("report --filter-process rank:2");
+    assert_in_order(
+        &run.sandbox.check_page(PAGE, "text"),
+        &["Processes\n1\n", "./puppet", "chosen by --filter-process rank:2"],
+    );
+}
+
+#[test]
 fn an_old_page_and_the_trace_itself_are_not_overwritten_unasked() {
     let run = Recorded::fixture("format-1-host");
     std::fs::write(run.sandbox.path(PAGE), "mine").unwrap();
@@ -119,6 +129,8 @@ fn an_old_page_and_the_trace_itself_are_not_overwritten_unasked() {
         |options: &[&str]| run.sandbox.cutrace(&[&["report", "report1.cutrace"], options].concat()).stderr;
     assert_contains(&error(&[]), "pass `-f true`");
     assert_contains(&error(&["-f", "true", "-o", "report1.cutrace"]), "the trace itself");
+    assert_contains(&error(&["-o", "-"]), "cannot go to stdout");
+    assert_contains(&error(&["-o", "absent/"]), "create the directory");
     assert_eq!(std::fs::read_to_string(run.sandbox.path(PAGE)).unwrap(), "mine");
     run.read("report -f true");
     assert_contains(&std::fs::read_to_string(run.sandbox.path(PAGE)).unwrap(), "load batch");

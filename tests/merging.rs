@@ -91,7 +91,7 @@ fn sixty_four_ranks_have_the_right_offsets_totals_and_slowest_rank() {
     assert_eq!(lags(&merged), (0..64).map(|rank| rank / 8 * 3 * MILLI).collect::<Vec<_>>());
     for text in [&merged.ran.stderr, &merged.read("info").stdout, &merged.read("analyze").stdout] {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert_contains(&text, "64 traces from 8 hosts are placed by their wall clocks");
+        assert_contains(&text, "64 traces from 8 hosts, placed by their wall clocks");
         assert_contains(&text, "differed by at most 14.0 ms");
     }
 
@@ -132,7 +132,9 @@ fn wrong_clocks_are_noticed_and_corrected_by_collectives_or_by_hand() {
         .iter()
         .for_each(|words| assert_contains(&said, words));
     assert_eq!(lags(&job.merge("--align collectives")), [0; 16]);
-    assert_eq!(lags(&job.merge("--offset node1=-60s --offset node2=2ms")), [0; 16]);
+    let by_hand = job.merge("--offset node1=-60s --offset node2=1ms --offset node2=1ms");
+    assert_contains(&by_hand.ran.stderr, "--offset has moved 12 traces by up to 60.000 s");
+    assert_eq!(lags(&by_hand), [0; 16]);
 }
 
 #[test]
@@ -173,12 +175,15 @@ fn recordings_of_one_host_keep_their_true_times() {
     let (runs, sandbox) = ([0, 1].map(|rank| record_rank(rank, "0")), Sandbox::new());
     let paths = runs.each_ref().map(|run| run.sandbox.path(MERGED).to_str().unwrap().to_owned());
     let ran = sandbox.cutrace(&["merge", "-o", MERGED, &paths[1], &paths[0]]).succeeded();
-    assert_contains(&ran.stderr, "They share that host's clock");
+    assert_contains(&ran.stderr, "They share that host's clock. One of them ends before another begins.\n");
     let merged = Recorded::new(sandbox, ran);
     let [first, second] = runs.map(|run| run.simulation_log("work")[1][6].parse::<u64>().unwrap());
     assert_near(&lags(&merged)[1].into(), second - first);
     assert_eq!(merged.steps_by_rank(), ["0|24", "1|24"]);
     assert_contains(&merged.read("stats").stdout, "Rank Summary");
+    let one_rank = merged.diagnosis("--filter-process rank:1");
+    assert!(one_rank["gpus"][0]["rank"].is_null());
+    assert_contains(&one_rank["notes"].to_string(), "share a GPU with others");
     merged.assert_whole();
 }
 
@@ -192,20 +197,59 @@ fn a_merged_trace_that_is_cut_short_keeps_its_whole_members() {
 }
 
 #[test]
+fn a_machine_that_cannot_unpack_the_members_gives_an_error_and_no_wrong_totals() {
+    let merged = Job::new(0..12, |_| 0).merge("");
+    let stats = |limit: &str| {
+        run(merged.sandbox.command(&[
+            "sh",
+            "-c",
+            &format!("{limit} $0 stats -q -r nvtx_sum {MERGED}"),
+            CUTRACE,
+        ]))
+    };
+    assert_contains(&stats("ulimit -Sn 10;").succeeded().stdout, "288");
+    for ran in ["ulimit -n 10;", "TMPDIR=/absent"].map(stats) {
+        assert!(!ran.status.success() && ran.stdout.is_empty(), "{ran:?}");
+        assert_contains(&ran.stderr, "set TMPDIR to a directory with room, or raise `ulimit -Hn`");
+    }
+}
+
+#[test]
+fn exports_that_do_not_know_their_hosts_go_by_their_files() {
+    let job = Job::new(7..9, |host| host);
+    for file in &job.files {
+        Connection::open(job.sandbox.path(file))
+            .unwrap()
+            .execute_batch("DROP TABLE CUTRACE_PROCESSES")
+            .unwrap();
+    }
+    let merged = job.merge("--offset ./rank8.sqlite=1ms");
+    let hosts = |options| merged.report(options).iter().map(|row| row["Host"].clone()).collect::<Vec<_>>();
+    assert_eq!(hosts("rank_sum"), job.files);
+    assert_eq!(hosts("rank_sum --filter-process rank8.sqlite"), ["rank8.sqlite"]);
+}
+
+#[test]
 fn what_cannot_be_merged_is_explained_and_nothing_is_written() {
     let run = Recorded::fixture("format-1-host");
     run.read("export");
+    run.read("merge");
     for (arguments, words) in [
         ("report1.cutrace report1.sqlite", "would count twice"),
+        ("-o again merged.cutrace report1.cutrace", "would count twice"),
+        ("report1.cutrace --align collectives --offset node=1ms", "would undo --offset"),
+        ("report1.cutrace -o absent/", "create the directory"),
         ("report1.cutrace absent.cutrace", "absent.cutrace"),
         ("report1.cutrace --align collectives", "NCCL collectives"),
         ("report1.cutrace --offset nowhere=1ms", "none of the files or their hosts"),
         ("report1.cutrace --offset node=1", "with its unit"),
-        ("report1.cutrace -f true -o report1", "the trace itself"),
+        ("report1.cutrace -o report1", "the trace itself"),
     ] {
-        let ran = run.sandbox.cutrace(&["merge"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>());
+        let ran = run
+            .sandbox
+            .cutrace(&["merge", "-f", "true"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>());
         assert!(!ran.status.success());
         assert_contains(&ran.stderr, words);
     }
-    assert_eq!(run.sandbox.files(), ["report1.cutrace", "report1.sqlite"]);
+    assert_eq!(run.sandbox.files(), ["merged.cutrace", "report1.cutrace", "report1.sqlite"]);
 }

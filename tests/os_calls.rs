@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
-const CALLS: &str = "SELECT value FROM OSRT_API JOIN StringIds ON id = nameId ORDER BY start";
+/// An old glibc's `pthread_create` makes calls of its own through the hooks.
+const CALLS: &str =
+    "SELECT value FROM OSRT_API JOIN StringIds ON id = nameId WHERE nestingLevel = 0 ORDER BY start";
 
 #[test]
 fn the_table_has_over_a_hundred_functions_besides_their_aliases() {
@@ -18,13 +20,15 @@ fn the_table_has_over_a_hundred_functions_besides_their_aliases() {
 fn each_family_is_recorded_in_order_but_no_lock_that_was_free() {
     let plain = "open write pread open read fcntl mmap munmap socketpair send poll ioctl recv epoll_wait futex sem_timedwait \
                  pthread_mutex_lock pthread_cond_timedwait pthread_rwlock_rdlock pthread_create pthread_join usleep";
-    let large = |name| {
-        if ["open", "pread", "fcntl", "mmap"].contains(&name) { format!("{name}64") } else { name.into() }
-    };
     let fortified = Guest::new("os_families.c")
         .flags(&["-O2", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2", "-D_FILE_OFFSET_BITS=64"])
         .build();
     let imports = run(Sandbox::new().command(&["nm", "-D", &fortified])).stdout;
+    // fcntl64 came with glibc 2.28.
+    let large = |name| {
+        let has_large_form = ["open", "pread", "mmap"].contains(&name) || name == "fcntl" && imports.contains("fcntl64");
+        if has_large_form { format!("{name}64") } else { name.into() }
+    };
     ["__read_chk", "__pread64_chk", "__open64_2", "__poll_chk", "__recv_chk"]
         .iter()
         .for_each(|alias| assert_contains(&imports, alias));

@@ -7,8 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#if !__GLIBC_PREREQ(2, 30)
+#define gettid() ((pid_t)syscall(SYS_gettid))
+#endif
 
 #define REQUIRE(condition)                                                                                             \
     do {                                                                                                               \

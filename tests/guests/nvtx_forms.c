@@ -6,6 +6,7 @@
 #endif
 #include <assert.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define EVENT(...)                                                                                                     \
@@ -14,7 +15,7 @@
 #define PAYLOAD(type, field, value) .payloadType = NVTX_PAYLOAD_TYPE_##type, .payload.field = value
 
 static void *end_elsewhere(void *id) {
-    nvtxNameOsThreadW(gettid(), L"wörker");
+    nvtxNameOsThreadW(syscall(SYS_gettid), L"wörker");
     nvtxRangeEnd(*(nvtxRangeId_t *)id);
     return NULL;
 }

@@ -1,12 +1,16 @@
-// A fork that runs no fork handlers, with both sides recording at once.
+// Two forks that run no fork handlers, with all sides recording at once.
+#include <sched.h>
 #include <signal.h>
-#include <sys/syscall.h>
 
 #include "guest.h"
 
+static int record(void *name) { return ranges(name, 100000), 0; }
+
 int main(void) {
+    static char stack[1 << 20] __attribute__((aligned(16)));
     ranges("before", 1);
+    pid_t cloned = clone(record, stack + sizeof stack, SIGCHLD, "cloned");
     pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-    ranges(child ? "parent" : "child", 100000);
-    if (child) reap(child);
+    record(child ? "parent" : "child");
+    if (child) reap(child), reap(cloned);
 }

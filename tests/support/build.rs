@@ -66,7 +66,8 @@ impl Guest {
 
     fn compile(&self) -> String {
         // tests/platforms/within sets these.
-        let [prefix, platform_flags] = ["CUTRACE_TEST_COMPILERS", "CUTRACE_TEST_FLAGS"].map(|name| std::env::var(name).unwrap_or_default());
+        let [prefix, platform_flags] = ["CUTRACE_TEST_COMPILERS", "CUTRACE_TEST_FLAGS"]
+            .map(|name| std::env::var(name).unwrap_or_default());
         let mut hasher = DefaultHasher::new();
         (self, &platform_flags).hash(&mut hasher);
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("guests/{:x}", hasher.finish()));
@@ -75,7 +76,7 @@ impl Guest {
 
         let is_c = self.sources[0].extension().unwrap() == "c";
         let mut compiler = Command::new(prefix + if is_c { "cc" } else { "c++" });
- compiler.args(platform_flags.split_whitespace());
+        compiler.args(platform_flags.split_whitespace());
         compiler.args(if is_c {
             ["-std=gnu11", "-D_GNU_SOURCE"]
         } else {

@@ -23,12 +23,13 @@ pub enum Method {
 pub struct Clocked {
     pub name: String,
     pub hosts: Vec<String>,
-    /// The time of day at its time 0, with any correction.
-    pub origin: i64,
+    /// The time of day at its time 0.
+    origin: i64,
+    /// What the user adds to that.
+    pub offset: i64,
     span: (i64, i64),
     error: Option<u64>,
-    /// Its pid and its rank.
-    first_process: Option<(u32, Option<u32>)>,
+    recordings: Vec<String>,
     /// On its first GPU that has any, in order.
     collective_ends: Vec<i64>,
 }
@@ -55,22 +56,28 @@ impl Clocked {
         let mut collective_ends = ends.into_values().next().unwrap_or_default();
         collective_ends.sort_unstable();
         Ok(Self {
+            // A trace that does not know its host stands for one of its own.
+            hosts: trace
+                .hosts()
+                .into_iter()
+                .map(|host| if host.is_empty() { &name } else { host }.into())
+                .collect(),
             name,
-            hosts: trace.hosts().into_iter().map(String::from).collect(),
+            offset: 0,
             origin: trace.session.start_unix_nanos,
             span: (trace.start.0, trace.duration.0),
             error: trace.session.wall_clock_error_nanos,
-            first_process: trace.images.first().map(|image| (image.pid, image.rank)),
+            recordings: trace.recordings(),
             collective_ends,
         })
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.origin, &self.hosts, self.first_process) == (other.origin, &other.hosts, other.first_process)
+    pub fn shares_a_recording_with(&self, other: &Self) -> bool {
+        self.recordings.iter().any(|recording| other.recordings.contains(recording))
     }
 
     fn at(&self, own: i64) -> i64 {
-        self.origin.saturating_add(own)
+        self.origin.saturating_add(self.offset).saturating_add(own)
     }
 }
 
@@ -93,9 +100,7 @@ fn about_wall_clocks(all: &[Clocked], host_count: usize) -> String {
     let mut errors: Vec<Option<u64>> = all.iter().map(|trace| trace.error).collect();
     errors.sort_unstable();
     match errors[..] {
-        _ if host_count == 1 && all.iter().all(|trace| !trace.hosts.contains(&String::new())) => {
-            "They share that host's clock.".into()
-        }
+        _ if host_count == 1 => "They share that host's clock.".into(),
         [Some(_), .., Some(one), Some(other)] | [Some(one), Some(other)] => {
             format!(
                 "By their kernels' bounds, two of the clocks differed by at most {}.",
@@ -130,7 +135,7 @@ pub fn align(mut all: Vec<Clocked>, method: Method) -> Result<Manifest> {
             )
         }
         (Method::WallClock, lags) => {
-            let seen = lags.and_then(|lags| {
+            let seen = lags.filter(|_| host_count > 1).and_then(|lags| {
                 Some(
                     lags.iter().map(|lag| lag[0]).max()?.saturating_sub(lags.iter().map(|lag| lag[0]).min()?),
                 )
@@ -138,24 +143,34 @@ pub fn align(mut all: Vec<Clocked>, method: Method) -> Result<Manifest> {
             let seen = seen.map_or(String::new(), |apart| {
                 format!(" The ranks' collectives, which end at about one time, are up to {} apart; `--align collectives` removes that.", duration(apart))
             });
-            format!("their wall clocks. {}{seen}", about_wall_clocks(&all, host_count))
+            let offsets = all.iter().map(|trace| trace.offset.unsigned_abs()).filter(|&offset| offset > 0);
+            let moved = offsets.clone().max().map_or(String::new(), |most| {
+                format!(
+                    ", and --offset has moved {} by up to {}",
+                    counted(offsets.count(), "trace"),
+                    duration(most as i64)
+                )
+            });
+            format!("their wall clocks{moved}. {}{seen}", about_wall_clocks(&all, host_count))
         }
     };
     let start = all.iter().map(|trace| trace.at(trace.span.0)).min().unwrap_or(0);
     let is_apart = all.iter().map(|trace| trace.at(trace.span.0)).max()
         > all.iter().map(|trace| trace.at(trace.span.1)).min();
-    let apart = if is_apart {
-        " One of them ends before another begins; if they ran together, a clock is wrong, which --offset corrects."
-    } else {
-        ""
+    let apart = match host_count {
+        _ if !is_apart => "",
+        1 => " One of them ends before another begins.",
+        _ => {
+            " One of them ends before another begins; if they ran together, a clock is wrong, which --offset corrects."
+        }
     };
     let words = format!(
-        "{} from {} are placed by {how}{apart}",
+        "{} from {}, placed by {how}{apart}",
         counted(all.len(), "trace"),
         counted(host_count, "host")
     );
     let members = all
         .into_iter()
-        .map(|trace| Member { shift_nanos: trace.origin.saturating_sub(start), name: trace.name });
+        .map(|trace| Member { shift_nanos: trace.at(0).saturating_sub(start), name: trace.name });
     Ok(Manifest::new(members.collect(), start, words))
 }

@@ -1,5 +1,6 @@
 //! `cutrace export`.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -49,6 +50,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if export_type.is_tables() && (filter.is_some() || is_piped) {
         bail!(Misuse(anyhow!(
             "the filters and `-o -` are for perfetto and jsonlines; write the whole export, and choose rows in the query"
+        )));
+    }
+    if is_piped && export_type == ExportType::Perfetto && std::io::stdout().is_terminal() {
+        bail!(Misuse(anyhow!(
+            "the timeline is not text; send it to a pipe or a file, or use `cutrace view`"
         )));
     }
     trace.filter = filter;

@@ -3,14 +3,19 @@
 
 use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, anyhow, bail};
 use clap::ArgAction;
 use tempfile::NamedTempFile;
 
+use super::signals;
 use crate::text::cause;
+
+static PARTIAL: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 #[derive(clap::Args)]
 pub struct Overwrite {
@@ -41,7 +46,33 @@ pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn check_is_a_name(output: &Path) -> Result<()> {
+    if output.as_os_str() == "-" {
+        bail!("this output cannot go to stdout; give -o a file's name");
+    } else if output.as_os_str().as_bytes().ends_with(b"/") && !output.is_dir() {
+        bail!("{} does not exist; create the directory, or give -o a file's name", output.display());
+    }
+    Ok(())
+}
+
+/// From here on, Ctrl-C and its like first remove what is half written. Call it before any thread is started.
+pub fn tidy_up_if_interrupted() {
+    signals::before_dying(|| {
+        // It stays locked, so nothing more is begun.
+        for path in &**std::mem::ManuallyDrop::new(PARTIAL.lock().unwrap_or_else(PoisonError::into_inner)) {
+            let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+        }
+    });
+}
+
+/// Its name says what it is, should we be killed.
+fn make_partial<T: AsRef<Path>>(make: impl FnOnce(&mut tempfile::Builder) -> io::Result<T>) -> io::Result<T> {
+    let mut all = PARTIAL.lock().unwrap_or_else(PoisonError::into_inner);
+    make(tempfile::Builder::new().prefix("cutrace-partial-")).inspect(|made| all.push(made.as_ref().into()))
+}
+
 pub fn check_free(output: &Path, overwrite: bool, force: &str) -> Result<()> {
+    check_is_a_name(output)?;
     let shown = output.display();
     match output.metadata() {
         Ok(existing) if !existing.is_file() => {
@@ -69,7 +100,8 @@ pub fn write(
     let cannot_write = |problem| cannot_write(output, problem);
     let target = output.canonicalize().or_else(|_| std::path::absolute(output))?;
     let directory = target.parent().unwrap_or(Path::new("/"));
-    let partial = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
+    let partial =
+        make_partial(|builder| builder.permissions(Permissions::from_mode(0o666)).tempfile_in(directory));
     let partial = partial.map_err(|error| cannot_write(cause(&error)))?;
     fill(&partial).map_err(cannot_write)?;
     partial.persist(&target).map(drop).map_err(|error| cannot_write(cause(&error.error)))
@@ -104,7 +136,7 @@ pub fn write_directory(
     }
     let target = std::path::absolute(output)?;
     let beside = if target.is_dir() { &target } else { target.parent().unwrap_or(&target) };
-    let partial = tempfile::tempdir_in(beside).map_err(failed)?;
+    let partial = make_partial(|builder| builder.tempdir_in(beside)).map_err(failed)?;
     fill(partial.path()).map_err(|problem| cannot_write(output, problem))?;
     std::fs::create_dir_all(&target).map_err(failed)?;
     let place = |entry: io::Result<std::fs::DirEntry>| {

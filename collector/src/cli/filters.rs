@@ -8,6 +8,7 @@ use super::Misuse;
 use super::options::values;
 use crate::clock::Nanos;
 use crate::model::{Filter, Trace, Wanted, WantedRange};
+use crate::text::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -20,7 +21,7 @@ pub struct Filters {
     #[arg(long, value_name = "RANGE[@DOMAIN][/INDEX]")]
     filter_nvtx: Option<String>,
 
-    /// Only these processes, by pid, by name, or as rank:N
+    /// Only these processes, by pid, by name, by host, or as rank:N
     #[arg(long, value_name = "PROCESS,...", value_delimiter = ',')]
     filter_process: Vec<String>,
 
@@ -46,6 +47,26 @@ fn time_span(text: &str) -> Result<(Option<Nanos>, Option<Nanos>), &'static str>
 }
 
 impl Filters {
+    /// As options, if there are any.
+    pub fn spelled(&self) -> Option<String> {
+        let time = |end: Option<Nanos>| end.map_or(String::new(), |time| duration(time.0).replace(' ', ""));
+        let devices: Vec<String> = self.filter_device.iter().map(u32::to_string).collect();
+        let options = [
+            (
+                "time",
+                self.filter_time
+                    .map_or(String::new(), |(start, end)| format!("{}/{}", time(start), time(end))),
+            ),
+            ("nvtx", self.filter_nvtx.clone().unwrap_or_default()),
+            ("process", self.filter_process.join(",")),
+            ("device", devices.join(",")),
+        ];
+        let given = options.into_iter().filter(|option| !option.1.is_empty());
+        given
+            .map(|(name, value)| format!("--filter-{name} {value}"))
+            .reduce(|all, next| format!("{all} {next}"))
+    }
+
     /// The trace, and the filter that was asked for, if any. It is not applied yet.
     pub fn open(&self, path: &Path) -> Result<(Trace, Option<Filter>)> {
         let trace = Trace::open(path)?;

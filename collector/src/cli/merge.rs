@@ -46,6 +46,10 @@ fn offset(text: &str) -> Result<(String, i64), &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.align == Method::Collectives && !arguments.offset.is_empty() {
+        bail!(Misuse(anyhow!("`--align collectives` would undo --offset; give one of them")));
+    }
+    files::check_is_a_name(&arguments.output)?;
     let output = match arguments.output.extension() {
         _ if arguments.output.is_dir() => arguments.output.join("merged.cutrace"),
         None => arguments.output.with_extension(EXTENSION),
@@ -59,17 +63,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (done, path) in (1..).zip(&paths) {
         let trace = Trace::open(path)?;
         let clocked = Clocked::of(path.display().to_string(), &trace)?;
-        if let Some(twin) = all.iter().find(|other| other.is_same_as(&clocked)) {
+        if let Some(twin) = all.iter().find(|other| other.shares_a_recording_with(&clocked)) {
             bail!(
                 "{} and {} hold the same recording, which would count twice; leave one out",
                 twin.name,
                 clocked.name
             );
-        } else if trace.alignment().is_some() && paths.len() > 1 {
-            caveats.push(format!(
-                "{} is itself merged; if its traces are given too, they count twice",
-                clocked.name
-            ));
         }
         caveats.extend(trace.caveats().iter().map(|caveat| format!("In {}: {caveat}", clocked.name)));
         all.push(clocked);
@@ -77,8 +76,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     drop(progress);
     for (name, nanos) in &arguments.offset {
-        let named = all.iter_mut().filter(|trace| trace.name == *name || trace.hosts.contains(name));
-        if named.map(|trace| trace.origin = trace.origin.saturating_add(*nanos)).count() == 0 {
+        let file = reader::locate(name.as_ref()).canonicalize().ok();
+        let is_named = |trace: &Clocked| {
+            trace.hosts.contains(name) || file.is_some() && std::fs::canonicalize(&trace.name).ok() == file
+        };
+        let named = all.iter_mut().filter(|trace| is_named(trace));
+        if named.map(|trace| trace.offset = trace.offset.saturating_add(*nanos)).count() == 0 {
             bail!(Misuse(anyhow!(
                 "--offset names `{name}`, which is none of the files or their hosts; `cutrace info` shows a trace's host"
             )));

@@ -142,6 +142,9 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
     if matches!(command, Subcommands::Stats(_) | Subcommands::Analyze(_) | Subcommands::Export(_)) {
         warnings.iter().for_each(|warning| say(warning));
     }
+    if matches!(command, Subcommands::Export(_) | Subcommands::Merge(_) | Subcommands::Report(_)) {
+        files::tidy_up_if_interrupted();
+    }
     match command {
         Subcommands::Profile(arguments) => {
             let ending = match &arguments.remote {

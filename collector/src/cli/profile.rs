@@ -61,7 +61,7 @@ impl Ending {
 
     pub fn pass_on(self) -> ExitCode {
         if self.is_by_ctrl_c {
-            signals::die_of_interrupt();
+            signals::die_of(libc::SIGINT);
         }
         self.status.into()
     }

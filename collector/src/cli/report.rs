@@ -59,7 +59,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         });
         Ok(Comparison { names, diff })
     });
-    let page = html::page(&name(subject), &timeline, &tables, comparison.transpose()?.as_ref())?;
+    let page = html::page(
+        &name(subject),
+        arguments.filters.spelled().as_deref(),
+        &timeline,
+        &tables,
+        comparison.transpose()?.as_ref(),
+    )?;
     files::write_text(&output, is_forced, Overwrite::OPTION, |out| out.write_all(page.as_bytes()))?;
     say_caveats(&trace);
     html::shortening(&timeline).inspect(|words| say(words));

@@ -68,13 +68,32 @@ pub fn take(signal: i32, patience: Duration) -> bool {
 }
 
 /// A shell leaves its loop or script only if Ctrl-C has killed the command, not if that exits with 130.
-pub fn die_of_interrupt() {
-    set_handler(libc::SIGINT, libc::SIG_DFL);
+pub fn die_of(signal: i32) {
+    set_handler(signal, libc::SIG_DFL);
     // SAFETY: these only end the process.
     unsafe {
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of([libc::SIGINT]), std::ptr::null_mut());
-        libc::raise(libc::SIGINT);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of([signal]), std::ptr::null_mut());
+        libc::raise(signal);
     }
+}
+
+/// Runs `last` when an interruption comes that is not ignored. Call before any thread is started.
+pub fn before_dying(last: fn()) {
+    let is_heeded = |&signal: &i32| {
+        let handler = set_handler(signal, libc::SIG_IGN);
+        set_handler(signal, handler);
+        handler != libc::SIG_IGN
+    };
+    let set = set_of(INTERRUPTIONS.into_iter().filter(is_heeded));
+    // SAFETY: the set is whole.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
+    std::thread::spawn(move || {
+        let mut signal = 0;
+        // SAFETY: the set is whole.
+        unsafe { libc::sigwait(&set, &mut signal) };
+        last();
+        die_of(signal);
+    });
 }
 
 #[derive(Clone, Copy)]

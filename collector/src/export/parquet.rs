@@ -121,7 +121,7 @@ impl Origins {
         let (host, rank) =
             process.map_or((self.host.as_ref(), self.rank), |(host, rank)| (Some(host), *rank));
         [
-            host.map_or(ValueRef::Null, |host| host.as_str().into()),
+            host.filter(|host| !host.is_empty()).map_or(ValueRef::Null, |host| host.as_str().into()),
             rank.map_or(ValueRef::Null, ValueRef::Integer),
             ValueRef::Integer(self.export),
         ]

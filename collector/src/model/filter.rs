@@ -14,7 +14,7 @@ const NAMED_AT_MOST: usize = 8;
 pub struct Wanted {
     pub time: Option<(Option<Nanos>, Option<Nanos>)>,
     pub range: Option<WantedRange>,
-    /// Pids, names, or `rank:N`.
+    /// Pids, names, hosts, or `rank:N`.
     pub processes: Vec<String>,
     pub gpus: Vec<u32>,
 }
@@ -60,7 +60,9 @@ impl Filter {
         for typed in &wanted.processes {
             let found = trace.images.iter().filter(|image| {
                 let rank = image.rank.map(|rank| format!("rank:{rank}"));
-                image.name == *typed || image.pid.to_string() == *typed || rank.as_ref() == Some(typed)
+                [&image.name, &image.host].contains(&typed)
+                    || image.pid.to_string() == *typed
+                    || rank.as_ref() == Some(typed)
             });
             let count = processes.len();
             processes.extend(found.map(|image| image.process));

@@ -224,6 +224,15 @@ impl Trace {
         self.diagnostics.iter().find(|entry| entry.code == merged::ALIGNMENT).map(|entry| entry.text.as_str())
     }
 
+    /// What tells each recording in it from any other, in whatever form it is stored.
+    pub fn recordings(&self) -> Vec<String> {
+        if let Origin::Merged(merged) = &self.origin {
+            return merged.members().flat_map(Self::recordings).collect();
+        }
+        let first = self.images.first().map(|image| (&image.host, image.pid, image.rank));
+        vec![format!("{} {first:?}", self.session.start_unix_nanos)]
+    }
+
     /// Each process, under the last program that it ran.
     pub fn processes(&self) -> BTreeMap<u32, &Image> {
         self.images.iter().map(|image| (image.process, image)).collect()

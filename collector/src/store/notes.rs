@@ -141,7 +141,7 @@ impl Severity {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
-    /// Stays the same when the words change. docs/diagnostics.md lists them.
+    /// Stays the same when the words change. docs/troubleshooting.md lists them.
     pub code: String,
     pub text: String,
     /// The source whose lack of events this explains.

@@ -26,6 +26,20 @@ struct Decision {
     pass_to: Option<Dlsym>,
 }
 
+/// Where a lookup fails as the program's own would. Before glibc 2.24, one in `RTLD_NEXT` leaves nothing for `dlerror`.
+fn scope_without_us(asked: Ptr) -> Ptr {
+    // SAFETY: the version is a static string, and libc is loaded already.
+    unsafe {
+        let version = symbols::c_str(libc::gnu_get_libc_version()).to_bytes();
+        match version {
+            [b'2', b'.', b'1', ..] | [b'2', b'.', b'2', ..=b'3', ..] if asked != libc::RTLD_NEXT => {
+                libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+            }
+            _ => libc::RTLD_NEXT,
+        }
+    }
+}
+
 unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
     let answer = |answer| Decision { answer, pass_to: None };
     let Some(real) = symbols::next!(dlsym: Dlsym) else { return answer(core::ptr::null_mut()) };
@@ -49,7 +63,7 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
             && symbols::search_loaded(|all| all.next()?.function(symbol)).is_none()
         {
             // A program that probes for CUDA, or for a newer libc, must not find our hook instead.
-            return answer(real(libc::RTLD_NEXT, name));
+            return answer(real(scope_without_us(handle), name));
         }
         if handle == libc::RTLD_DEFAULT
             || handle == libc::RTLD_NEXT

@@ -97,7 +97,11 @@ fn spawn(program: &CStr) -> Option<OwnedFd> {
 
     // SAFETY: these clones copy the address space like fork. The children make only system calls.
     unsafe {
-        let middle = syscall(libc::SYS_clone, [0; 4]);
+        let mut middle = syscall(libc::SYS_clone, [0; 4]);
+        if middle == -libc::EINVAL as isize {
+            // qemu makes no process without an exit signal. This early, the program has no handler to notice one.
+            middle = syscall(libc::SYS_clone, [libc::SIGCHLD as usize, 0, 0, 0]);
+        }
         if middle == 0 {
             let _ = rustix::process::setsid();
             if syscall(libc::SYS_clone, [libc::SIGCHLD as usize, 0, 0, 0]) == 0 {
@@ -109,7 +113,7 @@ fn spawn(program: &CStr) -> Option<OwnedFd> {
             }
             syscall(libc::SYS_exit_group, [0; 4]);
         } else if middle > 0 && !is_init {
-            syscall(libc::SYS_wait4, [middle as usize, 0, libc::__WCLONE as u32 as usize, 0]);
+            syscall(libc::SYS_wait4, [middle as usize, 0, libc::__WALL as usize, 0]);
         }
     }
     if was_subreaper {

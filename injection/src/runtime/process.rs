@@ -132,11 +132,16 @@ extern "C" fn in_fork_parent() {
     current::end_fork();
 }
 
-extern "C" fn in_fork_child() {
+/// In a new process with its own copy of the memory. From Linux 4.14 on, the kernel has done this already.
+pub fn leave_parents_image() {
     // SAFETY: an image is never unmapped.
     if let Some(parents) = unsafe { IMAGE.load(Relaxed).as_ref() } {
         parents.disown();
     }
+}
+
+extern "C" fn in_fork_child() {
+    leave_parents_image();
     current::end_fork();
     current::thread();
 }

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <thread>
 
+#include <initializer_list>
+
 #include "../scenes.h"
 
 static void *churn(void *) {

@@ -202,7 +202,7 @@ fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Optio
         gpu: gpu.0,
         name: trace.gpus.get(gpu).shown_name().into(),
         host: user.host.clone(),
-        rank: user.rank,
+        rank: user.rank.filter(|_| lane.works.iter().all(|work| work.process == user.process)),
         wall_ns: wall,
         compute_ns: compute,
         communication_ns: kernels.saturating_sub(compute),
@@ -246,7 +246,13 @@ fn notes(facts: &Facts) -> Vec<String> {
         ));
     }
     if !timeline.lanes.is_empty() && !timeline.has_os_calls {
-        notes.push("The trace has no OS calls, so time in files, sockets, locks and sleeps counts as host code. Add osrt to --trace.".into());
+        let why = trace.why_empty(Source::Osrt).unwrap_or("Add osrt to --trace.");
+        notes.push(format!("The trace has no OS calls, so time in files, sockets, locks and sleeps counts as host code. {why}"));
+    }
+    if timeline.lanes.values().flat_map(|lane| &lane.works).any(|work| !timeline.has_process(work.process)) {
+        notes.push(
+            "The chosen processes share a GPU with others, whose work also counts as its busy time.".into(),
+        );
     }
     if timeline.shortest_kept > 0 {
         notes.push(format!(

@@ -1,6 +1,6 @@
 //! The words of the trace's log. Each says what happened, why, and what to do.
 //!
-//! An error means that the trace lacks something that it should have. docs/diagnostics.md lists the codes.
+//! An error means that the trace lacks something that it should have. docs/troubleshooting.md lists the codes.
 
 pub mod gpu;
 pub mod log;

@@ -102,7 +102,17 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
             (!is_whole).then(|| format!("{} to {}", duration(timeline.start.0), duration(timeline.end.0))),
         ),
         ("GPUs", gpus),
-        ("Processes", Some(trace.processes().len().to_string())),
+        (
+            "Processes",
+            Some(
+                trace
+                    .processes()
+                    .keys()
+                    .filter(|&&process| timeline.has_process(process))
+                    .count()
+                    .to_string(),
+            ),
+        ),
         (
             "Host",
             if hosts.len() > 1 {
@@ -113,7 +123,14 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
         ),
         ("Recorded", trace.start_time().map(|start| start.strftime("%F %T UTC").to_string())),
         ("Exported by", trace.exported_by.clone()),
-        ("Command", trace.images.first().map(|image| shell_words::join(&image.command))),
+        (
+            "Command",
+            trace
+                .images
+                .iter()
+                .find(|image| timeline.has_process(image.process))
+                .map(|image| shell_words::join(&image.command)),
+        ),
     ];
     facts
         .into_iter()
@@ -133,13 +150,15 @@ pub fn shortening(timeline: &Timeline) -> Option<String> {
 
 pub fn page(
     name: &str,
+    filters: Option<&str>,
     timeline: &Timeline,
     tables: &Tables,
     comparison: Option<&Comparison>,
 ) -> Result<String> {
     let steps = Steps::find(timeline);
     let mut diagnosis = Diagnosis::of(timeline, steps.as_ref());
-    diagnosis.warnings.splice(..0, shortening(timeline));
+    let filtered = filters.map(|options| format!("This is only a part of the trace, chosen by `{options}`."));
+    diagnosis.warnings.splice(..0, filtered.into_iter().chain(shortening(timeline)));
     let chart = steps.as_ref().map(StepChart::new);
     let mut log: Vec<&Diagnostic> = timeline.trace.diagnostics.iter().collect();
     log.sort_by_key(|entry| (std::cmp::Reverse(entry.severity), entry.time));

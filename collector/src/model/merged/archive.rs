@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, Entry, Header};
 
@@ -13,7 +14,7 @@ use crate::model::recorded::Recorded;
 use crate::progress::Progress;
 use crate::store::block::FILE_MAGIC;
 use crate::store::reader::{self, TraceFile};
-use crate::text::counted;
+use crate::text::{cause, counted};
 
 /// A tar archive starts with the name of its first entry.
 const MANIFEST: &str = "cutrace-merged.json";
@@ -77,6 +78,9 @@ pub struct Contents {
 
 pub fn read(path: &Path) -> Result<Contents> {
     let (file, shown) = (File::open(path)?, path.display());
+    // Each member that is a database stays open.
+    let descriptors = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors });
     let mut archive = Archive::new(&file);
     let mut entries = archive.entries_with_seek()?;
     let manifest =
@@ -96,7 +100,9 @@ pub fn read(path: &Path) -> Result<Contents> {
         })?;
     let (mut traces, mut problem) = (Vec::new(), String::from("the file ends too soon"));
     for (member, entry) in manifest.members.iter().zip(entries.map_while(Result::ok)) {
-        match read_member(&file, entry) {
+        match read_member(&file, entry)
+            .with_context(|| format!("cannot unpack {} from {shown}", member.name))?
+        {
             Ok(trace) => traces.push((member.clone(), trace)),
             Err(error) => problem = format!("{}: {error:#}", member.name),
         }
@@ -111,17 +117,24 @@ pub fn read(path: &Path) -> Result<Contents> {
     Ok(Contents { manifest, traces, missing: flaw })
 }
 
-fn read_member(archive: &File, mut entry: Entry<&File>) -> Result<Trace> {
+/// The outer error is this machine's, and the inner the member's.
+fn read_member(archive: &File, mut entry: Entry<&File>) -> Result<Result<Trace>> {
     let start = entry.raw_file_position();
     let len = entry.size().min(archive.metadata()?.len().saturating_sub(start));
     // SAFETY: a merged trace is never changed. It is replaced whole.
     let bytes = unsafe { memmap2::MmapOptions::new().offset(start).len(len as usize).map(archive) }?;
     if bytes.starts_with(&FILE_MAGIC) {
-        return Ok(Recorded::read(TraceFile::of(Path::new("it"), bytes, false)?, false));
+        return Ok(TraceFile::of(Path::new("it"), bytes, false).map(|file| Recorded::read(file, false)));
     }
     // SQLite reads only a whole file. It keeps this one open, so the name can go at once.
-    let no_room = "cannot unpack it; set TMPDIR to a directory with room";
-    let mut copy = tempfile::NamedTempFile::new().context(no_room)?;
-    io::copy(&mut entry, &mut copy).context(no_room)?;
-    Trace::open(copy.path())
+    let mut unpack = || {
+        let mut copy = tempfile::NamedTempFile::new()?;
+        io::copy(&mut entry, &mut copy)?;
+        // Closing ours leaves a descriptor for SQLite.
+        io::Result::Ok(copy.into_temp_path())
+    };
+    let copy = unpack().map_err(|error| {
+        anyhow!("{}; set TMPDIR to a directory with room, or raise `ulimit -Hn`", cause(&error))
+    })?;
+    Ok(Trace::open(&copy))
 }

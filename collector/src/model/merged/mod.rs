@@ -106,6 +106,7 @@ impl Part {
             process: *processes.entry(image.process).or_insert(id),
             start: part.time(image.start.max(trace.start)),
             end: Some(part.time(image.end.unwrap_or(trace.duration).min(trace.duration))),
+            host: if image.host.is_empty() { &part.member.name } else { &image.host }.clone(),
             ..image.clone()
         }));
         let image = |own: ImageId| ImageId(first_image + own.0);
@@ -187,6 +188,10 @@ impl Part {
 }
 
 impl Merged {
+    pub fn members(&self) -> impl Iterator<Item = &Trace> {
+        self.parts.iter().map(|part| &part.trace)
+    }
+
     pub fn for_each_event(&self, visit: &mut dyn FnMut(&Event)) {
         let mut progress = Progress::new("Reading", self.parts.len() as u64);
         for (done, part) in (0..).zip(&self.parts) {

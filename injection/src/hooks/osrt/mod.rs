@@ -5,6 +5,7 @@
 //! Runs in any hook.
 
 mod children;
+mod clones;
 pub mod special;
 mod subject;
 

@@ -9,7 +9,7 @@ use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::Labelled;
 
 use super::subject::{self, Role};
-use super::{children, missing, timed, timed_about};
+use super::{children, clones, missing, timed, timed_about};
 use crate::gpu::{self, Occasion};
 use crate::runtime::{current, process, rank};
 use crate::sys::environ::Environment;
@@ -36,7 +36,13 @@ unsafe extern "C" fn syscall(
         libc::SYS_execve => unsafe {
             children::execve(a as Text, b as _, Environment::from_raw(c as _)) as isize
         },
-        _ => call(),
+        _ => {
+            let result = call();
+            if result == 0 {
+                clones::after_system_call(number, a);
+            }
+            result
+        }
     }
 }
 

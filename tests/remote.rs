@@ -1,0 +1,113 @@
+//! `cutrace profile --remote`, against a real sshd.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+
+use crate::support::board::Board;
+use crate::support::live::Dialogue;
+use crate::support::*;
+
+/// `options` are split at spaces.
+fn remote(desk: &Sandbox, options: &str, program: &[impl AsRef<OsStr>]) -> Command {
+    let mut command = desk.command(&[CUTRACE, "profile", "--remote", "board"]);
+    command.args(options.split_whitespace()).arg("--").args(program);
+    command
+}
+
+fn runs_left_on(board: &Board) -> usize {
+    board.home.path(".cache/cutrace/runs").read_dir().unwrap().count()
+}
+
+#[test]
+fn arguments_streams_and_status_pass_and_the_trace_comes_back() {
+    let board = Board::start("");
+    let desk = board.desk();
+    let arguments: [&[u8]; 5] = [b"two words", b"it's \"$HOME\" `id` \\ ; *", b"", b"line\nbreak!", b"\xff-o"];
+    let script = format!("printf '%s|' \"$PWD\" \"$@\" | od -c; cat; echo err >&2; {} step 3; exit 255", guest("ranges.c"));
+    let program: Vec<&OsStr> = [&b"sh"[..], b"-c", script.as_bytes(), b"sh"].into_iter().chain(arguments).map(OsStr::from_bytes).collect();
+    let untraced = run_with_input(board.home.command(&program), "~.\ninput");
+    let options = format!("--remote board:{} --stats=true", board.home.path("").display());
+    let ran = run_with_input(remote(&desk, &options, &program), "~.\ninput");
+    assert_eq!((ran.status.code(), &ran.stdout), (Some(255), &untraced.stdout), "{ran:?}");
+    ["copying cutrace to board", "err\n", "brought back report1.cutrace", "NVTX Range Summary"].iter().for_each(|words| assert_contains(&ran.stderr, words));
+    assert_eq!(desk.files(), ["bin", "report1.cutrace", "report1.sqlite"]);
+    desk.recorded("report1").assert_counts("nvtx_sum", &[(":step", 3)]);
+    assert_eq!((board.connection_count(), runs_left_on(&board)), (1, 0));
+
+    // The build is there now. What start-up files print does no harm, and no trace replaces another.
+    std::fs::write(board.home.path(".bashrc"), "printf 'Welcome to the board'").unwrap();
+    let repeats = "-c nvtx -p step --capture-range-end repeat -o each";
+    for options in ["", "-o report1", repeats] {
+        let again = run(remote(&desk, options, &[&guest("ranges.c"), "step", "2"])).succeeded();
+        assert!(!again.stderr.contains("copying"), "{again:?}");
+    }
+    assert_eq!(desk.traces(), ["each.1", "each.2", "report1-2", "report1", "report2"].map(|name| format!("{name}.cutrace")));
+}
+
+#[test]
+fn ctrl_c_and_other_signals_reach_the_program_and_the_trace_is_whole() {
+    let board = Board::start("");
+    let (desk, terminal) = (board.desk(), python("tests/guests/types_ctrl_c.py"));
+    // With its stderr elsewhere, the program gets no terminal.
+    for redirection in ["", "2>errors"] {
+        let script = format!("exec cutrace profile --remote board -o run -f true sh -c 'echo ready; sleep 100; true' {redirection}");
+        assert_eq!(run(desk.command(&[&terminal[0], &terminal[1], "sh", "-c", &script])).succeeded().stdout, "-2\n");
+        desk.recorded("run").assert_whole();
+        std::fs::remove_file(desk.path("run.cutrace")).unwrap();
+    }
+    let mut profile = Dialogue::start(remote(&desk, "", &[guest("counts_signals.c")]));
+    assert_eq!(profile.hear(), "ready");
+    for (signal, answer) in [("-USR1", "got one"), ("-TERM", "ended")] {
+        run(desk.command(&["sh", "-c", &format!("kill {signal} {}", profile.pid())])).succeeded();
+        assert_eq!(profile.hear(), answer);
+    }
+    profile.end().succeeded();
+    desk.recorded("report1").assert_whole();
+}
+
+#[test]
+fn when_the_link_drops_the_trace_stays_on_the_board_where_we_say() {
+    for (stays_down, words) in [(true, "the link has dropped"), (false, "still being recorded")] {
+        let board = Board::start("");
+        let (desk, gate) = (board.desk(), board.home.path("gate").display().to_string());
+        run(desk.command(&["mkfifo", &gate])).succeeded();
+        let script = format!("{} before 2; echo ready; read _ < {gate}; exit 0", guest("ranges.c"));
+        let mut profile = Dialogue::start(remote(&desk, "", &["sh", "-c", &script]));
+        assert_eq!(profile.hear(), "ready");
+        board.cut_links(stays_down);
+        let ran = profile.end();
+        std::fs::write(&gate, "\n").unwrap();
+        assert_eq!((ran.status.code(), desk.traces().len()), (Some(1), 0));
+        assert_contains(&ran.stderr, words);
+        let place = ran.stderr.split_once("stays on board, in ").unwrap().1.split(';').next().unwrap();
+        let left = board.home.recorded(&format!("{place}/report1"));
+        left.assert_counts("nvtx_sum", &[(":before", 2)]);
+        left.assert_whole();
+    }
+}
+
+#[test]
+fn what_stands_in_the_way_is_named_with_its_remedy() {
+    let board = Board::start("");
+    let desk = board.desk();
+    let fails = |options: &str, program: &str, status: i32, words: &str| {
+        let ran = run(remote(&desk, options, &[program]));
+        assert_eq!((ran.status.code(), desk.traces().len()), (Some(status), 0), "{ran:?}");
+        assert_contains(&ran.stderr, words);
+    };
+    fails("-o absent/run", "true", 1, "create its directory");
+    fails("-t nvtxx", "true", 2, "nvtx");
+    assert_eq!(board.connection_count(), 0);
+    fails("", "./absent", 127, "cannot run ./absent");
+    fails("--remote board:absent", "true", 1, "cannot enter absent");
+    assert_eq!(runs_left_on(&board), 0);
+    board.home.add_script("uname", "[ $1 = -s ] && echo Linux || echo aarch64");
+    fails("", "true", 1, "get the file cutrace-aarch64 of cutrace 0.");
+    std::fs::copy("/bin/true", desk.path("bin/cutrace-aarch64")).unwrap();
+    fails("", "true", 1, "is not a program for aarch64");
+    board.home.add_script("uname", "[ $1 = -s ] && echo Linux || echo armv7l");
+    fails("", "true", 1, "board is Linux armv7l");
+    board.cut_links(true);
+    fails("", "true", 1, "cannot connect to board");
+}
