@@ -33,7 +33,7 @@ HAS_NUMBA = $(call works,python3 -c 'from numba import cuda; assert cuda.is_avai
 GPU_DEMO = $(or $(if $(NVCC),target/examples/streams),$(if $(HAS_TORCH),python3 examples/train.py),$(if $(HAS_NUMBA),python3 examples/heat.py))
 DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 
-.PHONY: build demo dist dist-quick test test-portable test-programs test-gpu bench lint format
+.PHONY: build demo downloads dist dist-quick test test-portable test-programs test-gpu bench lint format
 
 build:
 	cargo build --release --locked
@@ -43,6 +43,8 @@ demo: build
 	$(CUTRACE) profile -o target/demo -f true --stats=true $(DEMO)
 	$(CUTRACE) info target/demo.cutrace
 	$(CUTRACE) analyze target/demo.cutrace
+
+downloads: $(TEST_DEPS) $(DEPS)/python/linters $(DEPS)/node/linters $(DEPS)/python/wheel $(CROSS)/installed $(DEPS)/glibc-2.28/installed
 
 dist: PROFILE := release
 dist-quick: PROFILE := quick

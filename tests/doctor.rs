@@ -9,10 +9,18 @@ use crate::support::*;
 
 /// Each check as "topic status: text". `before` is a shell's command, and `program` may be empty.
 fn examine(sandbox: &Sandbox, before: &str, program: &str) -> String {
-    let ran = run(sandbox.command(&["unshare", "-Urm", "sh", "-ec", &format!("{before}\nexec $0 doctor --json {program}"), CUTRACE]));
+    let ran = run(sandbox.command(&[
+        "unshare",
+        "-Urm",
+        "sh",
+        "-ec",
+        &format!("{before}\nexec $0 doctor --json {program}"),
+        CUTRACE,
+    ]));
     let json: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
     let line = |check: &Value| {
-        let [topic, status, text] = ["topic", "status", "text"].map(|field| check[field].as_str().unwrap().to_owned());
+        let [topic, status, text] =
+            ["topic", "status", "text"].map(|field| check[field].as_str().unwrap().to_owned());
         format!("{topic} {status}: {text}\n")
     };
     let lines: String = json["checks"].as_array().unwrap().iter().map(line).collect();
@@ -22,7 +30,10 @@ fn examine(sandbox: &Sandbox, before: &str, program: &str) -> String {
 
 #[track_caller]
 fn assert_says(lines: &str, start: &str, words: &str) {
-    assert!(lines.lines().any(|line| line.starts_with(start) && line.contains(words)), "no {start} {words} in:\n{lines}");
+    assert!(
+        lines.lines().any(|line| line.starts_with(start) && line.contains(words)),
+        "no {start} {words} in:\n{lines}"
+    );
 }
 
 #[test]
@@ -46,17 +57,23 @@ fn a_healthy_machine_has_each_part_proved_and_is_left_as_it_was() {
 
 #[test]
 fn each_libcupti_that_the_programs_python_would_find_is_judged() {
-    let sandbox = Sandbox::new().with_library_path(&[&simulated_driver()]).with("SIM_DRIVER_VERSION", "12090");
+    let sandbox =
+        Sandbox::new().with_library_path(&[&simulated_driver()]).with("SIM_DRIVER_VERSION", "12090");
     let directory = sandbox.path("venv/lib/python3.11/site-packages/nvidia/cuda_cupti/lib");
-    [&directory, &sandbox.path("venv/bin")].into_iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
+    [&directory, &sandbox.path("venv/bin")]
+        .into_iter()
+        .for_each(|path| std::fs::create_dir_all(path).unwrap());
     symlink("/bin/true", sandbox.path("venv/bin/python")).unwrap();
     for toolkit in [CUDA_11, CUDA_12, CUDA_13] {
-        symlink(simulated_cupti(&toolkit), directory.join(toolkit.library.rsplit('/').next().unwrap())).unwrap();
+        symlink(simulated_cupti(&toolkit), directory.join(toolkit.library.rsplit('/').next().unwrap()))
+            .unwrap();
     }
     sandbox.add_script("train", "");
     let script = "sed -i \"1c#!$PWD/venv/bin/python\" bin/train";
     let lines = examine(&sandbox, script, "bin/train");
-    ["so.13 is too new", "so.12 is used", "so.11.8 is not used, and works too"].iter().for_each(|words| assert_says(&lines, "cupti ok", words));
+    ["so.13 is too new", "so.12 is used", "so.11.8 is not used, and works too"]
+        .iter()
+        .for_each(|words| assert_says(&lines, "cupti ok", words));
 
     std::fs::remove_file(directory.join("libcupti.so.12")).unwrap();
     std::fs::write(directory.join("libcupti.so.12"), "damaged").unwrap();
@@ -93,16 +110,24 @@ fn trouble_with_the_gpu_or_the_machine_is_named_with_its_cure() {
 #[test]
 fn a_driver_that_crashes_is_a_finding() {
     let driver = Guest::new("crashing_driver.c").library("libcuda.so.1").build();
-    assert_says(&examine(&Sandbox::new().with_library_path(&[&driver]), "", ""), "cuda warning", "died of signal 11");
+    assert_says(
+        &examine(&Sandbox::new().with_library_path(&[&driver]), "", ""),
+        "cuda warning",
+        "died of signal 11",
+    );
 }
 
 #[test]
 fn a_program_that_cannot_be_traced_is_an_error_here_and_named_at_once_by_profile() {
-    let (sandbox, linked_statically) = (Sandbox::new().with_cutrace_on_path("cutrace"), Guest::new("static.c").flags(&["-static"]).build());
+    let (sandbox, linked_statically) =
+        (Sandbox::new().with_cutrace_on_path("cutrace"), Guest::new("static.c").flags(&["-static"]).build());
     symlink(linked_statically, sandbox.path("bin/lone")).unwrap();
     sandbox.add_script("script", "");
     let lines = examine(&sandbox, "sed -i '1c#!/usr/bin/env -S A=1 lone -x' bin/script", "script");
     assert_says(&lines, "program error", "/bin/lone is statically linked");
-    assert_contains(sandbox.cutrace(&["profile", "script"]).stderr.lines().next().unwrap(), "will not be traced: its interpreter");
+    assert_contains(
+        sandbox.cutrace(&["profile", "script"]).stderr.lines().next().unwrap(),
+        "will not be traced: its interpreter",
+    );
     assert_says(&examine(&sandbox, "", "absent"), "program error", "There is no program absent");
 }

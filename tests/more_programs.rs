@@ -126,7 +126,17 @@ fn the_example_for_ray_data_gives_each_rank_the_total_of_stats() {
 #[test]
 fn cargo_installs_it_from_git_and_it_records() {
     let (sandbox, url) = (Sandbox::new(), format!("file://{}", repository("").display()));
-    let mut install = sandbox.command(&[env!("CARGO"), "install", "--quiet", "--locked", "--root", ".", "--git", &url, "cutrace"]);
+    let mut install = sandbox.command(&[
+        env!("CARGO"),
+        "install",
+        "--quiet",
+        "--locked",
+        "--root",
+        ".",
+        "--git",
+        &url,
+        "cutrace",
+    ]);
     assert!(install.status().unwrap().success());
     let ran = run(sandbox.command(&["bin/cutrace", "profile", &guest("ranges.c"), "step", "3"])).succeeded();
     Recorded::new(sandbox, ran).assert_counts("nvtx_sum", &[(":step", 3)]);

@@ -26,7 +26,8 @@ fn each_family_is_recorded_in_order_but_no_lock_that_was_free() {
     let imports = run(Sandbox::new().command(&["nm", "-D", &fortified])).stdout;
     // fcntl64 came with glibc 2.28.
     let large = |name| {
-        let has_large_form = ["open", "pread", "mmap"].contains(&name) || name == "fcntl" && imports.contains("fcntl64");
+        let has_large_form =
+            ["open", "pread", "mmap"].contains(&name) || name == "fcntl" && imports.contains("fcntl64");
         if has_large_form { format!("{name}64") } else { name.into() }
     };
     ["__read_chk", "__pread64_chk", "__open64_2", "__poll_chk", "__recv_chk"]

@@ -23,11 +23,18 @@ fn arm_root() -> String {
 
 /// Runs a script in a namespace in which programs of both architectures run, after building `./ranges` for one.
 fn shell(sandbox: &Sandbox, architecture: &str, script: &str) -> Ran {
-    let (compiler, headers) = (dependency(&format!("cross/bin/{architecture}-conda-linux-gnu-cc")), dependency("nvtx/nvidia/cu13/include"));
+    let (compiler, headers) = (
+        dependency(&format!("cross/bin/{architecture}-conda-linux-gnu-cc")),
+        dependency("nvtx/nvidia/cu13/include"),
+    );
     let source = repository("tests/guests/ranges.c");
-    let script = format!("{compiler} -isystem {headers} -o ranges {} -pthread -ldl\n{script}", source.display());
+    let script =
+        format!("{compiler} -isystem {headers} -o ranges {} -pthread -ldl\n{script}", source.display());
     let mut command = sandbox.command(&[repository("tests/platforms/with-qemu")]);
-    command.args(["bash", "-ec", &script]).env("QEMU_LD_PREFIX", arm_root()).env("XDG_CACHE_HOME", sandbox.path("cache"));
+    command
+        .args(["bash", "-ec", &script])
+        .env("QEMU_LD_PREFIX", arm_root())
+        .env("XDG_CACHE_HOME", sandbox.path("cache"));
     run(command).succeeded()
 }
 
@@ -36,11 +43,14 @@ fn each_package_installs_and_records_both_ways_with_its_own_library() {
     for (architecture, debian) in ARCHITECTURES.into_iter().zip(["amd64", "arm64"]) {
         let (dist, pip) = (built(""), dependency("python/bin/pip"));
         let dpkg = "mkdir -p root/var/lib/dpkg; PATH=$PATH:/usr/sbin:/sbin dpkg --root=root --log=log --force-depends --force-architecture --install";
-        let wheel = format!("--no-index --find-links {dist} --platform manylinux2014_{architecture} --only-binary :all:");
         for install in [
-            format!("mkdir -p root/usr; tar -xf {dist}/cutrace-*-{architecture}.tar.gz --strip-components=1 -C root/usr"),
+            format!(
+                "mkdir -p root/usr; tar -xf {dist}/cutrace-*-{architecture}.tar.gz --strip-components=1 -C root/usr"
+            ),
             format!("{dpkg} {dist}/cutrace_*_{debian}.deb"),
-            format!("{pip} install --quiet {wheel} --target root/usr cutrace"),
+            format!(
+                "_PYTHON_HOST_PLATFORM=linux-{architecture} {pip} install --no-index --find-links {dist} --prefix root/usr cutrace"
+            ),
         ] {
             let sandbox = Sandbox::new();
             let script = format!(
@@ -52,7 +62,9 @@ fn each_package_installs_and_records_both_ways_with_its_own_library() {
                 zgrep -q remote share/man/man1/cutrace-profile.1*"
             );
             shell(&sandbox, architecture, &script);
-            ["launched", "preloaded"].iter().for_each(|name| sandbox.recorded(name).assert_counts("nvtx_sum", &[(":step", 3)]));
+            ["launched", "preloaded"]
+                .iter()
+                .for_each(|name| sandbox.recorded(name).assert_counts("nvtx_sum", &[(":step", 3)]));
         }
     }
 }
@@ -60,11 +72,21 @@ fn each_package_installs_and_records_both_ways_with_its_own_library() {
 #[test]
 fn nothing_but_glibc_2_17_is_needed() {
     let glibc = ["libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "ld-linux"];
-    for file in ARCHITECTURES.iter().flat_map(|name| [format!("cutrace-{name}"), format!("libtrace-{name}.so")]) {
-        let about = run(Sandbox::new().command(&["readelf", "-W", "--dynamic", "--version-info", &built(&file)])).succeeded().stdout;
+    for file in
+        ARCHITECTURES.iter().flat_map(|name| [format!("cutrace-{name}"), format!("libtrace-{name}.so")])
+    {
+        let about =
+            run(Sandbox::new().command(&["readelf", "-W", "--dynamic", "--version-info", &built(&file)]))
+                .succeeded()
+                .stdout;
         let needed: Vec<&str> = about.lines().filter(|line| line.contains("(NEEDED)")).collect();
-        assert!(!needed.is_empty() && needed.iter().all(|line| glibc.iter().any(|name| line.contains(name))), "{file}: {needed:?}");
-        let minor = |rest: &str| rest.split(|letter: char| !letter.is_ascii_digit()).next().unwrap().parse::<u32>().unwrap();
+        assert!(
+            !needed.is_empty() && needed.iter().all(|line| glibc.iter().any(|name| line.contains(name))),
+            "{file}: {needed:?}"
+        );
+        let minor = |rest: &str| {
+            rest.split(|letter: char| !letter.is_ascii_digit()).next().unwrap().parse::<u32>().unwrap()
+        };
         assert!(about.split("Name: GLIBC_2.").skip(1).map(minor).max().unwrap() <= 17, "{file}");
         assert!(!about.contains("PATH)"), "{file} has a run path");
     }
@@ -73,15 +95,24 @@ fn nothing_but_glibc_2_17_is_needed() {
 #[test]
 fn the_library_exports_only_its_hooks_and_its_interface() {
     let listed = |file: &str| -> BTreeSet<String> {
-        let names = run(Sandbox::new().command(&["nm", "-D", "--defined-only", "-j", file])).succeeded().stdout;
+        let names =
+            run(Sandbox::new().command(&["nm", "-D", "--defined-only", "-j", file])).succeeded().stdout;
         names.lines().map(|name| name.split('@').next().unwrap().into()).collect()
     };
     let glibc = listed("/lib/x86_64-linux-gnu/libc.so.6");
-    let interface = ["cutrace_", "__cutrace_", "cupti", "InitializeInjectionNvtx", "__asan_default_options"];
+    let interface = [
+        "cutrace_",
+        "__cutrace_",
+        "cuGetProcAddress",
+        "cupti",
+        "InitializeInjectionNvtx",
+        "__asan_default_options",
+    ];
     for architecture in ARCHITECTURES {
         let mut exported = listed(&built(&format!("libtrace-{architecture}.so")));
         assert!(CUDA_NAMES.iter().chain(&["cutrace_start", "read"]).all(|name| exported.remove(*name)));
-        exported.retain(|name| !glibc.contains(name) && !interface.iter().any(|start| name.starts_with(start)));
+        exported
+            .retain(|name| !glibc.contains(name) && !interface.iter().any(|start| name.starts_with(start)));
         assert_eq!(exported, BTreeSet::new());
     }
 }
@@ -90,7 +121,11 @@ fn the_library_exports_only_its_hooks_and_its_interface() {
 fn a_trace_from_x86_64_reads_alike_on_aarch64() {
     let run = Recorded::fixture("merged-1");
     for command in ["stats -f csv", "analyze -f json", "export -t jsonlines -o -"] {
-        let on_arm = shell(&run.sandbox, "aarch64", &format!("{} {command} report1.cutrace", built("cutrace-aarch64")));
+        let on_arm = shell(
+            &run.sandbox,
+            "aarch64",
+            &format!("{} {command} report1.cutrace", built("cutrace-aarch64")),
+        );
         assert_eq!(on_arm.stdout, run.read(command).stdout);
     }
 }
@@ -98,11 +133,16 @@ fn a_trace_from_x86_64_reads_alike_on_aarch64() {
 #[test]
 fn a_board_of_the_other_architecture_gets_its_own_build() {
     let qemu = repository("tests/platforms/with-qemu");
-    let board = Board::start(&format!("ForceCommand QEMU_LD_PREFIX={} {} sh -c \"$SSH_ORIGINAL_COMMAND\"", arm_root(), qemu.display()));
+    let board = Board::start(&format!(
+        "ForceCommand QEMU_LD_PREFIX={} {} sh -c \"$SSH_ORIGINAL_COMMAND\"",
+        arm_root(),
+        qemu.display()
+    ));
     board.home.add_script("uname", "[ $1 = -s ] && echo Linux || echo aarch64");
     shell(&board.home, "aarch64", "");
     let (desk, place) = (board.desk(), format!("board:{}", board.home.path("").display()));
-    run(desk.command(&[&built("cutrace-x86_64"), "profile", "--remote", &place, "./ranges", "step", "3"])).succeeded();
+    run(desk.command(&[&built("cutrace-x86_64"), "profile", "--remote", &place, "./ranges", "step", "3"]))
+        .succeeded();
     let run = desk.recorded("report1");
     assert_contains(&run.info("Recorded"), "(aarch64)");
     run.assert_counts("nvtx_sum", &[(":step", 3)]);

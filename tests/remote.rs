@@ -23,14 +23,24 @@ fn runs_left_on(board: &Board) -> usize {
 fn arguments_streams_and_status_pass_and_the_trace_comes_back() {
     let board = Board::start("");
     let desk = board.desk();
-    let arguments: [&[u8]; 5] = [b"two words", b"it's \"$HOME\" `id` \\ ; *", b"", b"line\nbreak!", b"\xff-o"];
-    let script = format!("printf '%s|' \"$PWD\" \"$@\" | od -c; cat; echo err >&2; {} step 3; exit 255", guest("ranges.c"));
-    let program: Vec<&OsStr> = [&b"sh"[..], b"-c", script.as_bytes(), b"sh"].into_iter().chain(arguments).map(OsStr::from_bytes).collect();
+    let arguments: [&[u8]; 5] =
+        [b"two words", b"it's \"$HOME\" `id` \\ ; *", b"", b"line\nbreak!", b"\xff-o"];
+    let script = format!(
+        "printf '%s|' \"$PWD\" \"$@\" | od -c; cat; echo err >&2; {} step 3; exit 255",
+        guest("ranges.c")
+    );
+    let program: Vec<&OsStr> = [&b"sh"[..], b"-c", script.as_bytes(), b"sh"]
+        .into_iter()
+        .chain(arguments)
+        .map(OsStr::from_bytes)
+        .collect();
     let untraced = run_with_input(board.home.command(&program), "~.\ninput");
     let options = format!("--remote board:{} --stats=true", board.home.path("").display());
     let ran = run_with_input(remote(&desk, &options, &program), "~.\ninput");
     assert_eq!((ran.status.code(), &ran.stdout), (Some(255), &untraced.stdout), "{ran:?}");
-    ["copying cutrace to board", "err\n", "brought back report1.cutrace", "NVTX Range Summary"].iter().for_each(|words| assert_contains(&ran.stderr, words));
+    ["copying cutrace to board", "err\n", "brought back report1.cutrace", "NVTX Range Summary"]
+        .iter()
+        .for_each(|words| assert_contains(&ran.stderr, words));
     assert_eq!(desk.files(), ["bin", "report1.cutrace", "report1.sqlite"]);
     desk.recorded("report1").assert_counts("nvtx_sum", &[(":step", 3)]);
     assert_eq!((board.connection_count(), runs_left_on(&board)), (1, 0));
@@ -42,7 +52,10 @@ fn arguments_streams_and_status_pass_and_the_trace_comes_back() {
         let again = run(remote(&desk, options, &[&guest("ranges.c"), "step", "2"])).succeeded();
         assert!(!again.stderr.contains("copying"), "{again:?}");
     }
-    assert_eq!(desk.traces(), ["each.1", "each.2", "report1-2", "report1", "report2"].map(|name| format!("{name}.cutrace")));
+    assert_eq!(
+        desk.traces(),
+        ["each.1", "each.2", "report1-2", "report1", "report2"].map(|name| format!("{name}.cutrace"))
+    );
 }
 
 #[test]
@@ -51,8 +64,13 @@ fn ctrl_c_and_other_signals_reach_the_program_and_the_trace_is_whole() {
     let (desk, terminal) = (board.desk(), python("tests/guests/types_ctrl_c.py"));
     // With its stderr elsewhere, the program gets no terminal.
     for redirection in ["", "2>errors"] {
-        let script = format!("exec cutrace profile --remote board -o run -f true sh -c 'echo ready; sleep 100; true' {redirection}");
-        assert_eq!(run(desk.command(&[&terminal[0], &terminal[1], "sh", "-c", &script])).succeeded().stdout, "-2\n");
+        let script = format!(
+            "exec cutrace profile --remote board -o run -f true sh -c 'echo ready; sleep 100; true' {redirection}"
+        );
+        assert_eq!(
+            run(desk.command(&[&terminal[0], &terminal[1], "sh", "-c", &script])).succeeded().stdout,
+            "-2\n"
+        );
         desk.recorded("run").assert_whole();
         std::fs::remove_file(desk.path("run.cutrace")).unwrap();
     }

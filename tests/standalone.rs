@@ -10,7 +10,8 @@ fn confined(mounts: &str, script: &str) -> Recorded {
         "mkdir alone && cp $0 alone/tracer && cp $1 ranges && mount --bind . /mnt && cd /mnt && mount -o remount,bind,ro / && \
         for place in ~root /var/tmp /tmp; do mount -t tmpfs -o ro none $place; done && {mounts} && exec env -i /bin/sh -ec \"$2\""
     );
-    let ran = run(sandbox.command(&["unshare", "-Urm", "sh", "-c", &enter, CUTRACE, &guest("ranges.c"), script]));
+    let ran =
+        run(sandbox.command(&["unshare", "-Urm", "sh", "-c", &enter, CUTRACE, &guest("ranges.c"), script]));
     Recorded::new(sandbox, ran.succeeded())
 }
 

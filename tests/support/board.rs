@@ -39,7 +39,11 @@ impl Board {
             "Host board\nHostName 127.0.0.1\nPort {port}\nIdentityFile {here}key\nIdentitiesOnly yes\nIdentityAgent none\n\
             UserKnownHostsFile {here}known\nBatchMode yes\n"
         );
-        for (name, text) in [("sshd_config", server), ("ssh_config", client), ("known", format!("[127.0.0.1]:{port} {public}"))] {
+        for (name, text) in [
+            ("sshd_config", server),
+            ("ssh_config", client),
+            ("known", format!("[127.0.0.1]:{port} {public}")),
+        ] {
             std::fs::write(home.path(name), text).unwrap();
         }
         // Root's sshd insists on it.
@@ -52,7 +56,9 @@ impl Board {
                 let mut sshd = Command::new("/usr/sbin/sshd");
                 sshd.args(["-i", "-f", &format!("{here}sshd_config")]).stdin(copy()).stdout(copy());
                 connections.lock().unwrap().push(connection);
-                std::thread::spawn(move || sshd.status().expect("there is no sshd; .ci/run names its package"));
+                std::thread::spawn(move || {
+                    sshd.status().expect("there is no sshd; .ci/run names its package")
+                });
             }
         });
         board
@@ -61,7 +67,10 @@ impl Board {
     /// A user's machine, whose `ssh` knows the host `board`.
     pub fn desk(&self) -> Sandbox {
         let desk = Sandbox::new().with_cutrace_on_path("cutrace");
-        desk.add_script("ssh", &format!("exec /usr/bin/ssh -F {} \"$@\"", self.home.path("ssh_config").display()));
+        desk.add_script(
+            "ssh",
+            &format!("exec /usr/bin/ssh -F {} \"$@\"", self.home.path("ssh_config").display()),
+        );
         desk
     }
 
@@ -71,6 +80,10 @@ impl Board {
 
     pub fn cut_links(&self, stays_down: bool) {
         self.is_down.store(stays_down, SeqCst);
-        self.connections.lock().unwrap().iter().for_each(|connection| _ = connection.shutdown(Shutdown::Both));
+        self.connections
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|connection| _ = connection.shutdown(Shutdown::Both));
     }
 }

@@ -168,7 +168,7 @@ static void ping_pong() {
 // For the sanitizers to find.
 static void faults() {
     ranges("before the fault", 1);
-    static int shared;
+    [[maybe_unused]] static int shared;
     std::thread other([] { shared++; });
     shared++;
     other.join();
