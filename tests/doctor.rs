@@ -89,7 +89,7 @@ fn trouble_with_the_gpu_or_the_machine_is_named_with_its_cure() {
     let clock = "mount -t tmpfs none /sys/devices/system/clocksource; cd /sys/devices/system/clocksource; mkdir clocksource0
         echo hpet > clocksource0/current_clocksource; echo tsc hpet > clocksource0/available_clocksource";
     let container = "mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory; echo 100000000 | tee memory.max > memory/memory.limit_in_bytes";
-    let nowhere = "mount -t tmpfs -o ro none /dev/shm; mount -t tmpfs -o ro none /tmp; unset TMPDIR";
+    let nowhere = "mount -t tmpfs -o ro none /dev/shm; mount --rbind -o ro /tmp /tmp; unset TMPDIR";
     for (before, start, words) in [
         ("export SIM_INIT_ERROR=803", "cuda warning", "reboot, or reinstall the driver"),
         ("export CUDA_VISIBLE_DEVICES=", "cuda warning", "Check CUDA_VISIBLE_DEVICES"),
