@@ -1,7 +1,7 @@
 # NVIDIA's headers and libraries come from its wheels. Only examples and tests need them, never cutrace itself.
 DEPS := target/deps
 CUTRACE := target/release/cutrace
-PIP := $(DEPS)/python/bin/pip install --quiet --disable-pip-version-check
+PIP := $(DEPS)/python/bin/pip install --quiet --no-compile --disable-pip-version-check
 NVTX := $(DEPS)/nvtx/nvidia/cu13/include
 
 WHEELS_nvtx := nvidia-nvtx==13.0.85
@@ -10,7 +10,7 @@ WHEELS_cuda-12.9 := nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cupti-cu12==12
 WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86 \
 	nvidia-cuda-nvcc-cu11==11.8.89
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
-PYTHON_SOURCES := examples tests
+PYTHON_SOURCES := collector examples tests
 PAGE := collector/src/export/html/page
 PAGE_LINTERS := @biomejs/biome@2.6.11 typescript@7.1.2
 NODE_BIN := $(DEPS)/node/node_modules/.bin
@@ -85,7 +85,7 @@ lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	$(DEPS)/python/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(DEPS)/python/bin/ruff check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)
-	$(DEPS)/python/bin/mypy examples
+	$(DEPS)/python/bin/mypy examples collector/src/capture/session/sitecustomize.py
 	$(DEPS)/python/bin/shellcheck $(SCRIPTS)
 	$(NODE_BIN)/biome ci --error-on-warnings
 	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js

@@ -8,6 +8,8 @@ use crate::support::*;
 fn record(sandbox: Sandbox, options: &str, scene: &str) -> Recorded {
     let program: Vec<String> =
         [cuda_guest("faults.c")].into_iter().chain(scene.split(' ').map(String::from)).collect();
+    // The other tests preempt this one, which would be a second fault.
+    let options = &format!("--cpuctxsw=none {options}");
     sandbox.with("SIM_ALLOCATION_MICROS", "15000").with("SIM_COPY_BYTES_PER_MICRO", "1").record(
         Way::Profile,
         options,

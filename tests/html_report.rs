@@ -10,7 +10,7 @@ use crate::support::*;
 const PAGE: &str = "report1.html";
 
 fn reported(scene: &str) -> Recorded {
-    let run = gpu_sandbox().record(Way::Profile, "", &[&cuda_guest("faults.c"), scene]);
+    let run = gpu_sandbox().record(Way::Profile, "--cpuctxsw=none", &[&cuda_guest("faults.c"), scene]);
     run.read("report");
     run
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use cutrace_collector::analysis::reports::REPORTS;
+use cutrace_collector::analysis::reports::{Definition, REPORTS};
 use cutrace_collector::analysis::rules::RULES;
+use cutrace_collector::model::Source;
 use rusqlite::Connection;
 
 use crate::support::gpu::{TIMINGS, cuda_guest, gpu_sandbox};
@@ -19,7 +20,11 @@ fn check_independently(sandbox: &Sandbox, export: &Path) -> String {
     let mut command = sandbox.command(&python("tests/guests/independent_reports.py"));
     command.arg(CUTRACE).arg(export);
     let checked = run(command).succeeded().stdout;
-    REPORTS.iter().chain(RULES).for_each(|report| assert_contains(&checked, report.name));
+    // cpu.rs, libraries.rs and gpu_metrics.rs check the others, which need sources that these runs lack.
+    let has_source = |report: &&Definition| {
+        [Source::Cuda, Source::Gpu, Source::Nvtx, Source::Osrt].contains(&report.source)
+    };
+    REPORTS.iter().chain(RULES).filter(has_source).for_each(|report| assert_contains(&checked, report.name));
     checked
 }
 

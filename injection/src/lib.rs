@@ -30,6 +30,8 @@ extern "C" fn on_load() {
     }
     runtime::process::on_load();
     hooks::nvtx::advertise();
+    hooks::python::advertise();
+    hooks::libraries::start();
     gpu::driver::report_if_loaded();
     // SAFETY: it is a function of this library, which is never unloaded.
     unsafe { on_exit(at_exit, core::ptr::null_mut()) };
@@ -37,6 +39,7 @@ extern "C" fn on_load() {
 
 extern "C" fn at_exit(status: i32, _: Ptr) {
     gpu::driver::report_if_loaded();
+    hooks::control::let_mappings_be_read();
     runtime::process::say_goodbye(status);
 }
 

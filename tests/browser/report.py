@@ -105,8 +105,19 @@ def themes(page):
     page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
 
 
+def flame(page):
+    """Widens the planted function, and prints its caller."""
+    hot = page.locator("#flame button", has_text="hot_function").first
+    whole, before = page.locator("#flame").bounding_box()["width"], hot.bounding_box()["width"]
+    assert 0.3 * whole < before < 0.9 * whole
+    hot.click()
+    assert abs(hot.bounding_box()["width"] - whole) < 2
+    page.keyboard.press("ArrowUp")
+    print(page.inner_text(":focus"))
+
+
 def names(page):
-    assert page.locator("script").count() == 3 and page.locator("img").count() == 0
+    assert page.locator("script").count() == 4 and page.locator("img").count() == 0
     labels = [label for label, _ in json.loads(page.text_content("#overview"))["labels"]]
     print(json.dumps([labels, column(page.locator("section:has(h2:text-is('NVTX ranges'))"), 1)]))
 

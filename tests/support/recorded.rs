@@ -85,6 +85,32 @@ impl Recorded {
         parse_diagnosis(&self.read(format!("analyze -f json {options}").trim()).stdout)
     }
 
+    /// The finding of this kind.
+    #[track_caller]
+    pub fn finding(&self, kind: &str) -> Value {
+        let found = self.diagnosis("")["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|finding| finding["kind"] == kind)
+            .cloned();
+        found.unwrap_or_else(|| panic!("no {kind} in {}", self.read("analyze").stdout))
+    }
+
+    /// Checks that each of these reports has rows, and the same ones from the SQLite export and from a merged trace.
+    #[track_caller]
+    pub fn assert_survives_export_and_merge(&self, reports: &str) {
+        self.read("export -f true");
+        self.read("merge -f true");
+        let stats = |file| {
+            self.sandbox.cutrace(&["stats", "-q", "-f", "csv", "-r", reports, file]).succeeded().stdout
+        };
+        assert!(reports.split(',').all(|report| !self.report(report).is_empty()));
+        ["report1.sqlite", "merged.cutrace"]
+            .into_iter()
+            .for_each(|file| assert_eq!(stats(file), stats(FILE), "{file}"));
+    }
+
     /// The number of instances or calls for each name in a summary report.
     pub fn counts(&self, report: &str) -> BTreeMap<String, u64> {
         let column = |row: &BTreeMap<String, String>, titles: &[&str]| {

@@ -1,6 +1,6 @@
 //! What a call's name says about why a thread is in it.
 
-use cutrace_ffi::calls::CLIENTS_OF;
+use cutrace_ffi::calls::{CLIENTS_OF, GIL, Library};
 use serde::Serialize;
 
 /// Why a GPU was idle, or what a thread was doing. Users' scripts read these names.
@@ -19,6 +19,13 @@ pub enum Cause {
     OtherCudaCall,
     Launching,
     HostCode,
+    /// Python's global interpreter lock.
+    Gil,
+    /// In MPI or OpenGL.
+    Library,
+    Preempted,
+    /// Outside any hooked call.
+    Blocked,
     Tracer,
     Unknown,
     /// The gap is no longer than the error in its two ends.
@@ -35,7 +42,19 @@ impl Cause {
     }
 
     pub fn is_blocking(self) -> bool {
-        matches!(self, Self::File | Self::Socket | Self::Lock | Self::Sleep | Self::Wait | Self::OtherOsCall)
+        matches!(
+            self,
+            Self::File
+                | Self::Socket
+                | Self::Lock
+                | Self::Sleep
+                | Self::Wait
+                | Self::OtherOsCall
+                | Self::Gil
+                | Self::Library
+                | Self::Preempted
+                | Self::Blocked
+        )
     }
 
     /// As in JSON.
@@ -56,6 +75,10 @@ impl Cause {
             Self::OtherCudaCall => "other CUDA calls",
             Self::Launching => "launching",
             Self::HostCode => "host code",
+            Self::Gil => "the GIL",
+            Self::Library => "MPI and OpenGL",
+            Self::Preempted => "preempted",
+            Self::Blocked => "blocked elsewhere",
             Self::Tracer => "the tracer",
             Self::Unknown => "unknown",
             Self::WithinError => "within the error",
@@ -93,11 +116,19 @@ pub fn of_cuda_call(name: &str) -> Cause {
     }
 }
 
+pub fn of_library_call(name: &str) -> Cause {
+    match Library::of_call(name) {
+        Library::Cublas | Library::Cudnn | Library::Nccl => Cause::Launching,
+        Library::Mpi | Library::Opengl => Cause::Library,
+    }
+}
+
 /// `subject` is its file or socket, or empty if that is not known.
 pub fn of_os_call(name: &str, subject: &str) -> Cause {
     let is_output = has_any(name, "send write flush");
     match () {
         _ if is_waking(name) && !is_output && name != "futex" => Cause::OtherOsCall,
+        _ if subject == GIL => Cause::Gil,
         _ if name.starts_with("accept")
             || !is_output
                 && (subject.starts_with(CLIENTS_OF)

@@ -29,6 +29,7 @@ impl LastMoments {
         let call = match event.detail {
             Detail::OsCall(call) => call.name,
             Detail::CudaCall(call) => call.name,
+            Detail::LibraryCall(call) => call.name,
             Detail::Range(annotation, _) => {
                 let place = stuck.ranges.partition_point(|range| range.0 < event.start);
                 stuck.ranges.insert(place, (event.start, annotation.name));

@@ -38,7 +38,8 @@ impl Overview {
                 count.events += 1;
                 count.unfinished += u64::from(event.is_unfinished());
                 count.cut += u64::from(event.cut.is_any());
-                overview.events_by_thread[event.thread.0 as usize] += 1;
+                overview.events_by_thread[event.thread.0 as usize] +=
+                    u64::from(!matches!(source, Source::Sched | Source::Metric));
             } else if matches!(event.detail, Detail::Overhead(Overhead::RingFull)) {
                 overview.ring_waits += 1;
                 overview.ring_wait_nanos =

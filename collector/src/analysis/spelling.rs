@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use crate::model::{
-    Annotation, Direction, GpuWork, MemoryKind, NameId, Operation, Style, Trace, WHOLE_GRAPH,
+    Annotation, Direction, Frame, GpuWork, MemoryKind, NameId, Operation, StackId, Style, Trace, WHOLE_GRAPH,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -171,6 +171,33 @@ pub fn memory_operation(operation: &Operation) -> Option<&'static str> {
 
 pub fn is_communication(trace: &Trace, kernel: NameId) -> bool {
     trace.names.base_name(kernel).to_lowercase().starts_with("nccl")
+}
+
+/// The innermost functions of a stack that tell the user something: its Python functions if it has any, or else
+/// those from the first that is outside the system's runtimes.
+pub fn callers(trace: &Trace, stack: StackId) -> Vec<NameId> {
+    const SHOWN: usize = 3;
+    const RUNTIMES: [&str; 7] =
+        ["libc.", "libc-", "libpthread", "libstdc++", "libcuda", "libtrace", "[vdso]"];
+    let (frames, module) = (trace.stacks.get(stack), |frame: &Frame| {
+        trace.names.get(frame.module).rsplit('/').next().unwrap_or_default()
+    });
+    let has_python = frames.iter().any(|frame| module(frame) == "[python]");
+    let first = frames.iter().position(|frame| {
+        !module(frame).is_empty() && !RUNTIMES.iter().any(|start| module(frame).starts_with(start))
+    });
+    let telling =
+        frames[first.unwrap_or(0)..].iter().filter(|frame| !has_python || module(frame) == "[python]");
+    let own = telling.enumerate().take_while(|(at, frame)| *at == 0 || !module(frame).starts_with("libc."));
+    own.take(SHOWN).map(|(_, frame)| frame.function).collect()
+}
+
+pub fn spell_callers(trace: &Trace, callers: &[NameId]) -> String {
+    callers
+        .iter()
+        .map(|&name| super::table::shorten(trace.names.get(name), 70))
+        .collect::<Vec<_>>()
+        .join(" < ")
 }
 
 pub fn memory_kind(kind: MemoryKind) -> &'static str {

@@ -6,8 +6,8 @@ mod drain;
 mod dumps;
 pub mod executable;
 mod flight;
+pub mod observe;
 pub mod options;
-pub mod perf;
 mod plans;
 mod recording;
 pub mod sampler;
@@ -115,7 +115,12 @@ impl Collector {
             &options.settings(&sampler, primary.unwrap_or(0)),
             &choices,
         )?;
-        let mut recorder = Recorder::new(Recording::start(options, sampler)?, directory.control());
+        if options.annotates_python {
+            directory
+                .add_python_script()
+                .context("cannot write the script for --python-annotate; free some room in /dev/shm")?;
+        }
+        let mut recorder = Recorder::new(Recording::start(options, sampler, pid)?, directory.control());
         recorder.processes.watch(pid);
         let mut collector = Self {
             directory,
@@ -230,6 +235,7 @@ impl Collector {
         let ended = processes.take_ended(recording);
         let gone: Vec<Image> =
             images.extract_if(.., |image| image.is_replaced || ended.contains(&image.pid)).collect();
+        ended.iter().for_each(|&pid| recording.observer.remove_process(pid));
         for image in gone {
             self.bury(image);
         }
@@ -336,7 +342,8 @@ fn answer(mut thread: UnixStream, answer: Answer) {
 pub fn drain_once(arena: OwnedFd, path: &Path) -> Result<()> {
     // SAFETY: it has only numbers, and atomics of them.
     static CONTROL: cutrace_ffi::wire::session::Control = unsafe { std::mem::zeroed() };
-    let mut recorder = Recorder::new(Recording::start(Options::default(), Sampler::start(true))?, &CONTROL);
+    let mut recorder =
+        Recorder::new(Recording::start(Options::default(), Sampler::start(true), 0)?, &CONTROL);
     let output = Series::new(Naming { parts: vec![path.into()], ..Naming::default() }, false).claim(0)?;
     recorder.open(output, Extras::default(), Start::WithSession)?;
     recorder.commit_outputs();

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use cutrace_ffi::wire::gpu::Timing;
-use cutrace_ffi::wire::session::{Settings, Source};
+use cutrace_ffi::wire::session::{Backtraced, Settings, Source};
 use cutrace_ffi::wire::window::{Holder, NvtxChoices, Texts};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,15 @@ pub struct Options {
     pub whole_graphs: bool,
     pub memory_usage: bool,
     pub names_files: bool,
+    /// The [`cutrace_ffi::calls::Library::bit`] of each whose calls are recorded.
+    pub libraries: u32,
+    pub annotates_python: bool,
+    pub samples_per_second: u32,
+    /// By [`Backtraced`]: from how many nanoseconds on a call gets a backtrace.
+    pub backtrace_nanos: [Option<u64>; Backtraced::ALL.len()],
+    pub metrics: Option<Metrics>,
+    /// The program is not the starter's descendant.
+    pub is_for_front_end: bool,
     /// Hooks read the system's clock even where the CPU's counter is trusted.
     pub system_clock: bool,
     pub capture_range: Option<RangeName>,
@@ -62,7 +71,8 @@ impl Options {
             if self.delivery.extras.as_ref().is_some_and(|extras| extras.stats || !extras.exports.is_empty())
             {
                 120
-            } else if self.flight.is_some() {
+            } else if self.flight.is_some() || self.records(Source::Sample) || self.records(Source::Backtrace)
+            {
                 10
             } else {
                 2
@@ -80,6 +90,11 @@ impl Options {
             whole_graphs: self.whole_graphs.into(),
             memory_usage: self.memory_usage.into(),
             names_files: (self.names_files && self.records(Source::Osrt)).into(),
+            libraries: self.libraries,
+            annotates_python: self.annotates_python.into(),
+            backtrace_ticks: self
+                .backtrace_nanos
+                .map(|nanos| nanos.map_or(u64::MAX, |nanos| sampler.ticks_in(Duration::from_nanos(nanos)))),
         }
     }
 
@@ -93,6 +108,13 @@ impl Options {
             lists_included: self.includes_domains.into(),
         })
     }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Metrics {
+    /// As nvidia-smi numbers them. Empty for all.
+    pub devices: Vec<u32>,
+    pub per_second: u32,
 }
 
 /// The domain may be `default`, or `*` for any.

@@ -11,6 +11,7 @@ use super::diagnostics::log::Log;
 use super::diagnostics::{self, Finding};
 use super::drain::{Heard, WireNames};
 use super::flight::Triggers;
+use super::observe::Observer;
 use super::options::Options;
 use super::sampler::Sampler;
 use super::tally::Tally;
@@ -31,6 +32,7 @@ pub struct Recording {
     pub tally: Tally,
     pub log: Log,
     pub triggers: Triggers,
+    pub observer: Observer,
     /// What a new ring starts with.
     pub fixed_names: WireNames,
     /// Where rings are copied to. It is kept so that a drain allocates nothing.
@@ -50,7 +52,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn start(options: Options, sampler: Sampler) -> io::Result<Self> {
+    pub fn start(options: Options, sampler: Sampler, ancestor: u32) -> io::Result<Self> {
         let mut findings = vec![diagnostics::started(&options.source_list(), options.osrt_threshold_nanos)];
         findings.extend(options.ignored.iter().map(|warning| diagnostics::windows::option_ignored(warning)));
         let off =
@@ -60,6 +62,7 @@ impl Recording {
             (options.records(Source::Cuda) && options.gpu_timings == 0).then(diagnostics::gpu::switched_off),
         );
         let mut recording = Self {
+            observer: Observer::start(&options, ancestor)?,
             writer: TraceWriter::new()?,
             is_on: false,
             tally: Tally::default(),
@@ -129,7 +132,7 @@ impl Recording {
         self.count_loss(image, source, count);
     }
 
-    fn count_loss(&mut self, image: u32, source: Source, count: u64) {
+    pub fn count_loss(&mut self, image: u32, source: Source, count: u64) {
         let lost = &mut self.tally.lost[source as usize];
         *lost = lost.saturating_add(count);
         self.note(&Note::Loss { image, source: source.name().into(), count, ticks: self.now() });
@@ -165,6 +168,7 @@ impl Recording {
         let is_silent =
             |source: &Source| tally.events[*source as usize] == 0 && tally.lost[*source as usize] == 0;
         let verdict = |source: Source| match source {
+            Source::Tracer | Source::Backtrace | Source::Sched | Source::Sample | Source::Metric => None,
             _ if self.image_count == 0 => Some(diagnostics::nothing_traced(source)),
             Source::Nvtx if self.log.has("nvtx-taken") => None,
             Source::Gpu if self.has_gpu_timing_failed || self.log.has("gpu-work-unread") => None,
@@ -177,7 +181,7 @@ impl Recording {
             Source::Nvtx => Some(diagnostics::no_nvtx_calls()),
             Source::Osrt => Some(diagnostics::no_os_calls(self.options.osrt_threshold_nanos)),
             Source::Gpu => Some(diagnostics::gpu::no_work(false)),
-            Source::Tracer => None,
+            Source::Library => Some(diagnostics::observing::no_library_calls()),
         };
         let timed = (self.has_cuda_started && self.options.gpu_timings != 0).then_some(Source::Gpu);
         let sources = self.options.source_list().into_iter().chain(timed);

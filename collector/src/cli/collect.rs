@@ -81,7 +81,10 @@ impl FrontEnd {
         let options = typed.resolve_for_launcher(warnings)?;
         let preload =
             launcher::preload_list(std::env::var_os("LD_PRELOAD"), &library::locate_or_hold(library)?);
-        let (_, directory) = launcher::start_collector(&options)?;
+        let (_, directory) = launcher::start_collector(&crate::capture::options::Options {
+            is_for_front_end: true,
+            ..options.clone()
+        })?;
         let (sender, news) = channel();
         let mut heard = launcher::listen(&directory)?;
         std::thread::spawn(move || heard.try_for_each(|news| sender.send(news)));

@@ -206,6 +206,16 @@ fn facts(
             },
         ));
     }
+    let others = [
+        ("Libraries", Source::Library, "call"),
+        ("Scheduling", Source::Sched, "interval"),
+        ("Samples", Source::Sample, "stack"),
+        ("Backtraces", Source::Backtrace, "stack"),
+        ("Metrics", Source::Metric, "reading"),
+    ];
+    facts.extend(others.into_iter().filter_map(|(label, source, noun)| {
+        Some((label, counted(overview.by_source.get(&source)?.events, noun)))
+    }));
     facts.push((
         "Lost",
         match (trace.lost.is_empty(), trace.caveats().is_empty()) {

@@ -291,6 +291,11 @@ fn why_empty(trace: &Trace, input: &Path, definition: &Definition, is_rule: bool
         Source::Osrt => "OS Runtime",
         Source::Cuda => "CUDA API",
         Source::Gpu | Source::Tracer => "GPU",
+        Source::Library => "library (-t cublas,cudnn,nccl,mpi,opengl)",
+        Source::Backtrace => "backtrace (--osrt-backtrace-threshold, --cudabacktrace)",
+        Source::Sched => "scheduling (--cpuctxsw)",
+        Source::Sample => "sampling (--sample=cpu)",
+        Source::Metric => "metric (--gpu-metrics-devices)",
     };
     match trace.why_empty(definition.source) {
         Some(reason) => format!("{} does not contain {data} data. {reason}", input.display()),

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::analysis::spelling::{Spelling, memory_kind, memory_operation};
 use crate::model::{
-    Annotation, Api, CudaCall, Detail, Event, GpuWork, NameId, Operation, Payload, Request, Style, Timing,
-    Trace, WHOLE_GRAPH,
+    Annotation, Api, CudaCall, Detail, Event, GpuWork, NameId, Operation, Payload, Request, StackId, Style,
+    Timing, Trace, WHOLE_GRAPH,
 };
 
 #[derive(Clone, Copy, Serialize)]
@@ -17,6 +17,23 @@ pub enum Value<'a> {
     Real(f64),
     Text(&'a str),
     Shape([u32; 3]),
+    Stack(Functions<'a>),
+}
+
+/// The innermost first.
+#[derive(Clone, Copy)]
+pub struct Functions<'a>(&'a Trace, StackId);
+
+impl<'a> Functions<'a> {
+    pub fn iter(self) -> impl Iterator<Item = &'a str> {
+        self.0.stacks.get(self.1).iter().map(|frame| self.0.names.get(frame.function))
+    }
+}
+
+impl Serialize for Functions<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
 }
 use Value::*;
 
@@ -36,7 +53,7 @@ impl Name {
 }
 
 /// The event's type and name. `None` for one that only names something else.
-pub fn identify(event: &Event) -> Option<(&'static str, Name)> {
+pub fn identify(trace: &Trace, event: &Event) -> Option<(&'static str, Name)> {
     let plain = |name| Name::Stored(name, Spelling::Mangled);
     Some(match &event.detail {
         Detail::Range(range, _) => ("range", plain(range.name)),
@@ -51,6 +68,15 @@ pub fn identify(event: &Event) -> Option<(&'static str, Name)> {
         },
         Detail::MemoryUse(used) => ("memory", Name::Fixed(if used.is_freed { "free" } else { "allocate" })),
         Detail::Overhead(cause) => ("overhead", Name::Fixed(cause.description())),
+        Detail::LibraryCall(call) => ("library_call", plain(call.name)),
+        Detail::Scheduled { state, .. } => ("thread_state", Name::Fixed(state.name())),
+        Detail::Usage { .. } => ("thread_usage", Name::Fixed("coarse")),
+        Detail::Sample { stack, .. } => {
+            ("sample", plain(trace.stacks.get(*stack).first().map_or(NameId::EMPTY, |frame| frame.function)))
+        }
+        Detail::Backtrace { call, .. } => ("backtrace", plain(*call)),
+        Detail::Metric(metric) => ("gpu_metric", Name::Fixed(metric.quantity.name())),
+        Detail::Rival(rival) => ("cpu_rival", plain(rival.name)),
         Detail::Label(_) => return None,
     })
 }
@@ -98,6 +124,23 @@ impl<'a> Fields<'a> {
                 self.add("memory", Text(memory_kind(used.memory)));
                 self.unless_zero("correlation", used.correlation);
             }
+            Detail::LibraryCall(call) => self.unless_zero("bytes", call.bytes),
+            &Detail::Scheduled { cpu, .. } => self.add("cpu", Count(cpu.into())),
+            &Detail::Usage { running, waiting } => {
+                self.all.extend([("running_ns", Count(running)), ("waiting_ns", Count(waiting))])
+            }
+            &Detail::Sample { stack, cpu } => {
+                self.all.extend([("cpu", Count(cpu.into())), ("stack", Stack(Functions(self.trace, stack)))])
+            }
+            &Detail::Backtrace { stack, .. } => self.add("stack", Stack(Functions(self.trace, stack))),
+            Detail::Metric(metric) => {
+                self.all.extend([("device", Count(metric.device.into())), ("value", Count(metric.value))]);
+                self.name("uuid", metric.uuid);
+            }
+            Detail::Rival(rival) => self.all.extend(
+                [("rival_pid", rival.pid), ("rival_tid", rival.tid), ("cpu", rival.cpu)]
+                    .map(|(field, number)| (field, Count(number.into()))),
+            ),
             Detail::Label(_) | Detail::Overhead(_) => {}
         }
         &self.all

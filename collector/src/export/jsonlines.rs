@@ -57,11 +57,12 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         (Fields::new(trace), ThreadNames::default(), HashMap::new());
     trace.try_for_each_event(|event| {
         thread_names.observe(trace, event);
-        let Some((kind, name)) = fields::identify(event) else { return Ok(()) };
+        let Some((kind, name)) = fields::identify(trace, event) else { return Ok(()) };
         let image = trace.process_of(event.thread);
         // The device's events are on a thread of ours, which says nothing to the user.
         let thread = match &event.detail {
             Detail::GpuWork(work) => work.launch.map(|launch| launch.thread),
+            Detail::Metric(_) | Detail::Rival(_) => None,
             _ => Some(event.thread),
         };
         line(

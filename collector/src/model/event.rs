@@ -1,6 +1,9 @@
 //! The events of a trace. They carry ids, not strings, and cost no allocation.
 
-use super::{Direction, GpuWork, Labelled, MemoryUse, NameId, Overhead, Source, ThreadId};
+use super::{
+    Direction, GpuWork, Labelled, MemoryUse, NameId, Overhead, Quantity, Source, StackId, ThreadId,
+    ThreadState,
+};
 use crate::clock::Nanos;
 
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +54,12 @@ impl Event {
             Detail::OsCall(_) => Some(Source::Osrt),
             Detail::CudaCall(_) => Some(Source::Cuda),
             Detail::GpuWork(_) => Some(Source::Gpu),
-            Detail::Label(_) | Detail::MemoryUse(_) | Detail::Overhead(_) => None,
+            Detail::LibraryCall(_) => Some(Source::Library),
+            Detail::Scheduled { .. } | Detail::Usage { .. } => Some(Source::Sched),
+            Detail::Sample { .. } => Some(Source::Sample),
+            Detail::Backtrace { .. } => Some(Source::Backtrace),
+            Detail::Metric(_) => Some(Source::Metric),
+            Detail::Label(_) | Detail::MemoryUse(_) | Detail::Overhead(_) | Detail::Rival(_) => None,
         }
     }
 
@@ -60,7 +68,15 @@ impl Event {
     }
 
     pub fn is_instant(&self) -> bool {
-        matches!(self.detail, Detail::Mark(_) | Detail::Label(_) | Detail::MemoryUse(_))
+        matches!(
+            self.detail,
+            Detail::Mark(_)
+                | Detail::Label(_)
+                | Detail::MemoryUse(_)
+                | Detail::Sample { .. }
+                | Detail::Metric(_)
+                | Detail::Rival(_)
+        )
     }
 }
 
@@ -75,6 +91,54 @@ pub enum Detail {
     Label(Label),
     /// We held the thread up.
     Overhead(Overhead),
+    LibraryCall(LibraryCall),
+    /// From one context switch to the next. The CPU is the one that it runs on, or has left.
+    Scheduled {
+        state: ThreadState,
+        cpu: u32,
+    },
+    /// Where switches cannot be had: for how many nanoseconds of this time it ran, and waited for a CPU.
+    Usage {
+        running: u64,
+        waiting: u64,
+    },
+    Sample {
+        stack: StackId,
+        cpu: u32,
+    },
+    /// It has the thread and the times of its call.
+    Backtrace {
+        stack: StackId,
+        call: NameId,
+    },
+    /// This and the next are about the machine, and their thread only says which.
+    Metric(Metric),
+    Rival(Rival),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LibraryCall {
+    pub name: NameId,
+    /// Of a collective or a message, or 0.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Metric {
+    /// As nvidia-smi numbers it.
+    pub device: u32,
+    pub uuid: NameId,
+    pub quantity: Quantity,
+    pub value: u64,
+}
+
+/// A busy thread, of any process, that wanted a CPU while the program's were being preempted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rival {
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    pub name: NameId,
 }
 
 #[derive(Clone, Copy, Debug)]

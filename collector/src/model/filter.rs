@@ -122,6 +122,7 @@ impl Filter {
         let end = event.end.unwrap_or(event.start);
         let span_in_range = match &event.detail {
             Detail::Label(_) => return true,
+            Detail::Metric(_) | Detail::Rival(_) => return (self.start..=self.end).contains(&event.start),
             Detail::GpuWork(work) if !self.has_gpu(work.gpu) => return false,
             Detail::GpuWork(work) => work.launch.map(|launch| (launch.start, launch.start)),
             _ => Some((event.start, end)),

@@ -7,9 +7,12 @@ mod import;
 mod launches;
 mod merged;
 mod names;
+mod observed;
 mod ranges;
 mod recorded;
 mod replay;
+mod stacks;
+mod states;
 mod thread_names;
 mod window;
 mod work;
@@ -25,15 +28,18 @@ pub use cutrace_ffi::wire::session::Source;
 pub use self::event::*;
 pub use self::filter::{Filter, Wanted, WantedRange};
 pub use self::gpus::{Gpu, GpuId, Gpus};
+pub use self::import::THREAD_STATES;
 pub use self::merged::{Manifest, Member};
-pub use self::names::{NameId, Names};
+pub use self::names::{NameId, Names, demangle};
 use self::recorded::Recorded;
+pub use self::stacks::{Frame, StackId, Stacks};
 pub use self::thread_names::ThreadNames;
 pub use self::window::Window;
 pub use self::work::*;
 use crate::clock::Nanos;
 use crate::store::notes;
 pub use crate::store::notes::Severity;
+pub use crate::store::observed::{Quantity, ThreadState};
 use crate::store::reader::{self, TraceFile};
 
 /// How long a reader waits for a collector that is still writing.
@@ -112,6 +118,7 @@ pub struct Trace {
     pub images: Vec<Image>,
     pub threads: Vec<Thread>,
     pub names: Names,
+    pub stacks: Stacks,
     pub gpus: Gpus,
     pub diagnostics: Vec<Diagnostic>,
     /// Events that were issued and not recorded, by the name of their source.
@@ -150,6 +157,7 @@ impl Trace {
             images: Vec::new(),
             threads: Vec::new(),
             names: Names::default(),
+            stacks: Stacks::default(),
             gpus: Gpus::default(),
             diagnostics: Vec::new(),
             lost: BTreeMap::new(),

@@ -137,7 +137,7 @@ fn try_demangle(name: &str, options: DemangleOptions) -> Option<String> {
     symbol.demangle_with_options(&options.recursion_limit(DEPTH)).ok()
 }
 
-fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
     try_demangle(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 

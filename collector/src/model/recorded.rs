@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::gpus::GpuNotes;
+use super::observed::Directory;
 use super::{Diagnostic, Gpus, Image, ImageId, Names, Origin, Thread, ThreadId, Trace};
 use crate::clock::Clock;
 use crate::clock::gpu::GpuSample;
@@ -21,6 +22,7 @@ pub(super) struct Recorded {
     image_ids: HashMap<u32, ImageId>,
     images_with_cuda: BTreeSet<ImageId>,
     pub thread_ids: HashMap<u32, ThreadId>,
+    pub directory: Directory,
     /// Blocks of notes or names, and blocks of events, that have the right checksum and still make no sense.
     unreadable_metadata: usize,
     pub unreadable_events: Cell<usize>,
@@ -43,7 +45,7 @@ impl Recorded {
                     owners.push(owner);
                     Some(())
                 }
-                BlockKind::Trailer => Some(()),
+                BlockKind::Trailer | BlockKind::Observed { .. } => Some(()),
             };
             unreadable_metadata += usize::from(understood.is_none());
         }
@@ -59,6 +61,7 @@ impl Recorded {
             image_ids: HashMap::new(),
             images_with_cuda: BTreeSet::new(),
             thread_ids: HashMap::new(),
+            directory: Directory::default(),
             unreadable_metadata,
             unreadable_events: Cell::new(0),
             work_without_clock: Cell::new(0),
@@ -76,6 +79,7 @@ impl Recorded {
         owners.into_iter().for_each(|owner| recorded.add_thread(&mut trace, owner));
         trace.images.iter_mut().for_each(|image| image.host.clone_from(&trace.session.host));
         recorded.separate_correlation_ids(&mut trace);
+        recorded.learn_from_observations(&mut trace);
         Trace { origin: Origin::File(Box::new(recorded)), ..trace }
     }
 

@@ -6,9 +6,10 @@ use cutrace_ffi::wire::record::{self, Asked, Kind, from_fields};
 use super::launches::Launches;
 use super::ranges::{Stacks, StartEnds};
 use super::recorded::Recorded;
+use super::states::States;
 use super::{
-    Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, NameId, OsCall, Overhead,
-    Payload, Request, Source, ThreadId, Trace,
+    Annotation, Api, CudaCall, Detail, Direction, Event, Label, Labelled, Launch, LibraryCall, NameId,
+    OsCall, Overhead, Payload, Request, Source, ThreadId, Trace,
 };
 use crate::progress::Progress;
 use crate::store::block::BlockKind;
@@ -27,10 +28,18 @@ impl Recorded {
         let mut progress = Progress::new("Reading", self.file.blocks.len() as u64);
         let mut threads: Vec<ThreadState> = trace.threads.iter().map(|_| ThreadState::default()).collect();
         let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
-        let mut launches = Launches::default();
+        let (mut launches, mut states) = (Launches::default(), States::default());
         self.work_without_clock.set(0);
         for (index, block) in (0..).zip(&self.file.blocks) {
             progress.reach(index);
+            if matches!(block.kind, BlockKind::Observed { .. }) {
+                let decoded = unpacker.sections(&self.file, block).and_then(|sections| {
+                    columns::decode(sections, |kind, stamp, fields| {
+                        _ = self.observed(trace, (kind, stamp, fields), &mut states, &mut visit)
+                    })
+                });
+                unreadable += usize::from(decoded.is_none());
+            }
             let BlockKind::Events(owner) = block.kind else { continue };
             let thread = self.thread_ids[&owner.thread];
             let state = &mut threads[thread.0 as usize];
@@ -62,6 +71,7 @@ impl Recorded {
             });
         }
         start_ends.close_all(&mut visit);
+        states.close_all(trace, &mut visit);
         launches.release_waiting(&mut visit);
         self.unreadable_events.set(unreadable);
     }
@@ -133,6 +143,10 @@ impl Replay<'_> {
                 }
                 (Some(record.duration), Some(Detail::CudaCall(call)))
             }
+            Kind::LibraryCall => {
+                let record::LibraryCall { name, duration, bytes } = from_fields(fields);
+                (Some(duration), Some(Detail::LibraryCall(LibraryCall { name: self.name(name), bytes })))
+            }
             Kind::MemoryUse => {
                 (None, Some(Detail::MemoryUse(self.trace.memory_use(image, &from_fields(fields)))))
             }
@@ -147,7 +161,8 @@ impl Replay<'_> {
             | Kind::Notice
             | Kind::GpuClock
             | Kind::GpuDevice
-            | Kind::KeptPush => return,
+            | Kind::KeptPush
+            | Kind::Backtrace => return,
         };
         if let Some(detail) = detail {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
@@ -209,6 +224,7 @@ impl Replay<'_> {
                 Some(Detail::OsCall(OsCall { name, nesting: call.nesting as u32, ..OsCall::default() }))
             }
             Source::Cuda => Some(Detail::CudaCall(CudaCall { name, ..CudaCall::default() })),
+            Source::Library => Some(Detail::LibraryCall(LibraryCall { name, bytes: 0 })),
             _ => None,
         }
     }

@@ -45,6 +45,10 @@ impl Window {
                 is_inside.then_some(Event { detail: Detail::GpuWork(work), ..*event })
             }
             _ if !overlaps => None,
+            // It is the same state, however little of it is seen.
+            Detail::Scheduled { .. } => {
+                Some(Event { start: event.start.max(start), end: Some(last_seen.min(end)), ..*event })
+            }
             _ => {
                 let cut = Cut { at_start: event.start < start, at_end: last_seen > end };
                 // A call that had not returned has no result, so it gets no end either.

@@ -59,6 +59,8 @@ pub enum BlockKind {
     Events(EventsOf),
     /// The trace is whole.
     Trailer,
+    /// Three sections again, of [`super::observed`] records. Stacks and their threads are kept apart from the rest.
+    Observed { has_stacks: bool },
 }
 
 impl BlockKind {
@@ -68,6 +70,7 @@ impl BlockKind {
             Self::Names { first } => (2, bytemuck::cast([first, 0])),
             Self::Events(owner) => (3, bytemuck::cast(owner)),
             Self::Trailer => (4, [0; 4]),
+            Self::Observed { has_stacks } => (5, [has_stacks.into(), 0, 0, 0]),
         }
     }
 
@@ -78,6 +81,7 @@ impl BlockKind {
             2 => Some(Self::Names { first: bytemuck::cast::<_, [u64; 2]>(header.about)[0] }),
             3 => Some(Self::Events(bytemuck::cast(header.about))),
             4 => Some(Self::Trailer),
+            5 => Some(Self::Observed { has_stacks: header.about[0] != 0 }),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 pub mod block;
 pub mod columns;
 pub mod notes;
+pub mod observed;
 pub mod reader;
 pub mod writer;
 

@@ -216,6 +216,11 @@ impl TraceWriter {
         self.send(audience, BlockKind::Events(owner), columns.into_sections());
     }
 
+    pub fn observed(&mut self, has_stacks: bool, columns: Columns) {
+        self.flush();
+        self.send(Audience::Host, BlockKind::Observed { has_stacks }, columns.into_sections());
+    }
+
     pub fn flush(&mut self) {
         if !self.notes.is_empty() {
             let notes = std::mem::take(&mut self.notes);

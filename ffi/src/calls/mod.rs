@@ -1,13 +1,19 @@
 //! The tables of hooked functions. The library makes a hook of each row, and the collector a name.
 
 mod cuda;
+mod libraries;
 mod os;
+
+pub use self::libraries::{LIBRARY_CALLS, Library, LibraryCall, Size};
 
 use crate::wire::record::FIRST_THREAD_NAME;
 use crate::wire::session::Source;
 
 /// How the subject of an OS call starts if it is a socket on which the process serves.
 pub const CLIENTS_OF: &str = "socket for clients of ";
+
+/// The subject of a wait for Python's global interpreter lock.
+pub const GIL: &str = "the GIL";
 
 macro_rules! list_os_calls {
     ($($shape:ident $([$helper:ident])? $name:ident $arguments:tt -> $result:ty $(as $shown:ident)?;)*) => {
@@ -55,10 +61,16 @@ impl CudaCall {
 /// The call that has this name in a ring.
 pub fn by_wire_name(name: u64) -> Option<(Source, &'static str)> {
     let row = usize::try_from(name.checked_sub(1)?).ok()?;
-    match OS_NAMES.get(row) {
-        Some(name) => Some((Source::Osrt, name)),
-        None => Some((Source::Cuda, CUDA_NAMES.get(row - OS_NAMES.len())?)),
+    match row.checked_sub(OS_NAMES.len()) {
+        None => Some((Source::Osrt, OS_NAMES[row])),
+        Some(row) if row < CUDA_NAMES.len() => Some((Source::Cuda, CUDA_NAMES[row])),
+        Some(row) => Some((Source::Library, LIBRARY_CALLS.get(row - CUDA_NAMES.len())?.name)),
     }
+}
+
+/// The name in a ring of that row of [`LIBRARY_CALLS`].
+pub const fn library_wire_name(row: usize) -> u16 {
+    (1 + OS_NAMES.len() + CUDA_NAMES.len() + row) as u16
 }
 
 const fn fingerprint(names: &[&str], mut hash: u32) -> u32 {
@@ -74,6 +86,7 @@ const fn fingerprint(names: &[&str], mut hash: u32) -> u32 {
     hash
 }
 
-pub(crate) const FINGERPRINT: u32 = fingerprint(CUDA_NAMES, fingerprint(OS_NAMES, 0));
+pub(crate) const FINGERPRINT: u32 =
+    fingerprint(CUDA_NAMES, fingerprint(OS_NAMES, LIBRARY_CALLS.len() as u32));
 
-const _: () = assert!(1 + OS_NAMES.len() + CUDA_NAMES.len() <= FIRST_THREAD_NAME as usize);
+const _: () = assert!(library_wire_name(LIBRARY_CALLS.len()) <= FIRST_THREAD_NAME);

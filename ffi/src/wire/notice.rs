@@ -36,6 +36,8 @@ numbered! {
         NestedTooDeep = 15,
         /// The child whose pid is in the low half of `value` has died of the signal in the high half.
         ChildSignalled = 16,
+        /// The calls of `text` from one object could not be redirected.
+        LibraryCallUnhooked = 17,
 
         /// CUPTI of API version `value`, from `text`, times the work.
         CuptiStarted = 20,

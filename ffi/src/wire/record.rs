@@ -61,6 +61,8 @@ numbered! {
         NestedDriverCall = 15,
         /// The thread has ended inside some push/pop ranges.
         RangesAbandoned = 16,
+        /// [`LibraryCall`]
+        LibraryCall = 17,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -74,6 +76,8 @@ numbered! {
         GpuDevice = 132,
         /// [`Annotation`] of a [`super::kept`] range. It is stored as a push.
         KeptPush = 133,
+        /// [`Backtrace`], and then the bytes of the stack.
+        Backtrace = 134,
     }
 }
 
@@ -83,7 +87,7 @@ impl Kind {
     pub fn name_fields(self) -> u32 {
         match self {
             Self::Push | Self::KeptPush | Self::Mark | Self::RangeStart => 0b101,
-            Self::Pop | Self::PopsLost | Self::UnfinishedCall | Self::GpuWork => 0b1,
+            Self::Pop | Self::PopsLost | Self::UnfinishedCall | Self::GpuWork | Self::LibraryCall => 0b1,
             Self::Label => 0b11,
             Self::OsCall => 0b1 | 1 << (core::mem::offset_of!(OsCall, subject) / 8),
             Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => {
@@ -101,6 +105,7 @@ impl Kind {
             Self::OsCall => Some(Source::Osrt),
             Self::DriverCall | Self::RuntimeCall | Self::NestedDriverCall => Some(Source::Cuda),
             Self::GpuWork => Some(Source::Gpu),
+            Self::LibraryCall => Some(Source::Library),
             _ => None,
         }
     }
@@ -229,6 +234,36 @@ pub struct OsCall {
     pub object: u64,
     /// The tid that held its mutex when it began.
     pub holder: u64,
+}
+
+/// Stamped with its start, and written when it returns.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct LibraryCall {
+    pub name: u64,
+    pub duration: u64,
+    /// Of a collective or a message: the size of this rank's part.
+    pub bytes: u64,
+}
+
+/// What the collector needs to find the callers of a call that has just returned. Stamped with that call's start.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Backtrace {
+    /// The call's.
+    pub name: u64,
+    pub duration: u64,
+    pub registers: Registers,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Registers {
+    pub instruction: u64,
+    pub stack: u64,
+    pub frame: u64,
+    /// On aarch64.
+    pub link: u64,
 }
 
 #[repr(C)]

@@ -19,6 +19,7 @@ pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
 pub const CUPTI_VARIABLE: &str = "CUTRACE_CUPTI";
 pub const CONTROL_FILE: &str = "control";
 pub const SOCKET_FILE: &str = "socket";
+pub const PYTHON_DIRECTORY: &str = "python";
 
 /// `cutrace collect` answers on its stdout with the session's directory (empty if it could not
 /// start), this byte, and text for the user.
@@ -34,6 +35,13 @@ numbered! {
         Tracer = 3,
         /// Work on the device. It is part of what users call `cuda`.
         Gpu = 4,
+        /// Calls of the libraries in [`crate::calls::Library`].
+        Library = 5,
+        Backtrace = 6,
+        /// This and the rest are read by the collector, from outside.
+        Sched = 7,
+        Sample = 8,
+        Metric = 9,
     }
 }
 
@@ -46,7 +54,19 @@ impl Source {
 
     /// As users type it after `--trace`, and as a trace stores it.
     pub const fn name(self) -> &'static str {
-        ["cuda", "nvtx", "osrt", "tracer", "gpu"][self as usize]
+        ["cuda", "nvtx", "osrt", "tracer", "gpu", "library", "backtrace", "sched", "sample", "metric"]
+            [self as usize]
+    }
+}
+
+numbered! {
+    /// The kinds of call that each have their own threshold for backtraces.
+    Backtraced {
+        OsCall = 0,
+        Kernel = 1,
+        Memory = 2,
+        Sync = 3,
+        OtherCudaCall = 4,
     }
 }
 
@@ -75,7 +95,13 @@ pub struct Settings {
     /// Not 0: allocations are recorded.
     pub memory_usage: u32,
     /// Not 0: long OS calls are given the names of their files and sockets.
-    pub names_files: u64,
+    pub names_files: u32,
+    /// The [`crate::calls::Library::bit`] of each whose calls are recorded.
+    pub libraries: u32,
+    /// Not 0: Python is to load the script in the session's [`PYTHON_DIRECTORY`].
+    pub annotates_python: u64,
+    /// By [`Backtraced`]: from how many ticks on a call gets a backtrace.
+    pub backtrace_ticks: [u64; Backtraced::ALL.len()],
 }
 
 #[repr(C)]
@@ -152,4 +178,4 @@ impl Request {
     }
 }
 
-const _: () = assert!(size_of::<Control>() == 2152 && core::mem::offset_of!(Control, gate) == 56);
+const _: () = assert!(size_of::<Control>() == 2200 && core::mem::offset_of!(Control, gate) == 104);

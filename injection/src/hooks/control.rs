@@ -8,7 +8,7 @@ use core::ffi::{CStr, c_int};
 
 use cutrace_ffi::Text;
 use cutrace_ffi::wire::record::Overhead;
-use cutrace_ffi::wire::session::RequestKind;
+use cutrace_ffi::wire::session::{RequestKind, Source};
 use cutrace_ffi::wire::window::{Answer, Holder};
 
 use crate::gpu::{self, Occasion};
@@ -69,6 +69,13 @@ unsafe fn ask_for_file(kind: RequestKind, name: Text) -> c_int {
     } else {
         Answer::Refused
     }) as c_int
+}
+
+/// Before an exit or an exec. To name backtraces, the collector must read the process's mappings while they last.
+pub fn let_mappings_be_read() {
+    if current::thread().is_some_and(|thread| thread.records(Source::Backtrace) && thread.is_capturing()) {
+        flush();
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -9,7 +9,7 @@ use core::arch::naked_asm;
 
 use cutrace_ffi::{Ptr, Text};
 
-use super::{cuda, cupti};
+use super::{cuda, cupti, libraries};
 use crate::gpu;
 use crate::sys::symbols;
 
@@ -50,6 +50,13 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
     // SAFETY: the program's own arguments.
     unsafe {
         let symbol = symbols::c_str(name);
+        libraries::hook_new_objects();
+        if handle != libc::RTLD_NEXT
+            && let Some(row) = libraries::row_of(symbol)
+            && let Some(found) = Some(real(handle, name)).filter(|found| !found.is_null())
+        {
+            return answer(libraries::hook_for(row, found));
+        }
         let is_own = OWN_INTERFACE.iter().any(|prefix| symbols::starts_with(symbol.to_bytes(), prefix));
         let Some(hook) =
             symbols::ourselves().and_then(|ourselves| ourselves.function(symbol)).filter(|_| !is_own)

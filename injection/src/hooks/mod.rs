@@ -1,8 +1,10 @@
 //! The functions that the program calls instead of libc's, the driver's and NVTX's.
 
-mod control;
+pub mod control;
 pub mod cuda;
 mod cupti;
 mod dlsym;
+pub mod libraries;
 pub mod nvtx;
 mod osrt;
+pub mod python;

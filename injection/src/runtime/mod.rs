@@ -1,5 +1,6 @@
 //! Everything between a hook and the collector: the session, the arena, and each thread's ring.
 
+pub mod backtrace;
 pub mod child_environment;
 mod collector;
 pub mod current;

@@ -82,6 +82,13 @@ impl Thread {
             .is_some_and(|call| call.0 == source)
     }
 
+    /// [`Self::is_inside`], without the calls that were left by a jump.
+    #[inline(always)]
+    pub fn is_still_inside(&self, source: Source) -> bool {
+        self.abandon_calls_below(sys::stack_pointer());
+        self.is_inside(source)
+    }
+
     /// A call that is really in progress has its frame above ours, or on another stack.
     #[inline(never)]
     fn abandon_calls_below(&self, frame: usize) {

@@ -109,6 +109,27 @@ impl Writer<'_> {
         Some(())
     }
 
+    /// A record that ends with up to `most` words, of which `fill` writes some and returns how many.
+    pub(super) fn record_and_words(
+        self,
+        kind: Kind,
+        ticks: u64,
+        record: &impl Pod,
+        most: usize,
+        fill: impl FnOnce(*mut u64) -> usize,
+    ) -> Option<()> {
+        let fields: &[u64] = bytemuck::cast_slice(core::slice::from_ref(record));
+        let room = self.reserve(2 + fields.len() + most)?;
+        // SAFETY: that many words were reserved.
+        unsafe {
+            let words = 2 + fields.len() + fill(room.add(2 + fields.len())).min(most);
+            room.cast::<[u64; 2]>().write([Head::new(kind, words).0, ticks]);
+            room.add(2).copy_from_nonoverlapping(fields.as_ptr(), fields.len());
+            self.thread.ring.commit(words);
+        }
+        Some(())
+    }
+
     #[inline(always)]
     fn reserve(self, words: usize) -> Option<*mut u64> {
         self.thread.ring.reserve(words).or_else(|| self.reserve_slowly(words))

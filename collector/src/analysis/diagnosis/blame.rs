@@ -10,7 +10,7 @@ use super::idle::Ledger;
 use crate::analysis::calls::Cause;
 use crate::analysis::timeline::{Piece, Timeline, Work, WorkKind};
 use crate::clock::Nanos;
-use crate::model::{NameId, ThreadId};
+use crate::model::{NameId, StackId, ThreadId};
 
 /// A kernel that takes less runs for about as long as its launch does.
 pub const TINY_KERNEL: u64 = 20_000;
@@ -79,6 +79,10 @@ pub struct Blame {
     /// By the call in which the thread had just waited for the GPU.
     pub after_waiting: Shares<NameId>,
     pub others: BTreeMap<Doing, Others>,
+    /// By the backtraces of its calls.
+    pub callers: Shares<StackId>,
+    /// These are counts.
+    pub samples: Shares<StackId>,
     /// Of the time, that before a tiny kernel outside any graph.
     pub before_tiny: u64,
     /// Of the time that has no thread, that before work with no launch call.
@@ -94,6 +98,7 @@ impl Blame {
         );
         self.ranges.absorb(&other.ranges);
         self.threads.absorb(&other.threads);
+        self.samples.absorb(&other.samples);
         self.after_waiting.absorb(&other.after_waiting);
     }
 }
@@ -130,7 +135,15 @@ impl<'a> Ledger<'a> for Blames<'a> {
                 Some(self.timeline.line(thread).synchronisation_before(piece.start)?.name)
             }),
         );
+        let line = piece.thread.map(|thread| &self.timeline.line(thread).cpu);
         let blame = self.of(piece);
+        blame.callers.add(
+            line.zip(piece.call).and_then(|(line, call)| line.backtrace_in(call.start, call.end)),
+            nanos,
+        );
+        line.iter()
+            .flat_map(|line| line.samples_in(piece.start, piece.end))
+            .for_each(|sample| blame.samples.add(Some(sample.1), 1));
         (blame.nanos, blame.count, blame.longest) =
             (blame.nanos.saturating_add(nanos), blame.count + 1, blame.longest.max((nanos, piece.start)));
         blame.calls.add(piece.call.map(|call| call.name), nanos);

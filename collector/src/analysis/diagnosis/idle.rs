@@ -188,7 +188,7 @@ impl<'a> Spin<'a> {
                 (whole.end, self.last_nanos, self.count) = (piece.end, piece.nanos(), self.count + 1);
                 None
             }
-            _ if piece.nanos() < FOLLOWED_FROM / 2 => None,
+            _ if piece.nanos() < FOLLOWED_FROM / 2 || piece.cause == Cause::Preempted => None,
             _ => Some(std::mem::replace(
                 self,
                 Self { whole: can_spin.then_some(piece), last_nanos: piece.nanos(), count: 1 },

@@ -31,11 +31,9 @@ pub(super) fn own_time(facts: &Facts, steps: &[Step]) -> u64 {
         .map(|work| (work.start, work.end))
         .collect();
     if let Some(thread) = steps[0].thread.filter(|_| waits.is_empty()) {
-        let calls = timeline
-            .line(thread)
-            .calls
-            .iter()
-            .filter(|call| matches!(call.cause, Cause::Wait | Cause::Socket | Cause::Requests));
+        let calls = timeline.line(thread).calls.iter().filter(|call| {
+            matches!(call.cause, Cause::Wait | Cause::Library | Cause::Socket | Cause::Requests)
+        });
         waits.extend(calls.map(|call| (call.start, call.end)));
     }
     let waits = Cover::new(waits);

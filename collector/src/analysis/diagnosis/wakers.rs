@@ -130,7 +130,7 @@ impl<'a> Wakers<'a> {
     }
 
     fn follow_from(&self, piece: &Piece<'a>, depth: u32, visit: &mut dyn FnMut(Piece<'a>)) -> bool {
-        let is_a_wait = matches!(piece.cause, Cause::Wait | Cause::Lock) && depth < DEEPEST;
+        let is_a_wait = matches!(piece.cause, Cause::Wait | Cause::Lock | Cause::Gil) && depth < DEEPEST;
         let Some((other, until)) = piece
             .thread
             .zip(piece.call)

@@ -1,7 +1,7 @@
-//! Time in OS-runtime and CUDA calls, by function.
+//! Time in OS-runtime, CUDA and library calls, by function.
 
 use super::Report;
-use crate::analysis::spelling::{Alike, Spelling};
+use crate::analysis::spelling::{Alike, Spelling, callers, spell_callers};
 use crate::analysis::summary::{Measure, Summary};
 use crate::model::{Api, Detail, Event, NameId, Trace};
 
@@ -23,5 +23,24 @@ pub fn cuda(_: &[String]) -> Box<dyn Report> {
             Some(alike.first(trace, call.name, Spelling::Unversioned))
         }
         _ => None,
+    })
+}
+
+pub fn libraries(_: &[String]) -> Box<dyn Report> {
+    let select = |_: &Trace, event: &Event| {
+        if let Detail::LibraryCall(call) = event.detail { Some((call.name, call.bytes)) } else { None }
+    };
+    Summary::boxed(Measure::Time, "Num Calls", "Bytes,Name", select, |trace, &(name, bytes)| {
+        vec![if bytes == 0 { String::new() } else { bytes.to_string() }, trace.names.get(name).into()]
+    })
+}
+
+pub fn by_caller(_: &[String]) -> Box<dyn Report> {
+    let select = |trace: &Trace, event: &Event| match event.detail {
+        Detail::Backtrace { stack, call } => Some((call, callers(trace, stack))),
+        _ => None,
+    };
+    Summary::boxed(Measure::Time, "Num Calls", "Name,Callers", select, |trace, (name, callers)| {
+        vec![trace.names.get(*name).into(), spell_callers(trace, callers)]
     })
 }

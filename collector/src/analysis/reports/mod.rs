@@ -5,18 +5,22 @@ mod caveats;
 mod cuda_api_trace;
 mod cuda_gpu_trace;
 mod cuda_kern_exec_sum;
+mod frame_sum;
 mod gpu_sums;
+mod metric_sum;
 mod nvtx_gpu_proj;
 mod nvtx_kern_sum;
 mod nvtx_pushpop_trace;
 mod nvtx_sums;
 mod rank_sum;
+mod sample_sum;
+mod sched_sum;
 
 pub use self::caveats::{LeftOut, WithCaveats, without_launch};
 pub use self::nvtx_sums::STEM;
 use super::spelling::{NAME_AND_RANGE_ARGUMENTS, NAME_ARGUMENTS};
 use super::table::Table;
-use crate::model::Source::{self, Cuda, Gpu, Nvtx, Osrt};
+use crate::model::Source::{self, Backtrace, Cuda, Gpu, Library, Metric, Nvtx, Osrt, Sample, Sched};
 use crate::model::{Event, Trace};
 
 /// Sees every event, perhaps more than once, and then makes its table.
@@ -112,6 +116,18 @@ pub const REPORTS: &[Definition] = &[
         .about("For each kernel and thread: its launch call (A), its wait in the queue (Q), its run (K), and all (T)."),
     Definition::new(RANK_SUM, "Rank Summary", Gpu, rank_sum::start)
         .about("For each rank, or other process with GPU work: its time in kernels, NCCL, copies and CUDA calls."),
+    Definition::new("sched_sum", "Scheduling Summary", Sched, sched_sum::start)
+        .about("For each thread: its time running, preempted and blocked."),
+    Definition::new("cpu_sample_sum", "CPU Sample Summary", Sample, sample_sum::start).taking(&[sample_sum::GPU_IDLE])
+        .about("The hottest functions, by the samples in each (Self) and in all that it called (Total)."),
+    Definition::new("backtrace_sum", "Long Calls by Caller", Backtrace, call_sums::by_caller)
+        .about("Time in the OS and CUDA calls that have a backtrace, by their callers."),
+    Definition::new("library_sum", "Library Call Summary", Library, call_sums::libraries)
+        .about("Time in each call of cuBLAS, cuDNN, NCCL, MPI and OpenGL, by the size of its message."),
+    Definition::new("frame_sum", "Frame Time Summary", Library, frame_sum::start)
+        .about("For each thread, the time from one swap of OpenGL buffers to the next."),
+    Definition::new("gpu_metric_sum", "GPU Metric Summary", Metric, metric_sum::start)
+        .about("Each GPU's utilisation, memory, power, clocks and temperature."),
 ];
 
 /// A report as it was asked for.

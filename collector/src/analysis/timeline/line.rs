@@ -48,12 +48,14 @@ pub struct Line {
     /// By start, with the outer first.
     pub ranges: Vec<Span>,
     pub launches: u64,
+    pub cpu: super::CpuLine,
     /// When it was made, and by which thread. That is before any call of its own.
     pub(super) creation: Option<(Nanos, ThreadId)>,
 }
 
 impl Line {
     pub(super) fn arrange(&mut self) {
+        self.cpu.arrange();
         // A runtime call and the OS call inside it may have the same times.
         self.calls.sort_unstable_by_key(|call| (call.start, Reverse(call.end), !call.is_cuda));
         self.calls.dedup_by(|later, kept| later.start < kept.end);

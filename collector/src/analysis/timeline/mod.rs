@@ -1,5 +1,6 @@
 //! A trace in memory, arranged for the question of what each thread and GPU was doing at a given time.
 
+mod cpu;
 mod extent;
 mod lane;
 mod line;
@@ -7,6 +8,7 @@ mod read;
 
 use hashbrown::HashMap;
 
+pub use self::cpu::{CpuLine, Machines};
 pub use self::lane::{Lane, Work, WorkKind, WorkName};
 pub use self::line::{Call, Line, Span};
 use super::calls::Cause;
@@ -39,6 +41,7 @@ pub struct Timeline<'a> {
     /// In the order of [`Trace::threads`].
     pub lines: Vec<Line>,
     pub lanes: std::collections::BTreeMap<GpuId, Lane>,
+    pub machines: Machines,
     /// Shorter ranges and OS calls are left out.
     pub shortest_kept: u64,
     /// In the whole trace.
@@ -104,7 +107,42 @@ impl<'a> Timeline<'a> {
     fn walk_own<'s>(&'s self, thread: ThreadId, start: Nanos, end: Nanos, visit: &mut dyn FnMut(Piece<'s>)) {
         let line = self.line(thread);
         let mut piece = |start, end, cause, call, range| {
-            visit(Piece { start, end, cause, thread: Some(thread), call, range })
+            let whole = Piece { start, end, cause, thread: Some(thread), call, range };
+            // A call explains why its thread is blocked, and a wait also why it yields.
+            if matches!(
+                cause,
+                Cause::Wait
+                    | Cause::Lock
+                    | Cause::Gil
+                    | Cause::Sleep
+                    | Cause::Socket
+                    | Cause::Requests
+                    | Cause::Library
+                    | Cause::Tracer
+            ) {
+                return visit(whole);
+            }
+            let mut from = start;
+            split(
+                &line.cpu.pauses,
+                |pause| (pause.start, pause.end),
+                start,
+                end,
+                &mut |start, end, pause| {
+                    if let Some(pause) =
+                        pause.filter(|pause| pause.cause == Cause::Preempted || call.is_none())
+                    {
+                        if from < start {
+                            visit(Piece { start: from, end: start, ..whole });
+                        }
+                        visit(Piece { start, end, cause: pause.cause, ..whole });
+                        from = end;
+                    }
+                },
+            );
+            if from < end {
+                visit(Piece { start: from, ..whole });
+            }
         };
         split(&line.overheads, |span| (span.start, span.end), start, end, &mut |start, end, overhead| {
             match overhead {

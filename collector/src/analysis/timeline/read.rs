@@ -49,6 +49,7 @@ impl<'a> Timeline<'a> {
             is_shortened: false,
             lines,
             lanes: Default::default(),
+            machines: Default::default(),
             shortest_kept: 0,
             has_os_calls: false,
             cut_launches: HashMap::new(),
@@ -81,6 +82,7 @@ impl<'a> Timeline<'a> {
     fn add(&mut self, event: &Event, memo: &mut Memo) {
         let trace = self.trace;
         self.thread_names.observe(trace, event);
+        memo.span_count += usize::from(self.add_from_outside(event));
         if let Detail::OsCall(os) = &event.detail {
             (self.has_os_calls, memo.has_results) = (true, memo.has_results || os.result != 0);
         }
@@ -130,6 +132,9 @@ impl<'a> Timeline<'a> {
                     is_cuda: true,
                     ..call(memo.calls.first(trace, cuda.name, Spelling::Unversioned), cause)
                 });
+            }
+            Detail::LibraryCall(library) => {
+                line.calls.push(call(library.name, calls::of_library_call(trace.names.get(library.name))))
             }
             Detail::OsCall(os) => {
                 let name = trace.names.get(os.name);
@@ -236,7 +241,8 @@ impl<'a> Timeline<'a> {
             [&mut line.ranges, &mut line.overheads]
                 .into_iter()
                 .for_each(|spans| spans.retain(|span| span.end.since(span.start) >= shortest));
-            line.calls.len() + line.ranges.len() + line.overheads.len()
+            line.cpu.pauses.retain(|pause| pause.end.since(pause.start) >= shortest);
+            line.calls.len() + line.ranges.len() + line.overheads.len() + line.cpu.pauses.len()
         };
         self.lines.iter_mut().map(prune).sum()
     }

@@ -9,8 +9,15 @@ use crate::store::writer::{Audience, FileId, TraceWriter};
 /// A build can run the same untraceable tool thousands of times.
 const LOGGED_PER_CODE: u64 = 20;
 /// These say nothing about a later capture.
-const MOMENTARY: [&str; 5] =
-    ["events-lost", "gpu-work-unfinished", "gpu-work-dropped", "gpu-events-failed", "gpu-work-unread"];
+const MOMENTARY: [&str; 7] = [
+    "events-lost",
+    "observations-lost",
+    "stacks-late",
+    "gpu-work-unfinished",
+    "gpu-work-dropped",
+    "gpu-events-failed",
+    "gpu-work-unread",
+];
 
 struct Entry {
     diagnostic: Diagnostic,

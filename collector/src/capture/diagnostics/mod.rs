@@ -4,6 +4,7 @@
 
 pub mod gpu;
 pub mod log;
+pub mod observing;
 pub mod windows;
 
 use std::io;
@@ -47,6 +48,11 @@ fn title(source: Source) -> &'static str {
         Source::Osrt => "OS-runtime",
         Source::Tracer => "tracer",
         Source::Gpu => "GPU",
+        Source::Library => "library",
+        Source::Backtrace => "backtrace",
+        Source::Sched => "scheduling",
+        Source::Sample => "sampling",
+        Source::Metric => "metric",
     }
 }
 
@@ -154,6 +160,7 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
             "A shell that {process} started with {text}() was not traced, because the process had removed LD_PRELOAD \
              or CUTRACE_SESSION from its own environment. Keep them to trace it."
         ),
+        NoticeKind::LibraryCallUnhooked => observing::library_call_unhooked(text),
         NoticeKind::NvtxTaken => finding!(
             Warning,
             "nvtx-taken",

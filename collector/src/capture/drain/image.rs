@@ -68,6 +68,7 @@ impl Image {
         let name = strings(&identity.name).into_iter().next().unwrap_or_default();
         let command = strings(identity.command.get(..identity.command_len as usize).unwrap_or_default());
         let process = processes.arrive(pid, &name, &identity);
+        recording.observer.add_process(pid, identity.parent_pid);
         let id = recording.new_image();
         let label = format!("process {pid} ({name})");
         let start = ImageStart {
@@ -114,7 +115,12 @@ impl Image {
             if let (Slot::Awaited, first_chunk @ 1..) =
                 (&slot, self.arena.header().rings[index].load(Acquire))
             {
-                *slot = Slot::Open(Box::new(Ring::new(self.id, first_chunk, recording.fixed_names.clone())));
+                *slot = Slot::Open(Box::new(Ring::new(
+                    self.id,
+                    self.pid,
+                    first_chunk,
+                    recording.fixed_names.clone(),
+                )));
             }
             let ring = match slot {
                 Slot::Awaited => continue,

@@ -6,7 +6,7 @@ use cutrace_ffi::calls;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::notice::{Notice, NoticeKind};
 use cutrace_ffi::wire::record::{
-    self, Annotation, Head, Kind, Label, Labelled, Level, UnfinishedCall, from_fields,
+    self, Annotation, Backtrace, Head, Kind, Label, Labelled, Level, UnfinishedCall, from_fields,
 };
 use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
@@ -37,6 +37,7 @@ pub struct Ring {
     /// `None` until a thread has said that the ring is its own.
     owner: Option<EventsOf>,
     image: u32,
+    pid: u32,
     columns: Columns,
     has_gpu_work: bool,
     names: WireNames,
@@ -51,11 +52,12 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn new(image: u32, first_chunk: u32, names: WireNames) -> Self {
+    pub fn new(image: u32, pid: u32, first_chunk: u32, names: WireNames) -> Self {
         Self {
             reader: RingReader::new(first_chunk),
             owner: None,
             image,
+            pid,
             columns: Columns::default(),
             has_gpu_work: false,
             names,
@@ -150,6 +152,11 @@ impl Ring {
                 recording.note(&context.gpu.learn(self.image, kind, ticks, fields));
                 return Ok(());
             }
+            (Kind::Backtrace, _) => {
+                let stack = fields.get(size_of::<Backtrace>() / 8..).ok_or(Corrupt)?;
+                recording.observer.add_backtrace((self.pid, self.tid()), ticks, &from_fields(fields), stack);
+                return Ok(());
+            }
             (Kind::KeptPush, _) => {
                 self.show_kept(fields, recording)?;
                 self.pushed.push(self.open_range(Kind::Push, 0, fields, recording)?);
@@ -184,7 +191,11 @@ impl Ring {
                 }
             }
             (
-                Kind::OsCall | Kind::DriverCall | Kind::NestedDriverCall | Kind::UnfinishedCall,
+                Kind::OsCall
+                | Kind::DriverCall
+                | Kind::NestedDriverCall
+                | Kind::LibraryCall
+                | Kind::UnfinishedCall,
                 &[name, ..],
             ) => {
                 self.open_calls.retain(|&open| open != (name, ticks));

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use cutrace_ffi::wire::session::{CONTROL_FILE, Control, SOCKET_FILE, Settings};
+use cutrace_ffi::wire::session::{CONTROL_FILE, Control, PYTHON_DIRECTORY, SOCKET_FILE, Settings};
 use cutrace_ffi::wire::window::NvtxChoices;
 use memmap2::MmapRaw;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,7 @@ pub fn remove(directory: &Path) {
     [ABOUT_FILE, SOCKET_FILE, CONTROL_FILE]
         .iter()
         .for_each(|file| _ = std::fs::remove_file(directory.join(file)));
+    let _ = std::fs::remove_dir_all(directory.join(PYTHON_DIRECTORY));
     let _ = std::fs::remove_dir(directory);
 }
 
@@ -102,6 +103,12 @@ impl SessionDirectory {
             program,
         };
         std::fs::write(self.path().join(ABOUT_FILE), serde_json::to_vec(&about)?)
+    }
+
+    pub fn add_python_script(&self) -> io::Result<()> {
+        let directory = self.path().join(PYTHON_DIRECTORY);
+        std::fs::create_dir(&directory)?;
+        std::fs::write(directory.join("sitecustomize.py"), include_str!("sitecustomize.py"))
     }
 
     pub fn name(&self) -> &str {

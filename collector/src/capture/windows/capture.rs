@@ -5,6 +5,7 @@ use std::rc::Weak;
 use std::time::Instant;
 
 use bytesize::ByteSize;
+use cutrace_ffi::wire::session::Source;
 
 use super::Output;
 use crate::capture::diagnostics::{self, Finding};
@@ -83,7 +84,9 @@ impl Capture {
         let size = ByteSize(self.output.file().metadata().map_or(0, |file| file.len())).display().si();
         // A window's file holds a few events more than readers show, so it is described by its length.
         let content = match self.state {
-            _ if !self.is_window() => counted(tally.events.iter().sum::<u64>(), "event"),
+            _ if !self.is_window() => {
+                counted(tally.events.iter().sum::<u64>() - tally.events[Source::Sched as usize], "event")
+            }
             State::Closing { end_ticks, .. } => self.length(end_ticks, recording),
             _ => self.length(recording.now(), recording),
         };

@@ -15,6 +15,7 @@ use super::{Capture, Output};
 use crate::capture::diagnostics::{self, Finding};
 use crate::capture::drain::Image;
 use crate::capture::flight::{Alarm, History};
+use crate::capture::observe::Storing;
 use crate::capture::options::Extras;
 use crate::capture::recording::Recording;
 use crate::capture::session::processes::Processes;
@@ -41,6 +42,7 @@ pub struct Recorder {
     pub processes: Processes,
     pub captures: Vec<Capture>,
     history: Option<History>,
+    observed: Storing,
     control: &'static Control,
 }
 
@@ -54,6 +56,7 @@ impl Recorder {
             processes: Processes::default(),
             captures: Vec::new(),
             history,
+            observed: Storing::default(),
             control,
         };
         recorder.set_gate();
@@ -61,8 +64,9 @@ impl Recorder {
         recorder
     }
 
-    fn set_gate(&self) {
+    fn set_gate(&mut self) {
         let is_idle = self.history.is_none() && !self.captures.iter().any(Capture::is_open);
+        self.recording.observer.turn(!is_idle);
         let choosy = if self.control.nvtx.are_any() { gate::CHOOSY } else { 0 };
         self.control.gate.store(choosy | if is_idle { gate::IDLE } else { 0 }, SeqCst);
     }
@@ -70,13 +74,31 @@ impl Recorder {
     /// Returns whether a ring has filled up again.
     pub fn drain(&mut self) -> bool {
         let Self { images, recording, processes, control, .. } = self;
-        images
+        recording.observer.begin_pass();
+        let is_busy = images
             .iter_mut()
-            .fold(false, |is_busy, image| image.drain(recording, processes, &control.heartbeat) | is_busy)
+            .fold(false, |is_busy, image| image.drain(recording, processes, &control.heartbeat) | is_busy);
+        self.store_observations();
+        is_busy
+    }
+
+    fn store_observations(&mut self) {
+        // More may come all the while.
+        for _ in 0..self.recording.observer.observations.len() {
+            let Ok(observation) = self.recording.observer.observations.try_recv() else { break };
+            self.observed.take(observation, &mut self.recording);
+        }
+    }
+
+    /// For a file that is about to end.
+    pub fn catch_up(&mut self) {
+        self.recording.observer.catch_up();
+        self.store_observations();
     }
 
     pub fn write_out(&mut self) {
         self.images.iter_mut().for_each(|image| image.write_out(&mut self.recording));
+        self.observed.write_out(&mut self.recording);
         self.recording.sample_clock();
         self.recording.writer.flush();
     }
@@ -223,6 +245,7 @@ impl Recorder {
         self.capture(id).expect("it was found above").state = state;
         self.set_gate();
         self.drain();
+        self.catch_up();
         self.images
             .iter_mut()
             .for_each(|image| image.write_open_calls(Audience::Only(id), &mut self.recording));
@@ -287,6 +310,7 @@ impl Recorder {
     /// The session is over.
     pub fn finish_all(&mut self) -> Vec<(Capture, String)> {
         self.control.gate.fetch_or(gate::IDLE | gate::ENDED, SeqCst);
+        self.catch_up();
         std::mem::take(&mut self.images).into_iter().for_each(|image| image.close(&mut self.recording));
         std::iter::from_fn(|| self.finish(self.captures.first()?.id)).collect()
     }

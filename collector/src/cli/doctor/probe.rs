@@ -44,7 +44,7 @@ impl Subject {
             Self::Host => _ = unsafe { libc::usleep(1000) },
             // SAFETY: each function is called as cuda.h declares it.
             Self::Cuda => unsafe { use_gpu() }?,
-            Self::Perf => crate::capture::perf::check_access()
+            Self::Perf => crate::capture::observe::perf::check_access()
                 .map_err(|error| anyhow::anyhow!(crate::text::cause(&error)))?,
         }
         Ok(())

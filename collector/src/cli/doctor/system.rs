@@ -9,7 +9,7 @@ use cutrace_ffi::wire::ticks::TickSource;
 
 use super::probe::Subject;
 use super::{Check, Status};
-use crate::capture::perf;
+use crate::capture::observe::perf;
 use crate::capture::sampler::{CLOCK_SOURCE, Sampler};
 use crate::model::Detail;
 
@@ -95,10 +95,13 @@ pub fn clock() -> Check {
 
 pub fn perf_events() -> Check {
     match Subject::Perf.run(None, None).failure {
-        None => Status::Ok.about("perf", "perf_event_open is permitted."),
-        Some(why) => Status::Ok.about(
+        None => Status::Ok.about("perf", "perf_event_open is permitted, for scheduling and sampling."),
+        Some(why) => Status::Warning.about(
             "perf",
-            format!("perf_event_open is refused ({why}). Tracing does not need it. {}", perf::remedy()),
+            format!(
+                "perf_event_open is refused ({why}), so scheduling is coarse and there is no sampling. {}",
+                perf::remedy()
+            ),
         ),
     }
 }

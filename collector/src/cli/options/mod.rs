@@ -1,6 +1,7 @@
 //! The options of a recording, which `profile`, `launch`, `collect` and CUTRACE_OPTIONS share.
 
 mod delivery;
+mod host;
 mod nsys;
 pub mod sift;
 mod tracing;
@@ -73,6 +74,9 @@ pub struct RecordOptions {
 
     #[command(flatten)]
     tracing: TracingOptions,
+
+    #[command(flatten)]
+    host: host::HostOptions,
 
     #[command(flatten)]
     window: WindowOptions,
@@ -162,6 +166,7 @@ impl RecordOptions {
             kill: self.program.kill.0,
             ..self.tracing.resolve(&mut warnings)?
         };
+        self.host.add_to(&mut options, &mut warnings)?;
         options.plan = self.plan(&options, &mut warnings)?;
         let triggers = options.flight.iter().flat_map(|flight| &flight.triggers);
         let (of_ranges, of_gpu): (Vec<_>, Vec<_>) = triggers.partition(|trigger| trigger.range.is_some());

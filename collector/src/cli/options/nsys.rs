@@ -2,18 +2,14 @@
 
 /// Each with the values, if any, that ask only for what cutrace does anyway.
 const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
-    ("backtrace", OFF),
-    ("cpuctxsw", OFF),
+    ("backtrace", &["dwarf", "auto", "none"]),
     ("cuda-event-trace", OFF),
     ("cuda-flush-interval", &["0"]),
     ("cuda-trace-all-apis", OFF),
     ("cuda-um-cpu-page-faults", OFF),
     ("cuda-um-gpu-page-faults", OFF),
-    ("cudabacktrace", OFF),
     ("discard-environment", &["true"]),
     ("flush-on-cudaprofilerstop", &["true"]),
-    ("gpu-metrics-device", OFF),
-    ("gpu-metrics-devices", OFF),
     ("gpuctxsw", OFF),
     ("include-blobs", OFF),
     ("lazy", OFF),
@@ -21,8 +17,7 @@ const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
     ("python-backtrace", OFF),
     ("python-sampling", OFF),
     ("pytorch", OFF),
-    ("resolve-symbols", OFF),
-    ("sample", OFF),
+    ("resolve-symbols", &["true", "false"]),
     ("trace-fork-before-exec", &["true"]),
     ("ts-normalize", OFF),
     ("ts-shift", &["0"]),
@@ -33,19 +28,19 @@ const OTHER_OPTIONS: &str = "accelerator-trace after-collection-start after-repo
     clock-frequency-changes cpu-cluster-events cpu-core-events cpu-core-metrics cpu-socket-events cpu-socket-metrics \
     cuda-trace-scope dask debug-symbols duration-frames dx-force-declare-adapter-removal-support dx12-gpu-workload \
     dx12-wait-calls el1-sampling el1-sampling-config enable etw-provider event-sample event-sampling-frequency \
-    event-sampling-interval ftrace ftrace-keep-user-config gds-metrics gpu-metrics-frequency gpu-metrics-set \
+    event-sampling-interval ftrace ftrace-keep-user-config gds-metrics gpu-metrics-set \
     gpu-video-device gpu-video-devices hotkey-capture ib-net-info-devices ib-net-info-files ib-net-info-output \
     ib-switch-congestion-device ib-switch-congestion-devices ib-switch-congestion-nic-device \
     ib-switch-congestion-percent ib-switch-congestion-threshold-high ib-switch-metrics-device \
     ib-switch-metrics-devices injection-use-detours isr keep mpi-impl nccl-trace opengl-gpu-workload os-events \
-    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold process-scope \
+    osrt-backtrace-depth osrt-backtrace-stack-size process-scope \
     python-functions-trace python-nvtx-annotations python-sampling-frequency qnx-kernel-events \
-    qnx-kernel-events-mode retain-etw-files run-as samples-per-backtrace sampling-frequency sampling-period \
+    qnx-kernel-events-mode retain-etw-files run-as samples-per-backtrace sampling-period \
     sampling-trigger soc-metrics soc-metrics-frequency soc-metrics-set start-frame-index storage-devices \
     storage-metrics syscall vulkan-gpu-workload wddm-additional-events wddm-backtraces xhv-trace xhv-trace-events \
     xhv-vm-symbols include-json report-dir separate-strings tables times";
 
-pub const SHORT_OPTIONS: [(char, &str); 3] = [('l', "lazy"), ('s', "sample"), ('b', "backtrace")];
+pub const SHORT_OPTIONS: [(char, &str); 2] = [('l', "lazy"), ('b', "backtrace")];
 
 pub const SOURCES: &str = "cublas cublas-verbose cudla cudla-verbose cudnn cusolver cusolver-verbose cusparse \
     cusparse-verbose dx11 dx11-annotations dx12 dx12-annotations gds mpi nccl nvmedia nvvideo openacc opengl \

@@ -80,7 +80,9 @@ fn sift_nested(command: &Command, words: Vec<OsString>, is_from_file: bool) -> R
                 bail!("a command file cannot name another; put its options in the first")
             }
             Some(ours) => {
-                let value = ours.get_action().takes_values().then(next_value).flatten();
+                let value = (ours.get_action().takes_values() && !ours.is_require_equals_set())
+                    .then(next_value)
+                    .flatten();
                 sifted.options.extend([word].into_iter().chain(value));
             }
             None => {

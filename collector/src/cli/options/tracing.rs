@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use clap::{ArgAction, ValueEnum};
+use cutrace_ffi::calls::Library;
 use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::session::Source;
 
@@ -58,7 +59,7 @@ enum Wait {
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to record")]
 pub struct TracingOptions {
-    /// Any of cuda, nvtx and osrt, or none
+    /// Any of cuda, nvtx, osrt, cublas, cudnn, nccl, mpi and opengl, or none
     #[arg(short, long, value_name = "SOURCES", default_value = "cuda,nvtx,osrt")]
     trace: String,
 
@@ -105,7 +106,8 @@ pub struct TracingOptions {
     host_clock: HostClock,
 }
 
-fn sources(list: &str, warnings: &mut Vec<String>) -> Result<u32> {
+/// Returns the bits of the sources, and those of the libraries.
+fn sources(list: &str, warnings: &mut Vec<String>) -> Result<(u32, u32)> {
     const OURS: [(&str, Source); 5] = [
         ("cuda", Source::Cuda),
         ("nvtx", Source::Nvtx),
@@ -113,18 +115,24 @@ fn sources(list: &str, warnings: &mut Vec<String>) -> Result<u32> {
         ("cuda-hw", Source::Cuda),
         ("cuda-sw", Source::Cuda),
     ];
-    let mut bits = 0;
+    let (mut bits, mut libraries) = (0, 0);
     for name in super::list(list) {
+        if let Some(library) =
+            Library::ALL.iter().find(|library| library.name() == name.trim_end_matches("-verbose"))
+        {
+            (bits, libraries) = (bits | Source::Library.bit(), libraries | library.bit());
+            continue;
+        }
         let known = OURS.iter().map(|source| source.0).chain(nsys::SOURCES.split(' '));
         match (OURS.iter().find(|source| source.0 == name), values::typo_of(&name, known)) {
             (Some((_, source)), _) => bits |= source.bit(),
             (None, Some(meant)) if meant != name => {
                 bail!("there is no source `{name}` for --trace; did you mean {meant}?")
             }
-            _ => warnings.push(format!("--trace={name} is ignored: cutrace records cuda, nvtx and osrt")),
+            _ => warnings.push(format!("--trace={name} is ignored: cutrace does not have this source")),
         }
     }
-    Ok(bits)
+    Ok((bits, libraries))
 }
 
 impl TracingOptions {
@@ -134,8 +142,10 @@ impl TracingOptions {
                 "--nvtx-domain-include already leaves out every other domain; remove --nvtx-domain-exclude"
             );
         }
+        let (sources, libraries) = sources(&self.trace, warnings)?;
         Ok(Options {
-            sources: sources(&self.trace, warnings)?,
+            sources,
+            libraries,
             osrt_threshold_nanos: self.osrt_threshold,
             never_wait: self.overflow == Overflow::Drop,
             gpu_timings: match self.gpu_timing {

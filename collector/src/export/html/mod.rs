@@ -1,6 +1,7 @@
 //! `cutrace report`: one page that needs nothing else. Its template, styles and scripts are in `page/`.
 
 mod charts;
+mod flame;
 mod overview;
 mod segments;
 mod tables;
@@ -10,6 +11,7 @@ use askama::Template;
 use thousands::Separable;
 
 use self::charts::{GpuBar, StepChart};
+use self::flame::Flame;
 use self::overview::Overview;
 use self::tables::Sheet;
 pub use self::tables::{Tables, tables};
@@ -47,6 +49,7 @@ struct Page<'a> {
     gpus: Vec<GpuBar>,
     overview: Overview,
     steps: Option<&'a StepChart>,
+    flame: Option<Flame>,
     ranks: Option<Sheet>,
     sheets: Vec<Sheet>,
     log: Vec<&'a Diagnostic>,
@@ -70,7 +73,8 @@ fn time(nanos: u64) -> String {
 
 impl Page<'_> {
     const STYLES: &'static str = include_str!("page/report.css");
-    const SCRIPTS: [&'static str; 2] = [include_str!("page/timeline.js"), include_str!("page/tables.js")];
+    const SCRIPTS: [&'static str; 3] =
+        [include_str!("page/timeline.js"), include_str!("page/flame.js"), include_str!("page/tables.js")];
 
     /// Its pieces, each with whether it was between backquotes.
     fn spans(&self, text: &str) -> Vec<(String, bool)> {
@@ -174,6 +178,7 @@ pub fn page(
             gpus: diagnosis.gpus.iter().take(detail.rows).map(GpuBar::new).collect(),
             overview: Overview::new(timeline, steps.as_ref(), &diagnosis, detail),
             steps: chart.as_ref(),
+            flame: Flame::new(timeline, detail.rows),
             ranks: (!diagnosis.ranks.is_empty()).then(|| Sheet::of_ranks(&diagnosis.ranks, detail.rows)),
             sheets: tables.sheets(detail.rows),
             log: log.iter().copied().take(detail.rows).collect(),

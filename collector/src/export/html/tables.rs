@@ -11,12 +11,18 @@ use crate::model::Trace;
 use crate::text::{counted, duration};
 
 /// Each with its title.
-const SHOWN: [(&str, &str); 5] = [
+const SHOWN: [(&str, &str); 11] = [
     ("cuda_gpu_kern_sum", "Kernels"),
     ("cuda_gpu_mem_time_sum", "Copies and memsets"),
     ("nvtx_sum", "NVTX ranges"),
     ("cuda_api_sum", "CUDA calls"),
     ("osrt_sum", "OS calls"),
+    ("library_sum", "Library calls"),
+    ("frame_sum", "Frames"),
+    ("backtrace_sum", "Long calls, by caller"),
+    ("cpu_sample_sum", "Hottest functions"),
+    ("sched_sum", "Threads"),
+    ("gpu_metric_sum", "GPU metrics"),
 ];
 const MOST_ROWS: usize = 256;
 const NAME_WIDTH: usize = 90;

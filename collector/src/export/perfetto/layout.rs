@@ -112,8 +112,14 @@ impl<'a, 'b> Layout<'a, 'b> {
                 stream.handle = stream.handle.or(record.stream_handle);
             }
         }
-        if matches!(self.tracks.groups[place.group as usize].row, Row::Memory { .. }) {
-            self.counter = self.counter.saturating_add(record.change);
+        let row = self.tracks.groups[place.group as usize].row;
+        if matches!(row, Row::Memory { .. } | Row::Metric { .. }) {
+            // A metric's record has its whole value.
+            self.counter = record.change.saturating_add(if matches!(row, Row::Memory { .. }) {
+                self.counter
+            } else {
+                0
+            });
             (event.kind, event.counter_value) = (proto::COUNTER, Some(self.counter));
         } else if record.is_instant {
             event.kind = proto::INSTANT;

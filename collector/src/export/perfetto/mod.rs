@@ -23,7 +23,7 @@ use self::tracks::{Row, Tracks};
 use super::fields::{self, Fields, Name, Value};
 use crate::clock::Nanos;
 use crate::model::{
-    Api, Detail, Event, GpuWork, Labelled, MemoryKind, Severity, Style, ThreadId, Timing, Trace,
+    Api, Detail, Event, GpuWork, Labelled, MemoryKind, Severity, Style, ThreadId, ThreadState, Timing, Trace,
 };
 
 struct Collector<'a> {
@@ -65,7 +65,7 @@ impl Collector<'_> {
 
     fn add(&mut self, event: &Event) -> io::Result<()> {
         let (trace, image) = (self.trace, self.trace.thread(event.thread).image);
-        let Some((kind, name)) = fields::identify(event) else {
+        let Some((kind, name)) = fields::identify(trace, event) else {
             self.tracks.thread_names.observe(trace, event);
             if let Detail::Label(label) = event.detail
                 && label.labelled == Labelled::Stream
@@ -88,6 +88,14 @@ impl Collector<'_> {
             record.change = (used.bytes.min(i64::MAX as u64) as i64) * if used.is_freed { -1 } else { 1 };
             return self.records.add(place, &record.encode_to_vec());
         }
+        if let Detail::Metric(metric) = event.detail {
+            place.group =
+                self.tracks.group(image, Row::Metric { device: metric.device, quantity: metric.quantity });
+            record.change = metric.value as i64;
+            return self.records.add(place, &record.encode_to_vec());
+        } else if let Detail::Scheduled { state: ThreadState::Ended, .. } = event.detail {
+            return Ok(());
+        }
         let name = self.intern(event, name)?;
         record.described = self.packets.describe(kind, name, self.fields.of(event))?;
         match &event.detail {
@@ -100,6 +108,7 @@ impl Collector<'_> {
                 record.stream_handle = call.stream;
                 place.layer = if call.api == Api::Runtime { RUNTIME_CALL } else { DRIVER_CALL };
             }
+            Detail::LibraryCall(_) => place.layer = LAUNCH - 1,
             Detail::OsCall(call) => place.layer = INNERMOST.saturating_add(call.nesting),
             _ => {}
         }
@@ -107,7 +116,17 @@ impl Collector<'_> {
             Some(work) => self
                 .tracks
                 .group(image, Row::Stream { gpu: work.gpu, context: work.context, stream: work.stream }),
-            None => self.thread_group(event.thread),
+            None => {
+                let tid = trace.thread(event.thread).tid;
+                let row = match event.detail {
+                    Detail::Scheduled { .. } | Detail::Usage { .. } => Row::Beside { tid, what: "state" },
+                    Detail::Sample { .. } => Row::Beside { tid, what: "samples" },
+                    Detail::Backtrace { .. } => Row::Beside { tid, what: "backtraces" },
+                    Detail::Rival(_) => Row::Rivals,
+                    _ => Row::Thread { tid },
+                };
+                self.tracks.group(image, row)
+            }
         };
         if let Some(work) = event.gpu_work() {
             self.tracks.groups[place.group as usize].is_approximate |= work.timing == Timing::Events;

@@ -77,6 +77,9 @@ impl<'a> Packets<'a> {
                 Value::Signed(number) => ArgumentValue::Signed(number),
                 Value::Real(number) => ArgumentValue::Real(number),
                 Value::Text(text) => ArgumentValue::Interned(self.intern(TextKind::ArgumentValue, text)?),
+                Value::Stack(functions) => ArgumentValue::Interned(
+                    self.intern(TextKind::ArgumentValue, &functions.iter().collect::<Vec<_>>().join("\n"))?,
+                ),
                 Value::Shape([x, y, z]) => ArgumentValue::Text(format!("{x}, {y}, {z}")),
             };
             event

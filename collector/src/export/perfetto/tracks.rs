@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::packets::Packets;
 use super::proto::{self, Counter, Process, Thread, Track};
 use crate::analysis::spelling::memory_kind;
-use crate::model::{GpuId, ImageId, MemoryKind, NameId, ThreadNames, Trace};
+use crate::model::{GpuId, ImageId, MemoryKind, NameId, Quantity, ThreadNames, Trace};
 
 /// Linux gives no pid or tid above this.
 const FIRST_SPARE_ID: u32 = 1 << 22;
@@ -27,6 +27,16 @@ pub enum Row {
     Projection {
         gpu: GpuId,
         tid: u32,
+    },
+    /// More about a thread.
+    Beside {
+        tid: u32,
+        what: &'static str,
+    },
+    Rivals,
+    Metric {
+        device: u32,
+        quantity: Quantity,
     },
     /// Host memory has no GPU.
     Memory {
@@ -138,6 +148,12 @@ impl<'a> Tracks<'a> {
             }
             Row::Projection { gpu, tid } => {
                 (format!("GPU {} ranges of {} {tid}", gpu.0, self.thread_name(image, tid)), None)
+            }
+            Row::Beside { tid, what } => (format!("{} {tid}: {what}", self.thread_name(image, tid)), None),
+            Row::Rivals => ("Others that wanted a CPU".into(), None),
+            Row::Metric { device, quantity } => {
+                let unit = if quantity == Quantity::Memory { proto::UNIT_BYTES } else { 0 };
+                (format!("Device {device} {}", quantity.name()), Some(Counter { unit }))
             }
             Row::Memory { gpu, kind } => {
                 let kind = memory_kind(MemoryKind::from_number(kind.into()).unwrap_or(MemoryKind::Unknown))

@@ -1,6 +1,7 @@
 //! The SQLite export, in the layout that scripts written for Nsight Systems expect.
 
 mod calls;
+mod cpu;
 mod gpu;
 mod ids;
 mod nvtx;
@@ -27,6 +28,7 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
     let mut thread_names = ThreadNames::default();
     let mut nvtx = nvtx::Tables::new(database)?;
     let mut calls = calls::Tables::new(database)?;
+    let mut cpu = cpu::Tables::new(database)?;
     let mut gpu = gpu::Tables::new(database)?;
     trace.try_for_each_event(|event| {
         thread_names.observe(trace, event);
@@ -45,8 +47,10 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
             Detail::GpuWork(work) => gpu.work(&mut ids, event, work),
             Detail::MemoryUse(used) => gpu.memory_use(&ids, event, used),
             Detail::Overhead(cause) => calls.overhead(&mut ids, event, *cause),
+            _ => cpu.event(&mut ids, event),
         }
     })?;
+    cpu.finish(database)?;
     gpu.write_devices(database, &ids)?;
     run::write(database, &mut ids, &thread_names)?;
     ids.write_strings(database)

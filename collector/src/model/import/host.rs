@@ -26,9 +26,9 @@ const DRIVER_API: u64 = 1;
 const OS_RUNTIME: u64 = 27;
 
 /// The first four columns of every query here.
-const COMMON: &str = "globalTid start end cutraceCut";
+pub const COMMON: &str = "globalTid start end cutraceCut";
 
-fn event(export: &Export, row: &Row, detail: Detail) -> Option<Event> {
+pub fn event(export: &Export, row: &Row, detail: Detail) -> Option<Event> {
     let start = row.time(1)?;
     let event =
         Event::new(export.thread(row.number(0))?, start, row.time(2).map(|end| end.max(start)), detail);

@@ -3,6 +3,7 @@
 //! Events stream from the database at each reading. Only names, threads and the calls that launched work are
 //! kept in memory.
 
+mod cpu;
 mod gpu;
 mod host;
 mod run;
@@ -14,6 +15,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use hashbrown::HashMap;
 
+pub use self::cpu::THREAD_STATES;
 use self::tables::Database;
 use super::{Event, ImageId, Launch, NameId, Origin, ThreadId, Trace};
 use crate::progress::Progress;
@@ -33,6 +35,7 @@ pub(super) struct Export {
     domains: HashMap<(i64, i64), NameId>,
     /// By globalPid and correlationId, for those that have work.
     launches: HashMap<(i64, i64), Option<Launch>>,
+    chains: cpu::Chains,
     row_count: u64,
     pub bytes: u64,
     /// What the export itself says is missing, and tables that could not be read to their end.
@@ -64,6 +67,7 @@ pub(super) fn open(path: &Path) -> Result<Trace> {
         thread_names: Vec::new(),
         domains: HashMap::new(),
         launches: HashMap::new(),
+        chains: Default::default(),
         row_count: 0,
         bytes: path.metadata()?.len(),
         flaws: RefCell::default(),
@@ -72,6 +76,7 @@ pub(super) fn open(path: &Path) -> Result<Trace> {
     run::read(&mut export, &mut trace);
     gpu::read_devices(&mut export, &mut trace);
     host::find_launches(&mut export, &trace);
+    cpu::read_stacks(&mut export, &mut trace);
     export.flaws.get_mut().extend(export.database.take_problems());
     trace.origin = Origin::Export(Box::new(export));
     Ok(trace)
@@ -89,6 +94,7 @@ impl Export {
         };
         host::read_events(self, trace, &mut visit);
         gpu::read_events(self, trace, &mut visit);
+        cpu::read_events(self, trace, &mut visit);
         let mut flaws = self.flaws.borrow_mut();
         for problem in self.database.take_problems() {
             if !flaws.contains(&problem) {

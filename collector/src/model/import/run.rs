@@ -33,7 +33,9 @@ pub fn read(export: &mut Export, trace: &mut Trace) {
 fn read_threads(export: &mut Export, trace: &mut Trace) {
     let (mut tids, mut span) = (BTreeSet::new(), None);
     let is_ours = export.database.has_table("CUTRACE_PROCESSES");
-    for table in EVENT_TABLES.into_iter().chain(host::LESSER_TABLES).chain([gpu::MEMORY]) {
+    for table in
+        EVENT_TABLES.into_iter().chain(host::LESSER_TABLES).chain([gpu::MEMORY, super::cpu::LIBRARY_CALLS])
+    {
         let sql = "SELECT coalesce(globalTid, globalPid, 0), count(*), count(start), min(start), max(coalesce(end, start)), sum(end < start) FROM chosen GROUP BY 1";
         let (mut timeless, mut backwards) = (0, 0);
         export.database.query(table, "globalTid globalPid start end", sql, |row| {

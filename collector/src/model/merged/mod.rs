@@ -9,8 +9,8 @@ use anyhow::Result;
 
 pub use self::archive::{Manifest, Member, is_merged};
 use super::{
-    Detail, Diagnostic, Event, Gpu, GpuId, Gpus, Image, ImageId, NameId, Operation, Origin, Request,
-    Severity, Style, Thread, ThreadId, Trace,
+    Detail, Diagnostic, Event, Frame, Gpu, GpuId, Gpus, Image, ImageId, NameId, Operation, Origin, Request,
+    Severity, StackId, Style, Thread, ThreadId, Trace,
 };
 use crate::clock::Nanos;
 use crate::progress::Progress;
@@ -31,6 +31,7 @@ struct Part {
     first_thread: u32,
     /// By its own ids.
     names: Vec<NameId>,
+    stacks: Vec<StackId>,
     gpus: BTreeMap<GpuId, GpuId>,
     /// For a GPU that no process described.
     first_unknown_gpu: u32,
@@ -91,7 +92,17 @@ impl Part {
     fn join(member: Member, trace: Trace, whole: &mut Trace) -> Self {
         let (first_image, first_thread) = (whole.images.len() as u32, whole.threads.len() as u32);
         let names = whole.names.add_all(&trace.names);
+        let frame = |own: &Frame| Frame {
+            function: names[own.function.0 as usize],
+            module: names[own.module.0 as usize],
+        };
+        let stacks = trace
+            .stacks
+            .iter()
+            .map(|(_, own)| whole.stacks.add(&own.iter().map(frame).collect::<Vec<_>>()))
+            .collect();
         let part = Self {
+            stacks,
             member,
             trace,
             first_image,
@@ -181,7 +192,15 @@ impl Part {
                     launch.range.iter_mut().chain([&mut launch.name]).for_each(name);
                 }
             }
-            Detail::MemoryUse(_) | Detail::Overhead(_) => {}
+            Detail::LibraryCall(call) => name(&mut call.name),
+            Detail::Sample { stack, .. } => *stack = self.stacks[stack.0 as usize],
+            Detail::Backtrace { stack, call } => {
+                *stack = self.stacks[stack.0 as usize];
+                name(call);
+            }
+            Detail::Metric(metric) => name(&mut metric.uuid),
+            Detail::Rival(rival) => name(&mut rival.name),
+            Detail::MemoryUse(_) | Detail::Overhead(_) | Detail::Scheduled { .. } | Detail::Usage { .. } => {}
         }
         event
     }

@@ -4,11 +4,11 @@
 
 use core::sync::atomic::AtomicU64;
 
-use cutrace_ffi::calls::CudaCall;
+use cutrace_ffi::calls::{CUDA_NAMES, CudaCall};
 use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{self, Kind, Overhead};
-use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::session::{Backtraced, Source};
 use cutrace_ffi::wire::window::Holder;
 
 use super::description::Description;
@@ -16,7 +16,7 @@ use super::device_side::Prepared;
 use crate::gpu::{self, cupti, driver};
 use crate::hooks::control;
 use crate::runtime::open_calls::{self, Entered};
-use crate::runtime::{self, current};
+use crate::runtime::{self, backtrace, current};
 use crate::sys;
 
 static CORRELATION_IDS: AtomicU64 = AtomicU64::new(0);
@@ -59,6 +59,15 @@ fn is_remembered(action: &Action) -> bool {
             | Copy(..)
             | Memset { .. }
     )
+}
+
+fn kind_of(call: CudaCall) -> Backtraced {
+    match CUDA_NAMES[call as usize] {
+        name if name.contains("Launch") => Backtraced::Kernel,
+        name if name.contains("Synchronize") => Backtraced::Sync,
+        name if name.starts_with("cuMem") => Backtraced::Memory,
+        _ => Backtraced::OtherCudaCall,
+    }
 }
 
 /// The call's id, and whether it was made by a call of the runtime, whose id it then shares.
@@ -110,7 +119,8 @@ unsafe fn record(
         // SAFETY: the caller's promise.
         current::hidden(|| unsafe { prepared.finish(thread, action, &mut description) });
     }
-    if duration.is_some() {
+    if let Some(duration) = duration {
+        backtrace::write_if_long(entered, call.wire_name(), duration, || kind_of(call));
         thread.write(Source::Cuda, |writer| {
             if let Some(kernel) = description.kernel {
                 description.record.kernel = writer.name_of_constant(kernel)?.into();

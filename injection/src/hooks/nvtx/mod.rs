@@ -3,8 +3,8 @@
 //!
 //! Runs in NVTX calls and getenv. Marks and ranges use no heap; making a handle does.
 
-mod events;
-mod handles;
+pub(super) mod events;
+pub(super) mod handles;
 mod labels;
 mod message;
 mod structured;

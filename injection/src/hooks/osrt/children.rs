@@ -25,6 +25,7 @@ fn exec(named: Named, environment: Environment, real: impl FnOnce(Environment) -
         (kernel::pid().into(), executable.as_ref().is_some_and(|executable| executable.rejects_us));
     if let (Some(thread), Some(executable)) = (thread, &executable) {
         gpu::harvest(Occasion::Exec);
+        crate::hooks::control::let_mappings_be_read();
         if child_environment::joins_our_session(environment) {
             thread.notify(NoticeKind::ExecStarting, pid, executable.name.bytes(), thread.now());
         }

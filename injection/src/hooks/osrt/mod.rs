@@ -9,12 +9,14 @@ mod clones;
 pub mod special;
 mod subject;
 
-use cutrace_ffi::calls::OsCall;
+use cutrace_ffi::calls::{GIL, OsCall};
 use cutrace_ffi::wire::record::{self, Kind};
-use cutrace_ffi::wire::session::Source;
+use cutrace_ffi::wire::session::{Backtraced, Source};
 use cutrace_ffi::{Ptr, Text};
 
 use self::subject::Role;
+use super::python;
+use crate::runtime::backtrace;
 use crate::runtime::open_calls::{self, Entered};
 use crate::sys::{self, symbols};
 
@@ -89,6 +91,8 @@ unsafe fn write_call(
     let is_named = thread.settings().names_files != 0 && duration >= thread.ticks_in(subject::NAMED_FROM);
     // SAFETY: the caller's promise.
     let name = is_named.then(|| unsafe { role.name(argument, result) }).flatten();
+    let is_gil = matches!(role, Role::Address) && python::is_gil(argument);
+    backtrace::write_if_long(entered, call.wire_name(), duration, || Backtraced::OsCall);
     let call = record::OsCall {
         name: call.wire_name().into(),
         duration,
@@ -100,7 +104,8 @@ unsafe fn write_call(
         holder: holder.into(),
     };
     thread.write(Source::Osrt, |writer| {
-        let subject = name.as_ref().map_or(Some(0), |name| writer.name_of_bytes(name.bytes()))?.into();
+        let name = if is_gil { Some(GIL.as_bytes()) } else { name.as_ref().map(|name| name.bytes()) };
+        let subject = name.map_or(Some(0), |name| writer.name_of_bytes(name))?.into();
         writer.record(Kind::OsCall, entered.start, &record::OsCall { subject, ..call })
     });
 }

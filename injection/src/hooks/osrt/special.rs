@@ -110,6 +110,7 @@ unsafe extern "C" fn setenv(name: Text, value: Text, overwrite: i32) -> i32 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _exit(status: i32) -> ! {
     gpu::harvest(Occasion::Exit);
+    crate::hooks::control::let_mappings_be_read();
     process::say_goodbye(status);
     let real = next!(_exit: unsafe extern "C" fn(i32) -> !);
     // SAFETY: it ends the process.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, matters, reaches};
+use super::{Finding, cpu, matters, reaches};
 use crate::analysis::calls::Cause;
 use crate::analysis::diagnosis::blame::{Blame, Reason, TINY_KERNEL, is_tiny};
 use crate::analysis::diagnosis::{Facts, Subject, words};
@@ -77,6 +77,22 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
             "ran host code",
             "Make that code faster, move it to another thread, or queue GPU work before it so that the two overlap.",
         ),
+        Cause::Gil => (
+            "gil",
+            "waited for Python's GIL",
+            "Move the other threads' Python work to processes, or into code that releases the GIL.",
+        ),
+        Cause::Library => (
+            "library",
+            "was in MPI or OpenGL",
+            "Queue GPU work before the call, or use its non-blocking form, so that the two overlap.",
+        ),
+        Cause::Preempted => ("preempted", "was preempted", cpu::GIVE_IT_A_CORE),
+        Cause::Blocked => (
+            "blocked",
+            "was blocked outside any hooked call",
+            "Look for page faults on mapped files or swap, a quota on the container's CPU, and direct system calls.",
+        ),
         Cause::Tracer => (
             "tracer",
             "was held up by cutrace",
@@ -85,7 +101,7 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
         Cause::Unknown => (
             "unknown",
             "ran code that no NVTX range names",
-            "Put NVTX ranges around the host's work between launches, and trace again.",
+            "Put NVTX ranges around the host's work between launches, or add --sample=cpu, and trace again.",
         ),
         Cause::WithinError | Cause::StartUp | Cause::Shutdown | Cause::Requests => return None,
     })
@@ -184,6 +200,8 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
         remedy = describe(Cause::Wait)?.2;
     } else if blame.calls.ranked().first().is_some_and(|call| waits_for_a_child(trace.names.get(call.0))) {
         remedy = "Start the child process earlier and collect it later, or do its work in this process.";
+    } else if cause == Cause::Unknown && blame.samples.total() > 0 {
+        remedy = describe(Cause::HostCode)?.2;
     }
     if let Some(calls) = words::shares(&blame.calls, blame.nanos, |name| words::call(trace, name)) {
         evidence.push(format!(
@@ -196,6 +214,7 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
             .filter(|_| range.is_none())
             .map(|ranges| format!("Inside {ranges}.")),
     );
+    evidence.extend(cpu::evidence(facts, cause, blame, &threads));
     evidence.extend(others);
     if let Some(&(call, after)) = blame
         .after_waiting

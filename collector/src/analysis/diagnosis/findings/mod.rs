@@ -1,9 +1,12 @@
 //! What is worth mending. To add a kind of finding, write a function and list it in [`all`].
 
+mod collectives;
+mod cpu;
 mod device;
 mod idleness;
 mod locks;
 mod steps;
+mod throttling;
 
 use serde::Serialize;
 
@@ -81,6 +84,9 @@ pub(super) fn all(facts: &Facts) -> Vec<Finding> {
     findings.extend(device::copies(facts));
     findings.extend(device::communication(facts));
     findings.extend(steps::slowest_process(facts));
+    findings.extend(collectives::awaited_rank(facts));
+    findings.extend(cpu::coarsely_preempted(facts));
+    findings.extend(throttling::find(facts));
     // These two would only repeat a cause that has been named.
     let later = locks::contended(facts, &findings).into_iter().chain(steps::slow(facts, &findings));
     findings.extend(later.collect::<Vec<_>>());

@@ -1,0 +1,82 @@
+//! What /proc says about processes and threads.
+
+use std::fs;
+
+use super::stacks::Mapping;
+
+fn numbered_entries(directory: &str) -> Vec<u32> {
+    fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+pub fn processes() -> Vec<u32> {
+    numbered_entries("/proc")
+}
+
+/// Without /proc, only the main one.
+pub fn threads(pid: u32) -> Vec<u32> {
+    Some(numbered_entries(&format!("/proc/{pid}/task"))).filter(|all| !all.is_empty()).unwrap_or(vec![pid])
+}
+
+/// Those that are online.
+pub fn cpus() -> Vec<u32> {
+    let online = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
+    let spans = online.trim().split(',').filter_map(|span| {
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    });
+    let allowed = || {
+        rustix::thread::sched_getaffinity(None)
+            .into_iter()
+            .flat_map(|set| (0..1024).filter(move |&cpu| set.is_set(cpu as usize)))
+    };
+    Some(spans.flatten().collect::<Vec<u32>>())
+        .filter(|all| !all.is_empty())
+        .unwrap_or_else(|| allowed().collect())
+}
+
+pub fn code_mappings(pid: u32) -> Vec<Mapping> {
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut next = || str::from_utf8(fields.next()?).ok();
+        let ((start, end), rights, offset) = (next()?.split_once('-')?, next()?, next()?);
+        let [start, end, offset] = [start, end, offset].map(|number| u64::from_str_radix(number, 16).ok());
+        rights.contains('x').then_some(())?;
+        Some(Mapping::new(start?..end?, offset?, fields.nth(2).unwrap_or_default().trim_ascii_start()))
+    };
+    fs::read(format!("/proc/{pid}/maps"))
+        .unwrap_or_default()
+        .split(|&byte| byte == b'\n')
+        .filter_map(parse)
+        .collect()
+}
+
+pub struct Status {
+    pub name: String,
+    pub can_run: bool,
+    /// In hundredths of a second.
+    pub cpu_time: u64,
+    pub cpu: u64,
+}
+
+/// Of a whole process, or with a `tid`, of that thread.
+pub fn status(pid: u32, tid: Option<u32>) -> Option<Status> {
+    let bytes =
+        fs::read(tid.map_or(format!("/proc/{pid}/stat"), |tid| format!("/proc/{pid}/task/{tid}/stat")))
+            .ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let (name, fields) = text.split_once('(')?.1.rsplit_once(") ")?;
+    let fields: Vec<&str> = fields.split(' ').collect();
+    let [user, system, cpu] = [11, 12, 36].map(|at| fields.get(at)?.parse::<u64>().ok());
+    Some(Status { name: name.into(), can_run: fields[0] == "R", cpu_time: user? + system?, cpu: cpu? })
+}
+
+/// The nanoseconds that it has run, and has waited for a CPU.
+pub fn run_and_wait(pid: u32, tid: u32) -> Option<[u64; 2]> {
+    let text = fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).ok()?;
+    let mut numbers = text.split(' ').map(|number| number.parse().ok());
+    Some([numbers.next()??, numbers.next()??])
+}

@@ -1,0 +1,134 @@
+//! One hook for all rows, and a stub in front of it for each real function. Two versions of a library may be loaded
+//! at once, and each caller must reach its own.
+//!
+//! Runs in the libraries' calls, which an exception or a cancellation may leave, so nothing here has a destructor.
+
+use core::arch::naked_asm;
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use cutrace_ffi::Ptr;
+use cutrace_ffi::calls::{self, LIBRARY_CALLS, Size};
+use cutrace_ffi::wire::notice::NoticeKind;
+use cutrace_ffi::wire::record::{Kind, LibraryCall};
+use cutrace_ffi::wire::session::Source;
+
+use crate::runtime::{self, current, open_calls};
+use crate::sys::symbols;
+
+const STUB_COUNT: usize = 512;
+const STUB_BYTES: usize = 16;
+/// Addresses have no more bits than this.
+const ROW_SHIFT: u32 = 56;
+/// In bytes, by `ncclDataType_t`.
+const NCCL_TYPES: [u64; 12] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1];
+/// `MPI_IN_PLACE` in Open MPI and in MPICH.
+const IN_PLACE: [usize; 2] = [1, usize::MAX];
+
+const _: () = assert!(LIBRARY_CALLS.len() <= 1 << (64 - ROW_SHIFT));
+
+/// For each stub, its row above its real function, or 0.
+static TARGETS: [AtomicU64; STUB_COUNT] = [const { AtomicU64::new(0) }; STUB_COUNT];
+
+/// Each puts its number in the last register for floating-point arguments, which no row uses.
+#[unsafe(naked)]
+unsafe extern "C" fn stubs() {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!(
+        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov eax, OFFSET .Lstub", "movq xmm7, rax", "jmp {hook}",
+        ".set .Lstub, .Lstub + 1", ".endr", count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
+    );
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!(
+        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov x16, #.Lstub", "fmov d7, x16", "b {hook}",
+        ".set .Lstub, .Lstub + 1", ".endr", count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
+    );
+}
+
+/// What to call in the place of `real`.
+pub fn hook_for(row: usize, real: Ptr) -> Ptr {
+    let first = (stubs as *const () as usize).next_multiple_of(STUB_BYTES);
+    if real.is_null() || (first..first + STUB_COUNT * STUB_BYTES).contains(&(real as usize)) {
+        return real;
+    }
+    let target = (row as u64) << ROW_SHIFT | real as u64;
+    // Pairs with the Acquire in the hook.
+    let take = |known: &AtomicU64| {
+        known.compare_exchange(0, target, AcqRel, Acquire).err().is_none_or(|known| known == target)
+    };
+    TARGETS.iter().position(take).map_or_else(
+        || {
+            runtime::notify(NoticeKind::LibraryCallUnhooked, 0, LIBRARY_CALLS[row].name.as_bytes());
+            real
+        },
+        |number| (first + number * STUB_BYTES) as Ptr,
+    )
+}
+
+macro_rules! hook {
+    ($($word:ident)*; $($float:ident)*) => {
+        /// Those that the caller did not pass are whatever lay in the registers and on its stack.
+        unsafe extern "C" fn hook($($word: usize,)* $($float: f64,)* stub: f64) -> usize {
+            let target = TARGETS[stub.to_bits() as usize % STUB_COUNT].load(Acquire);
+            // SAFETY: a function ignores arguments beyond its own, on both architectures.
+            unsafe {
+                let real: unsafe extern "C" fn($($word: usize,)* $($float: f64),*) -> usize =
+                    core::mem::transmute(target & ((1 << ROW_SHIFT) - 1));
+                around((target >> ROW_SHIFT) as usize, &[$($word),*], || real($($word,)* $($float),*))
+            }
+        }
+    };
+}
+hook!(
+    a0 a1 a2 a3 a4 a5 a6 a7 a8 a9 a10 a11 a12 a13 a14 a15
+    a16 a17 a18 a19 a20 a21 a22 a23 a24 a25 a26 a27 a28 a29 a30 a31;
+    f0 f1 f2 f3 f4 f5 f6
+);
+
+/// # Safety
+/// `arguments` are those of a call of this row.
+#[inline(always)]
+unsafe fn around(row: usize, arguments: &[usize], real: impl FnOnce() -> usize) -> usize {
+    let (size, name) = (LIBRARY_CALLS[row].size, calls::library_wire_name(row));
+    if matches!(size, Size::Lookup) {
+        let found = real();
+        // SAFETY: it has found something by this name.
+        let wanted =
+            (found != 0).then(|| super::row_of(unsafe { CStr::from_ptr(arguments[0] as _) })).flatten();
+        return wanted.map_or(found, |row| hook_for(row, found as Ptr) as usize);
+    }
+    // One library may pass a call on to another, as a dispatcher of OpenGL does.
+    let is_inner = current::thread().is_some_and(|thread| thread.is_still_inside(Source::Library));
+    let entered = if is_inner { None } else { open_calls::enter(Source::Library, name) };
+    let result = real();
+    if let Some(entered) = entered
+        && let Some(duration) = entered.leave()
+    {
+        // SAFETY: the caller's promise, and the library has accepted them.
+        let bytes = (result as i32 == 0).then(|| unsafe { bytes(size, arguments) }).flatten().unwrap_or(0);
+        let call = LibraryCall { name: name.into(), duration, bytes };
+        entered
+            .thread
+            .write(Source::Library, |writer| writer.record(Kind::LibraryCall, entered.start, &call));
+    }
+    result
+}
+
+/// # Safety
+/// `size` describes the arguments of a call that has succeeded.
+unsafe fn bytes(size: Size, arguments: &[usize]) -> Option<u64> {
+    match size {
+        Size::Nccl(count) => {
+            (arguments[count] as u64).checked_mul(*NCCL_TYPES.get(arguments[count + 1] as u32 as usize)?)
+        }
+        Size::Mpi(buffer, count) if !IN_PLACE.contains(&arguments[buffer]) && arguments[count] as i32 > 0 => {
+            let (type_size, mut each) =
+                (symbols::next!(PMPI_Type_size: unsafe extern "C" fn(usize, *mut i32) -> i32)?, 0);
+            // SAFETY: the type is an int or a pointer, and either fills one register.
+            (unsafe { type_size(arguments[count + 1], &mut each) } == 0).then_some(())?;
+            Some(u64::try_from(each).ok()? * u64::from(arguments[count] as u32))
+        }
+        _ => None,
+    }
+}

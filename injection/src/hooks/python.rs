@@ -1,0 +1,60 @@
+//! `--python-annotate`: has Python load the collector's script, and gives that script what it calls.
+//!
+//! `is_gil` runs in any hook, `advertise` in the constructor, and the rest where Python does.
+
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use cutrace_ffi::wire::session::PYTHON_DIRECTORY;
+use cutrace_ffi::{Ptr, Text};
+
+use super::nvtx::events;
+use super::nvtx::handles::{self, Domain};
+use crate::runtime::process;
+use crate::sys::environ::{self, Environment};
+
+const SEARCH_PATH: &[u8] = b"PYTHONPATH";
+const RTLD_DL_SYMENT: i32 = 1;
+
+/// The start and the size of Python's `_PyRuntime`. The only lock and conditions that lie inside it are the GIL's.
+static RUNTIME: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+#[inline]
+pub fn is_gil(address: usize) -> bool {
+    address.wrapping_sub(RUNTIME[0].load(Relaxed)) < RUNTIME[1].load(Relaxed)
+}
+
+pub fn advertise() {
+    let Some(session) = process::session().filter(|session| session.settings.annotates_python != 0) else {
+        return;
+    };
+    let ours = [session.directory.bytes(), PYTHON_DIRECTORY.as_bytes()].join(&b'/');
+    let theirs = Environment::current().get(SEARCH_PATH).filter(|theirs| !theirs.is_empty());
+    if theirs.is_none_or(|theirs| theirs.split(|&byte| byte == b':').next() != Some(&ours)) {
+        environ::set(SEARCH_PATH, &[&ours[..]].into_iter().chain(theirs).collect::<Vec<_>>().join(&b':'));
+    }
+}
+
+/// Returns the domain for the script's ranges.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
+    // SAFETY: the loader fills both results if it knows the address.
+    unsafe {
+        let (mut about, mut symbol) = (core::mem::zeroed(), core::ptr::null_mut());
+        if libc::dladdr1(runtime, &mut about, &mut symbol, RTLD_DL_SYMENT) != 0 && !symbol.is_null() {
+            RUNTIME[0].store(runtime as usize, Relaxed);
+            RUNTIME[1].store((*symbol.cast::<libc::Elf64_Sym>()).st_size as usize, Relaxed);
+        }
+        handles::create_domain(c"python".as_ptr())
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cutrace_python_push(domain: Domain, name: Text) {
+    // SAFETY: the script passes the domain from above, and a C string.
+    unsafe { events::push_in(domain, name) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cutrace_python_pop(domain: Domain) {
+    events::pop_in(domain);
+}

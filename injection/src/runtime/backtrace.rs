@@ -1,0 +1,52 @@
+//! Hands the collector the top of the stack, so that no unwinder runs inside the program.
+//!
+//! Runs in any hook.
+
+use core::arch::asm;
+
+use cutrace_ffi::wire::record::{Backtrace, Kind, MAX_RECORD_WORDS, Registers};
+use cutrace_ffi::wire::session::{Backtraced, Source};
+
+use super::open_calls::Entered;
+use crate::sys;
+
+const STACK_WORDS: usize = MAX_RECORD_WORDS - 2 - size_of::<Backtrace>() / 8;
+
+/// For a call that has returned after `duration` ticks.
+#[inline(always)]
+pub fn write_if_long(entered: Entered, name: u16, duration: u64, kind: impl FnOnce() -> Backtraced) {
+    let thread = entered.thread;
+    if thread.records(Source::Backtrace) && duration >= thread.settings().backtrace_ticks[kind() as usize] {
+        write(entered, name, duration);
+    }
+}
+
+#[inline(never)]
+fn write(Entered { thread, start, .. }: Entered, name: u16, duration: u64) {
+    let mut registers = Registers::default();
+    // SAFETY: these only read registers. Theirs are named, so that none is the frame pointer that is read.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") registers.instruction, out("rcx") registers.stack, out("rdx") registers.frame
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "adr x0, .", "mov x1, sp", "mov x2, x29", "mov x3, x30",
+            out("x0") registers.instruction, out("x1") registers.stack, out("x2") registers.frame, out("x3") registers.link
+        );
+    }
+    let record = Backtrace { name: name.into(), duration, registers };
+    thread.write(Source::Backtrace, |writer| {
+        writer.record_and_words(Kind::Backtrace, start, &record, STACK_WORDS, |room| {
+            let [to, from] = [room.cast(), registers.stack as _]
+                .map(|iov_base| libc::iovec { iov_base, iov_len: 8 * STACK_WORDS });
+            let errno = sys::errno();
+            // SAFETY: the kernel writes only the room, and stops where the stack ends, which we cannot know.
+            let copied = unsafe { libc::process_vm_readv(thread.pid as i32, &to, 1, &from, 1, 0) };
+            sys::set_errno(errno);
+            copied.max(0) as usize / 8
+        })
+    });
+}

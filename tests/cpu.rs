@@ -1,0 +1,185 @@
+//! Scheduling, samples and backtraces name what is planted, without any privilege.
+
+use crate::support::browser::Perfetto;
+use crate::support::gpu::{gpu_sandbox, simulated_driver};
+use crate::support::live::{Dialogue, FrontEnd};
+use crate::support::*;
+
+const MILLI: u64 = 1_000_000;
+
+fn program(flags: &[&str]) -> String {
+    Guest::new("cpu.c")
+        .flags(&["-O2", "-fomit-frame-pointer"])
+        .flags(flags)
+        .linked_to(&simulated_driver())
+        .build()
+}
+
+/// In a user namespace, where even root has no more right to perf events than any user. `before` goes before cutrace.
+fn record_after(before: &[&str], options: &str, program: &[&str]) -> Recorded {
+    let (sandbox, options): (_, Vec<&str>) = (gpu_sandbox(), options.split_whitespace().collect());
+    let ran =
+        run(sandbox
+            .command(&[&["unshare", "-Ur"], before, &[CUTRACE, "profile"], &options, program].concat()));
+    Recorded::new(sandbox, ran.succeeded())
+}
+
+fn record(options: &str, scene: &str) -> Recorded {
+    record_after(&[], options, &[&program(&[]), scene])
+}
+
+fn samples(run: &Recorded, report: &str, function: &str, column: &str) -> u64 {
+    run.report(report)
+        .iter()
+        .find(|row| row["Function"] == function)
+        .map_or(0, |row| row[column].parse().unwrap())
+}
+
+fn start_hog() -> Dialogue {
+    let mut hog = Dialogue::start(Sandbox::new().command(&[&program(&[]), "hog"]));
+    assert_eq!(hog.hear(), "ready");
+    hog
+}
+
+#[test]
+fn a_hot_function_is_named_overall_in_its_range_and_while_the_gpu_is_idle() {
+    let run = record("--sample=cpu", "hot");
+    let own = |report, function| samples(&run, report, function, "Self Samples");
+    let hot = own("cpu_sample_sum", "hot_function");
+    assert!(
+        (200..=330).contains(&hot) && own("cpu_sample_sum", "while_gpu_is_busy") > 50,
+        "{}",
+        run.read("stats -r cpu_sample_sum").stdout
+    );
+    for caller in ["augment", "each_step", "main", "_start"] {
+        assert!(samples(&run, "cpu_sample_sum", caller, "Total Samples") >= hot, "{caller}");
+    }
+    let in_range = "cpu_sample_sum --filter-nvtx prepare";
+    assert_eq!([own(in_range, "hot_function"), own(in_range, "while_gpu_is_busy")], [hot, 0]);
+    let idle = "cpu_sample_sum:gpu-idle";
+    assert!(
+        own(idle, "hot_function") == hot
+            && own(idle, "while_gpu_is_busy") < own("cpu_sample_sum", "while_gpu_is_busy")
+    );
+    assert_contains(&run.finding("host_code").to_string(), "most were in `hot_function`");
+
+    let leaves = "SELECT count(*) FROM COMPOSITE_EVENTS JOIN SAMPLING_CALLCHAINS chain USING (id)
+        JOIN StringIds name ON name.id = symbol WHERE stackDepth = 0 AND value = 'hot_function'";
+    assert_eq!(run.query(leaves), [hot.to_string()]);
+    run.assert_survives_export_and_merge("cpu_sample_sum,sched_sum");
+    let sql = "SELECT count(*) FROM slice WHERE category = 'sample' AND extract_arg(arg_set_id, 'debug.stack') GLOB 'hot_function?augment*'";
+    assert_eq!(Perfetto::open(&run, "").query(sql), [hot.to_string()]);
+    run.read("report");
+    assert_eq!(run.sandbox.check_page("report1.html", "flame"), "augment\n");
+}
+
+#[test]
+fn threads_and_forks_are_sampled_and_a_stripped_program_shows_offsets() {
+    let run = record("-t none -s process-tree --sampling-frequency 2000", "family");
+    let hot: Vec<_> =
+        run.lines("sample").into_iter().filter(|sample| sample["name"] == "hot_function").collect();
+    let distinct = |field: &str| {
+        hot.iter().map(|sample| sample[field].as_u64()).collect::<std::collections::BTreeSet<_>>().len()
+    };
+    assert!((120..=200).contains(&hot.len()), "{}", hot.len());
+    assert_eq!([distinct("pid"), distinct("tid")], [2, 2]);
+
+    let stripped = record_after(&[], "--sample=cpu", &[&program(&["-s"]), "family"]);
+    let hottest = &stripped.report("cpu_sample_sum")[0];
+    assert!(hottest["Function"].starts_with("cpu+0x") && hottest["Module"] == "cpu", "{hottest:?}");
+}
+
+#[test]
+fn an_interpreters_frames_are_named_by_its_perf_map_and_unwound_through() {
+    let run = record("--sample=cpu", "interpreted");
+    std::fs::remove_file(run.ran.stdout.trim()).unwrap();
+    let sample = run.lines("sample").into_iter().find(|sample| sample["name"] == "hot_function").unwrap();
+    assert_contains(&sample["stack"].to_string(), r#""augment","py::load:/my app/train.py","#);
+    assert_contains(&sample["stack"].to_string(), "_start");
+}
+
+#[test]
+fn a_long_sleep_and_a_synchronisation_name_their_callers_even_without_perf_events() {
+    let options = "--osrt-backtrace-threshold 10000000 --cudabacktrace=sync";
+    let run = record_after(&[&guest("no_perf.c"), "fails"], options, &[&program(&[]), "sleeping"]);
+    assert_contains(
+        &run.finding("sleep").to_string(),
+        "Called from `wait_for_sensor < each_step < main` (100.0%)",
+    );
+    let callers = |calls: &str, chains: &str| {
+        run.query(&format!(
+            "SELECT value, count(*) FROM {calls} JOIN {chains} chain ON chain.id = callchainId JOIN StringIds name ON name.id = symbol
+            WHERE stackDepth = 0 AND value LIKE 'wait_for%' GROUP BY 1"
+        ))
+    };
+    assert_eq!(callers("OSRT_API", "OSRT_CALLCHAINS"), ["wait_for_sensor|20"]);
+    assert_eq!(callers("CUPTI_ACTIVITY_KIND_RUNTIME", "CUDA_CALLCHAINS"), ["wait_for_gpu|21"]);
+    run.assert_survives_export_and_merge("backtrace_sum");
+    assert!(record("", "sleeping").lines("backtrace").is_empty());
+}
+
+#[test]
+fn a_cpu_hog_beside_the_program_is_named_and_the_times_are_the_kernels() {
+    let hog = start_hog();
+    let run = record("", "crowded");
+    assert_contains(&run.finding("preempted").to_string(), &format!("`planted-hog` (process {})", hog.pid()));
+    drop(hog);
+    let threads = run.report("sched_sum");
+    let main = threads.iter().find(|row| row["PID"] == row["TID"]).unwrap();
+    let [running, waiting] =
+        [0, 1].map(|at| run.ran.stdout.split_whitespace().nth(at).unwrap().parse::<u64>().unwrap());
+    let [ours, preempted] =
+        ["Running (ns)", "Preempted (ns)"].map(|column| main[column].parse::<u64>().unwrap());
+    assert_near(&ours.into(), running);
+    // The kernel's figure also has the waits after each wake-up.
+    assert!(waiting / 2 < preempted && preempted < waiting + waiting / 10, "{preempted} {waiting}");
+    let sql = "SELECT sum(dur) FROM slice JOIN track ON track.id = track_id WHERE slice.name = 'preempted' AND track.name = 'cpu TID: state'";
+    assert_eq!(Perfetto::open(&run, "").query(&sql.replace("TID", &main["TID"])), [preempted.to_string()]);
+}
+
+#[test]
+fn a_block_that_no_hook_sees_is_told_from_host_code() {
+    let blocked = record("", "unhooked").finding("blocked");
+    assert!(blocked["time_ns"].as_u64().unwrap() >= 20 * 14 * MILLI, "{blocked}");
+}
+
+#[test]
+fn where_perf_events_are_refused_or_fatal_scheduling_is_coarse_and_the_rest_goes_on() {
+    let _hog = start_hog();
+    for how in ["fails", "kills"] {
+        let run = record_after(&[&guest("no_perf.c"), how], "--sample=cpu", &[&program(&[]), "crowded"]);
+        assert_eq!(run.warnings(), ["sampling-refused"]);
+        assert_contains(&run.diagnostic("scheduling-coarse"), "To permit it");
+        assert_eq!(run.counts("nvtx_sum")[":step"], 20);
+        let finding = run.finding("preempted").to_string();
+        ["`planted-hog`", "This is coarse"].iter().for_each(|words| assert_contains(&finding, words));
+        assert_contains(&run.read("stats -r sched_sum").stdout, "Coarse");
+        run.assert_survives_export_and_merge("sched_sum");
+    }
+}
+
+#[test]
+fn a_later_window_a_bare_preload_and_a_front_end_have_their_scheduling_and_names() {
+    let blocked = |run: &Recorded| {
+        run.report("sched_sum").iter().map(|row| row["Blocked (ns)"].parse::<u64>().unwrap()).max().unwrap()
+    };
+    for way in BOTH_WAYS {
+        let sandbox = gpu_sandbox();
+        let mut puppet = sandbox.live(way, "--start-later=true --sample=cpu", "sleep 300");
+        sandbox.control("start -o later").succeeded();
+        puppet.does("sleep 50, ranges busy 1000000");
+        sandbox.control("stop").succeeded();
+        let run = sandbox.recorded("later");
+        assert!(
+            blocked(&run) >= 49 * MILLI && samples(&run, "cpu_sample_sum", "main", "Total Samples") > 0,
+            "{way:?}"
+        );
+    }
+    let sandbox = gpu_sandbox();
+    let mut front_end = FrontEnd::start(&sandbox, "--start-later=true");
+    let mut puppet = front_end.puppet(&sandbox, "sleep 0");
+    front_end.ask("start -o asked");
+    puppet.does("sleep 50");
+    front_end.ask("stop");
+    assert!(blocked(&sandbox.recorded("asked")) >= 49 * MILLI);
+}

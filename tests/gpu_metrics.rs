@@ -1,0 +1,93 @@
+//! The GPUs' gauges, from a simulated NVML and from an imitation of a Jetson's sysfs.
+
+use crate::support::browser::Perfetto;
+use crate::support::gpu::{gpu_sandbox, simulated_driver};
+use crate::support::live::puppet;
+use crate::support::*;
+
+const WORK: &str = "gpu, launch 300000 1, sync";
+
+fn record(devices: &str, reasons: Option<&str>) -> Recorded {
+    let uuid = gpu_sandbox()
+        .record(Way::Profile, "", &puppet("gpu"))
+        .query("SELECT uuid FROM TARGET_INFO_GPU WHERE id = 0")
+        .remove(0);
+    let nvml = Guest::new("simulated_nvml.c").library("libnvidia-ml.so.1").build();
+    let sandbox = gpu_sandbox().with_library_path(&[&simulated_driver(), &nvml]).with("NVML_UUID", uuid);
+    let sandbox = reasons.into_iter().fold(sandbox, |sandbox, reasons| sandbox.with("NVML_REASONS", reasons));
+    sandbox.record(
+        Way::Profile,
+        &format!("--gpu-metrics-devices {devices} --gpu-metrics-frequency 100"),
+        &puppet(WORK),
+    )
+}
+
+fn gauges(run: &Recorded, device: &str) -> Vec<String> {
+    let rows = run.report("gpu_metric_sum").into_iter().filter(|row| row["Device"] == device);
+    rows.map(|row| format!("{} {}", row["Max"], row["Quantity"])).collect()
+}
+
+#[test]
+fn each_gauge_is_in_every_output_and_throttling_is_flagged() {
+    let run = record("all", Some("4"));
+    let all = [
+        "91 utilisation (%)",
+        "5368709120 memory (bytes)",
+        "350000 power (mW)",
+        "1200 clock (MHz)",
+        "2200 memory clock (MHz)",
+        "83 temperature (C)",
+    ];
+    assert_eq!((gauges(&run, "0"), gauges(&run, "1").len()), (all.map(String::from).into(), all.len() - 1));
+    let finding = run.finding("throttled");
+    assert_contains(&finding.to_string(), "By its power limit (100.0%)");
+    assert!((200_000_000..=301_000_000).contains(&finding["time_ns"].as_u64().unwrap()), "{finding}");
+    run.assert_survives_export_and_merge("gpu_metric_sum");
+    let sql = "SELECT DISTINCT cast(value AS int) FROM counter JOIN counter_track ON counter_track.id = track_id WHERE name = 'Device 0 power (mW)'";
+    assert_eq!(Perfetto::open(&run, "").query(sql), ["350000"]);
+}
+
+#[test]
+fn idleness_and_another_gpus_heat_are_no_throttling_and_only_the_chosen_are_read() {
+    assert!(!record("all", Some("1")).read("analyze").stdout.contains("throttled"));
+    let run = record("1,7", Some("4"));
+    assert!(gauges(&run, "0").is_empty() && !gauges(&run, "1").is_empty());
+    assert_contains(&run.diagnostic("gpu-metrics-unavailable"), "there is no GPU 7");
+}
+
+#[test]
+fn without_nvml_the_reason_is_logged_and_the_trace_goes_on() {
+    let run = record("all", None);
+    assert_contains(&run.read("stats -r gpu_metric_sum").stdout, "NVML did not start (error 9)");
+    run.assert_counts("cuda_gpu_kern_sum", &[("tick", 1)]);
+}
+
+#[test]
+fn a_jetsons_gauges_are_read_from_sysfs() {
+    let files = "devfreq/17000000.gpu/device/load=875 devfreq/17000000.gpu/cur_freq=624750000 thermal/thermal_zone0/type=cpu-thermal \
+        thermal/thermal_zone0/temp=1000 thermal/thermal_zone1/type=gpu-thermal thermal/thermal_zone1/temp=99500 \
+        thermal/cooling_device3/type=gpu-throttle-alert thermal/cooling_device3/cur_state=1 \
+        hwmon/hwmon1/in2_label=VDD_CPU_GPU_CV hwmon/hwmon1/in2_input=5000 hwmon/hwmon1/curr2_input=1200";
+    let script = format!(
+        "mount -t tmpfs none /sys/class; for file in {files}; do path=/sys/class/${{file%=*}}; mkdir -p ${{path%/*}}; echo ${{file#*=}} > $path; done; exec \"$@\""
+    );
+    let sandbox = gpu_sandbox();
+    let mut command = sandbox.command(&[
+        "unshare",
+        "-Urm",
+        "sh",
+        "-ec",
+        &script,
+        "sh",
+        CUTRACE,
+        "profile",
+        "--gpu-metrics-devices=0",
+    ]);
+    command.args(puppet(WORK));
+    let run = Recorded::new(sandbox, run(command).succeeded());
+    assert_eq!(
+        gauges(&run, "0"),
+        ["87 utilisation (%)", "6000 power (mW)", "624 clock (MHz)", "99 temperature (C)"]
+    );
+    assert_contains(&run.finding("throttled").to_string(), "By heat");
+}

@@ -1,0 +1,116 @@
+//! Calls of cuBLAS, cuDNN and NCCL, which are simulated, and of real Open MPI and Mesa.
+
+use crate::support::browser::Perfetto;
+use crate::support::gpu::{gpu_sandbox, simulated_driver};
+use crate::support::*;
+
+const ALL: &str = "-t cuda,nvtx,osrt,cublas,cudnn,nccl,mpi,opengl";
+const GEMM: &str = "cublasGemmStridedBatchedEx";
+const NORM: &str = "cudnnBatchNormalizationForwardTraining";
+
+fn on_the_gpu(source: &str) -> Guest {
+    Guest::new(format!("libraries/{source}.c")).linked_to(&simulated_driver())
+}
+
+fn library(version: u32) -> String {
+    on_the_gpu("simulated")
+        .flags(&[&format!("-DVERSION={version}")])
+        .library(&format!("libcublas.so.{version}"))
+        .build()
+}
+
+#[test]
+fn linked_calls_are_recorded_with_their_arguments_intact_however_they_are_bound() {
+    for binding in [&["-Wl,-z,lazy"][..], &["-Wl,-z,now,-z,relro"], &["-fno-plt"]] {
+        let program = on_the_gpu("plugin").flags(binding).linked_to(&library(3)).build();
+        let run = gpu_sandbox().record_unchanged(Way::Profile, ALL, &[&program, "0"]);
+        run.assert_counts("library_sum", &[(GEMM, 10), (NORM, 10), ("ncclAllReduce", 10)]);
+        assert_eq!(
+            run.query("SELECT DISTINCT library, bytes FROM CUTRACE_LIBRARY_CALLS ORDER BY 1"),
+            ["cublas|", "cudnn|", "nccl|2000"]
+        );
+    }
+}
+
+#[test]
+fn only_the_libraries_that_are_asked_for_are_recorded_and_they_hold_their_launches() {
+    let program = [on_the_gpu("plugin").linked_to(&library(3)).build(), "0".into()];
+    assert!(gpu_sandbox().record(Way::Profile, "", &program).lines("library_call").is_empty());
+    assert_contains(
+        &gpu_sandbox().record(Way::Profile, "-t mpi", &program).read("stats -r library_sum").stdout,
+        "made none of those",
+    );
+    let run = gpu_sandbox().record(Way::Preload, "-t cuda,cublas", &program);
+    run.assert_counts("library_sum", &[(GEMM, 10)]);
+    run.assert_survives_export_and_merge("library_sum");
+    let sql = "SELECT outer_.name, count(*) FROM slice JOIN slice outer_ ON outer_.id = slice.parent_id WHERE slice.name = 'cuLaunchKernel' GROUP BY 1";
+    assert_eq!(Perfetto::open(&run, "").query(sql), [format!("{GEMM}|10")]);
+}
+
+#[test]
+fn plugins_reach_their_own_version_and_a_probe_finds_nothing_of_ours() {
+    let plugin = |version| {
+        on_the_gpu("plugin").library(&format!("plugin{version}.so")).linked_to(&library(version)).build()
+    };
+    let program = [on_the_gpu("loader").build(), plugin(1), plugin(2), plugin(2), library(3)];
+    let run = gpu_sandbox().record_unchanged(Way::Profile, ALL, &program);
+    assert_eq!(run.ran.stdout, "2 4 4 3 ");
+    run.assert_counts("library_sum", &[(GEMM, 4), (NORM, 3)]);
+}
+
+#[test]
+fn the_rank_whose_nccl_kernels_are_shortest_is_the_one_that_was_waited_for() {
+    let script = "RANK=0 $0 0 & RANK=1 $0 8000 & RANK=2 $0 0; wait";
+    let run = gpu_sandbox().record(
+        Way::Profile,
+        ALL,
+        &["sh", "-c", script, &on_the_gpu("plugin").linked_to(&library(3)).build()],
+    );
+    let finding = run.finding("awaited_rank");
+    ["waited for rank 1", "ncclAllReduce of 2,000 bytes"]
+        .iter()
+        .for_each(|words| assert_contains(&finding.to_string(), words));
+    assert_near(&finding["time_ns"], 10 * 8_000_000);
+}
+
+fn under_mpirun(arguments: &[&str]) -> Recorded {
+    let program = Guest::new("libraries/mpi.c").flags(&["-l:libmpi.so.40"]).build();
+    let mpirun =
+        "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca btl self,vader -n 2"
+            .split(' ');
+    Sandbox::new().try_record(
+        Way::Profile,
+        "-t nvtx,mpi",
+        &mpirun.chain([program.as_str()]).chain(arguments.iter().copied()).collect::<Vec<_>>(),
+    )
+}
+
+#[test]
+fn open_mpis_collectives_have_their_sizes_and_the_late_rank_is_named() {
+    let run = under_mpirun(&[]);
+    let sql = "SELECT value, bytes, count(*) FROM CUTRACE_LIBRARY_CALLS JOIN StringIds ON id = nameId GROUP BY 1, 2";
+    assert_eq!(
+        run.query(sql),
+        ["MPI_Allgather|24|2", "MPI_Allreduce|8000|20", "MPI_Finalize||2", "MPI_Init||2"],
+        "{:?}",
+        run.ran
+    );
+    assert_contains(&run.finding("awaited_rank").to_string(), "waited for rank 1");
+}
+
+#[test]
+fn a_rank_that_hangs_in_a_collective_is_shown_there() {
+    let info = under_mpirun(&["hang"]).read("info").stdout;
+    assert_contains(info.split_once("Unfinished when").unwrap().1, "MPI_Barrier");
+}
+
+#[test]
+fn mesas_swaps_give_frame_times() {
+    let run = Sandbox::new().record(Way::Profile, "-t opengl", &[guest("libraries/frames.c")]);
+    run.assert_counts("library_sum", &[("eglSwapBuffers", 7), ("glReadPixels", 7)]);
+    let frames = &run.report("frame_sum")[0];
+    assert!(
+        frames["Frames"] == "6" && frames["Min (ns)"].parse::<u64>().unwrap() >= 20_000_000,
+        "{frames:?}"
+    );
+}

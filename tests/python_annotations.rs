@@ -1,0 +1,28 @@
+//! `--python-annotate`. more_programs.rs has PyTorch's part, and other versions of Python.
+
+use crate::support::*;
+
+#[test]
+fn collections_and_waits_for_the_gil_are_named_and_the_programs_own_sitecustomize_runs() {
+    for way in BOTH_WAYS {
+        let sandbox = Sandbox::new().with("PYTHONPATH", "own");
+        std::fs::create_dir(sandbox.path("own")).unwrap();
+        std::fs::write(sandbox.path("own/sitecustomize.py"), "MARK = 'mine'").unwrap();
+        let run = sandbox.record_unchanged(way, "--python-annotate", &python("tests/guests/unannotated.py"));
+        assert!(
+            run.ran.stdout.ends_with(" mine\n") && !run.ran.stderr.contains("left this"),
+            "{:?}",
+            run.ran
+        );
+        assert!(run.counts("nvtx_sum")["python:garbage collection"] >= 3);
+        assert_contains(&run.finding("gil").to_string(), "waited for Python's GIL");
+    }
+}
+
+#[test]
+fn it_is_off_unless_asked_for_and_reaches_a_python_with_an_empty_environment() {
+    let [interpreter, script] = python("tests/guests/unannotated.py");
+    let program = ["env", "-i", &interpreter, &script];
+    assert!(Sandbox::new().record(Way::Profile, "", &program).lines("range").is_empty());
+    assert!(Sandbox::new().record(Way::Profile, "--python-annotate", &program).lines("range").len() >= 3);
+}
