@@ -22,6 +22,9 @@ CONDA = $(if $(shell command -v micromamba),,$(error packages and their tests ne
 CROSS := $(DEPS)/cross
 CROSS_PACKAGES := rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gxx_impl_linux-64=16 gxx_impl_linux-aarch64=15 \
 	sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 patchelf
+LIBRARY_HEADERS := libcublas-dev=13 libcudnn-dev=9 cuda-nvml-dev=13 cuda-cccl_linux-64=13 nccl=2.29 openmpi=5 libgl-devel libegl-devel libglx-devel \
+	xorg-libx11 xorg-xorgproto
+PORTABLE_DEPS := $(DEPS)/glibc-2.28/installed $(DEPS)/library-headers/installed
 SCRIPTS := .ci/run packaging/* tests/platforms/* tests/guests/stand_in collector/src/cli/remote/survey.sh
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
@@ -44,7 +47,7 @@ demo: build
 	$(CUTRACE) info target/demo.cutrace
 	$(CUTRACE) analyze target/demo.cutrace
 
-downloads: $(TEST_DEPS) $(DEPS)/python/linters $(DEPS)/node/linters $(DEPS)/python/wheel $(CROSS)/installed $(DEPS)/glibc-2.28/installed
+downloads: $(TEST_DEPS) $(DEPS)/python/linters $(DEPS)/node/linters $(DEPS)/python/wheel $(CROSS)/installed $(PORTABLE_DEPS)
 
 dist: PROFILE := release
 dist-quick: PROFILE := quick
@@ -57,11 +60,11 @@ test: $(TEST_DEPS)
 	cargo test --locked --package cutrace-ffi --features loom
 	python3 tests/gpu/run.py --cutrace target/debug/cutrace
 
-test-portable: $(TEST_DEPS) dist-quick $(DEPS)/glibc-2.28/installed
+test-portable: $(TEST_DEPS) dist-quick $(PORTABLE_DEPS)
 	cargo test --locked --test portable
 	tests/platforms/run
 
-test-programs: $(TEST_DEPS)
+test-programs: $(TEST_DEPS) $(DEPS)/python-3.8/installed $(DEPS)/python-3.12/installed
 	cargo test --locked --test more_programs
 
 # Needs cargo-fuzz. The collector's parsers are safe Rust, so they run with overflow checks and no sanitizer.
@@ -145,4 +148,12 @@ $(CROSS)/installed:
 
 $(DEPS)/glibc-%/installed:
 	$(CONDA) $(CURDIR)/$(@D) sysroot_linux-64=$* sysroot_linux-aarch64=$*
+	touch $@
+
+$(DEPS)/library-headers/installed:
+	$(CONDA) $(CURDIR)/$(@D) --no-deps $(LIBRARY_HEADERS)
+	touch $@
+
+$(DEPS)/python-%/installed:
+	$(CONDA) $(CURDIR)/$(@D) python=$*
 	touch $@

@@ -166,8 +166,7 @@ fn a_signal_to_the_whole_job_reaches_the_program_once() {
 fn ctrl_c_stops_a_shells_loop_and_leaves_a_whole_trace() {
     let sandbox = Sandbox::new();
     let script = "for round in 1 2; do $0 profile sh -c 'echo ready; exec sleep 100'; done";
-    let terminal = python("tests/guests/types_ctrl_c.py");
-    let ran = run(sandbox.command(&[&terminal[0], &terminal[1], "bash", "-c", script, CUTRACE])).succeeded();
+    let ran = sandbox.type_at(&["bash", "-c", script, CUTRACE], &["ready", CTRL_C]);
     assert_eq!((ran.stdout.as_str(), sandbox.files()), ("-2\n", vec!["report1.cutrace".to_owned()]));
     Recorded::new(sandbox, ran).assert_whole();
 }

@@ -16,7 +16,11 @@ fn read(sandbox: &Sandbox, bytes: &[u8]) -> Option<(usize, bool)> {
 }
 
 fn small_trace() -> (Sandbox, Vec<u8>, usize) {
-    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &["sh", "-c", "$0; $0", &guest("nvtx_forms.c")]);
+    let run = Sandbox::new().record(
+        Way::Profile,
+        "-t nvtx --cpuctxsw=none",
+        &["sh", "-c", "$0; $0", &guest("nvtx_forms.c")],
+    );
     let bytes = fs::read(run.sandbox.path("report1.cutrace")).unwrap();
     assert_eq!(read(&run.sandbox, &bytes), Some((38, false)));
     (run.sandbox, bytes, 38)

@@ -97,6 +97,7 @@ fn trouble_with_the_gpu_or_the_machine_is_named_with_its_cure() {
         ("export SIM_FAIL=cuptiSubscribe:35", "cupti warning", "run as root"),
         (&format!("export LD_PRELOAD={jetson}"), "jetson warning", "usermod -aG debug"),
         (&format!("export LD_PRELOAD={jetson}"), "preloads ok", "libjetson.so"),
+        ("export LD_PRELOAD=/absent.so", "preloads warning", "cannot be preloaded"),
         ("export NVTX_INJECTION64_PATH=/opt/other.so", "preloads warning", "unset NVTX_INJECTION64_PATH"),
         ("ulimit -f 1000000", "limits warning", "ulimit -f unlimited"),
         (container, "limits warning", "95.4 MiB of memory"),
@@ -115,6 +116,26 @@ fn a_driver_that_crashes_is_a_finding() {
         "cuda warning",
         "died of signal 11",
     );
+}
+
+#[test]
+fn a_driver_that_cannot_be_loaded_is_not_called_absent() {
+    let damaged = "echo damaged > libcuda.so.1; export LD_LIBRARY_PATH=$PWD";
+    assert_says(&examine(&Sandbox::new(), damaged, ""), "cuda warning", "libcuda.so.1: file too short");
+}
+
+#[test]
+fn a_program_that_cannot_start_is_an_error() {
+    for (source, words) in [
+        ("echo '#!/absent/python'", "`#!/absent/python` is missing"),
+        ("echo '#!/usr/bin/env absent'", "env absent` is missing"),
+        (r"printf '#!/bin/sh\r\n'", "dos2unix"),
+        ("sed s/ld-linux/ld-other/ /bin/true", "ld-other"),
+        ("head -c 5000 /bin/true", "cut short"),
+    ] {
+        let lines = examine(&Sandbox::new(), &format!("{source} > app; chmod +x app"), "./app");
+        assert_says(&lines, "program error", words);
+    }
 }
 
 #[test]

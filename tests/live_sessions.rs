@@ -259,8 +259,8 @@ fn a_front_end_gets_a_json_reply_to_everything() {
     for options in ["-o missing/run", "--delai=3", "--delay=soon"] {
         assert_eq!(FrontEnd::start(&sandbox, options).greeting["ok"], false, "{options}");
     }
-    let mut front_end = FrontEnd::start(&sandbox, "-t nvtx -o run_%p --sample=cpu");
-    assert_contains(&front_end.greeting["warnings"].to_string(), "--sample is ignored");
+    let mut front_end = FrontEnd::start(&sandbox, "-t nvtx -o run_%p --nic-metrics=true");
+    assert_contains(&front_end.greeting["warnings"].to_string(), "--nic-metrics is ignored");
     let mut program = front_end.puppet(&sandbox, "ranges first 2");
     assert_contains(&front_end.dialogue.ask("stop"), r#""ok":false"#);
     for wrong in ["restart", "start", "start --help", "dump"] {

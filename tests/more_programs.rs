@@ -55,6 +55,40 @@ fn pytorch_on_the_cpu_with_dataloader_workers() {
 }
 
 #[test]
+fn pytorchs_phases_get_ranges_with_no_change_to_the_script() {
+    let script = repository("tests/guests/programs/cpu_training.py");
+    let run = Sandbox::new().record_unchanged(
+        Way::Profile,
+        "--python-annotate",
+        &["python3", script.to_str().unwrap()],
+    );
+    let counts = run.counts("nvtx_sum");
+    // Each of the three epochs asks once more, and is told that it is over.
+    let phases = ["backward", "optimizer", "DataLoader fetch", "DataLoader next"];
+    assert_eq!(phases.map(|phase| counts[&format!("python:{phase}")]), [24, 24, 24, 27]);
+}
+
+#[test]
+fn an_old_and_a_new_python_are_annotated_and_the_new_one_names_its_frames() {
+    let script = repository("tests/guests/unannotated.py");
+    for version in ["3.8", "3.12"] {
+        let python = build::dependency(&format!("python-{version}/bin/python"));
+        let sandbox = Sandbox::new().with("PYTHONPERFSUPPORT", "1");
+        let run = sandbox.record(
+            Way::Profile,
+            "--python-annotate --sample=cpu",
+            &[&python, script.to_str().unwrap()],
+        );
+        let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", run.lines("process")[0]["pid"]));
+        assert!(run.counts("nvtx_sum")["python:garbage collection"] >= 3);
+        run.finding("gil");
+        let has_frames =
+            run.report("cpu_sample_sum").iter().any(|row| row["Function"].starts_with("py::keep_busy:"));
+        assert_eq!(has_frames, version == "3.12");
+    }
+}
+
+#[test]
 fn every_rank_of_torchrun_is_in_one_window() {
     let script = repository("tests/guests/programs/ranks.py");
     let torchrun =

@@ -35,7 +35,7 @@ fn the_command_lines_of_public_projects_run_and_do_what_they_ask() {
 
 #[test]
 fn what_cutrace_lacks_warns_once_by_name_and_what_asks_for_nothing_is_silent() {
-    let options = "-t nvtx,cublas,mpi,cublas,quantum -s cpu --sample=process-tree -b dwarf --gpu-metrics-devices all --from-the-future=1 \
+    let options = "-t nvtx,vulkan,ucx,vulkan,quantum --nic-metrics true --nic-metrics=true -b lbr --from-the-future=1 \
         --cpuctxsw=none --trace-fork-before-exec true --export=hdf --force true";
     for way in BOTH_WAYS {
         let run = Sandbox::new().record(way, options, &puppet("ranges step 2"));
@@ -52,14 +52,13 @@ fn what_cutrace_lacks_warns_once_by_name_and_what_asks_for_nothing_is_silent() {
                 "backtrace",
                 "export=hdf",
                 "from-the-future",
-                "gpu-metrics-devices",
-                "sample",
-                "trace=cublas",
-                "trace=mpi",
-                "trace=quantum"
+                "nic-metrics",
+                "trace=quantum",
+                "trace=ucx",
+                "trace=vulkan"
             ]
         );
-        assert_eq!(run.warnings(), ["option-ignored"; 8]);
+        assert_eq!(run.warnings(), ["option-ignored"; 7]);
         run.assert_counts("nvtx_sum", &[(":step", 2)]);
     }
 }

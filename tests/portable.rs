@@ -1,5 +1,6 @@
-//! What `make dist` builds, installed outside the checkout. aarch64 runs under qemu.
+//! The tests that need conda-forge. Here is what `make dist` builds, installed outside the checkout; aarch64 runs under qemu.
 
+mod library_headers;
 // This binary needs only some of the helpers.
 #[expect(unused)]
 mod support;

@@ -15,6 +15,7 @@ fn collections_and_waits_for_the_gil_are_named_and_the_programs_own_sitecustomiz
             run.ran
         );
         assert!(run.counts("nvtx_sum")["python:garbage collection"] >= 3);
+        assert!(run.diagnosis("")["steps"].is_null());
         assert_contains(&run.finding("gil").to_string(), "waited for Python's GIL");
     }
 }

@@ -15,6 +15,14 @@ fn remote(desk: &Sandbox, options: &str, program: &[impl AsRef<OsStr>]) -> Comma
     command
 }
 
+/// Returns what the terminal showed, and the status.
+fn on_terminal(desk: &Sandbox, script: &str, keys: &[&str]) -> String {
+    let ran = desk.type_at(&["sh", "-c", script], keys);
+    format!("{}status {}", ran.stderr, ran.stdout)
+}
+
+const REMOTE: &str = "cutrace profile --remote board";
+
 fn runs_left_on(board: &Board) -> usize {
     board.home.path(".cache/cutrace/runs").read_dir().unwrap().count()
 }
@@ -61,16 +69,13 @@ fn arguments_streams_and_status_pass_and_the_trace_comes_back() {
 #[test]
 fn ctrl_c_and_other_signals_reach_the_program_and_the_trace_is_whole() {
     let board = Board::start("");
-    let (desk, terminal) = (board.desk(), python("tests/guests/types_ctrl_c.py"));
+    let desk = board.desk();
     // With its stderr elsewhere, the program gets no terminal.
     for redirection in ["", "2>errors"] {
         let script = format!(
             "exec cutrace profile --remote board -o run -f true sh -c 'echo ready; sleep 100; true' {redirection}"
         );
-        assert_eq!(
-            run(desk.command(&[&terminal[0], &terminal[1], "sh", "-c", &script])).succeeded().stdout,
-            "-2\n"
-        );
+        assert_contains(&on_terminal(&desk, &script, &["ready", CTRL_C]), "status -2");
         desk.recorded("run").assert_whole();
         std::fs::remove_file(desk.path("run.cutrace")).unwrap();
     }
@@ -82,6 +87,79 @@ fn ctrl_c_and_other_signals_reach_the_program_and_the_trace_is_whole() {
     }
     profile.end().succeeded();
     desk.recorded("report1").assert_whole();
+}
+
+#[test]
+fn a_proxy_may_ask_a_question_and_outlives_ctrl_c() {
+    let board = Board::start("");
+    let (desk, config) = (board.desk(), board.home.path("ssh_config"));
+    desk.add_script("proxy", r#"printf 'Password: ' >/dev/tty; read _ </dev/tty; exec ssh -o ProxyCommand=none -o RemoteCommand=none -W "$1" board"#);
+    let more = "ProxyCommand proxy %h:%p\nRemoteCommand tmux\n";
+    std::fs::write(&config, std::fs::read_to_string(&config).unwrap() + more).unwrap();
+    let program = r#"trap "echo last words >&2; exit 7" INT; echo ready >&2; read line; echo "got $line" >&2; while :; do sleep 0.1; done"#;
+    let keys = ["Password: ", "secret\n", "ready", "this\n", "got this", CTRL_C];
+    let shown = on_terminal(&desk, &format!("exec {REMOTE} sh -c '{program}' >log"), &keys);
+    ["last words", "status 7"].iter().for_each(|words| assert_contains(&shown, words));
+    desk.recorded("report1").assert_whole();
+}
+
+#[test]
+fn a_run_in_the_background_leaves_the_keyboard_alone() {
+    let board = Board::start("");
+    let program = "echo ready; timeout 2 cat >&2";
+    let script =
+        format!("set -m; {REMOTE} sh -c '{program}' 2>errors & wait; read line; echo \"shell got $line\"");
+    assert_contains(&on_terminal(&board.desk(), &script, &["ready", "this\n"]), "shell got this");
+}
+
+#[test]
+fn ctrl_c_ends_any_wait_and_the_trace_is_here_or_we_say_where() {
+    let board = Board::start("");
+    let (desk, real) =
+        (board.desk(), format!("/usr/bin/ssh -F {} \"$@\"", board.home.path("ssh_config").display()));
+    let daemon = format!("exec {REMOTE} --wait primary sh -c 'while echo; do sleep 0.1; done & exit 3' >log");
+    assert_contains(&on_terminal(&desk, &daemon, &["still open", CTRL_C]), "status 3");
+    assert_eq!(desk.traces(), ["report1.cutrace"]);
+
+    let stalled_copy = format!("*'board send'*) {real} | head -c 2000; echo stalled >&2");
+    for (order, program, keys) in [
+        (&*stalled_copy, "true", &["stalled", CTRL_C][..]),
+        (
+            "*'board signal'*) true",
+            "sh -c 'echo ready >&2; cat'",
+            &["ready", CTRL_C, "does not answer", CTRL_C],
+        ),
+    ] {
+        desk.add_script("ssh", &format!("case $* in {order}; exec sleep 100;; esac; exec {real}"));
+        let shown = on_terminal(&desk, &format!("exec {REMOTE} {program} >log"), keys);
+        ["interrupted. The trace stays on board", "status -2"]
+            .iter()
+            .for_each(|words| assert_contains(&shown, words));
+        assert_eq!(desk.traces(), ["report1.cutrace"]);
+    }
+}
+
+#[test]
+fn a_remote_session_says_how_to_reach_it() {
+    let board = Board::start("");
+    let desk = board.desk();
+    let name = format!("remote-{}", std::process::id());
+    let script = format!("{} step 2; echo ready; read _", guest("ranges.c"));
+    let mut profile = Dialogue::start(remote(
+        &desk,
+        &format!("--flight-recorder 9s --session-new {name} --export json"),
+        &["sh", "-c", &script],
+    ));
+    assert_eq!(profile.hear(), "ready");
+    let dump = format!(
+        "ssh board {}/*-*/cutrace dump --session {name}",
+        board.home.path(".cache/cutrace").display()
+    );
+    run(desk.command(&["sh", "-c", &dump])).succeeded();
+    let said = profile.end().stderr;
+    ["type `ssh board /", "--export=json is ignored", "brought back"]
+        .iter()
+        .for_each(|words| assert_contains(&said, words));
 }
 
 #[test]

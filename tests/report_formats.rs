@@ -68,7 +68,7 @@ fn reports_formats_and_outputs_pair_by_position() {
 #[test]
 fn help_describes_every_report_and_rule_and_a_typo_gets_a_suggestion() {
     let sandbox = Sandbox::new();
-    assert_eq!(sandbox.cutrace(&["stats", "--help-reports"]).succeeded().stdout.matches(" -- ").count(), 17);
+    assert_eq!(sandbox.cutrace(&["stats", "--help-reports"]).succeeded().stdout.matches(" -- ").count(), 23);
     assert_eq!(sandbox.cutrace(&["analyze", "--help-rules"]).succeeded().stdout.matches(" -- ").count(), 6);
     assert_contains(
         &sandbox.cutrace(&["stats", "--help-reports", "gpusum"]).succeeded().stdout,

@@ -8,6 +8,7 @@ use cutrace_ffi::{Ptr, Text, cuda, cupti, nvtx};
 
 use crate::support::build::{CUDA_13_HEADERS, dependency};
 use crate::support::gpu::{CUDA_11, CUDA_12, CUDA_13};
+use crate::support::headers::Headers;
 use crate::support::*;
 
 pub struct Type {
@@ -51,48 +52,6 @@ fn signature_check(function: &str, result: &str, types: &[Type]) -> String {
     let letters: String =
         types.iter().map(|kind| if kind.is_pointer { "p".into() } else { kind.size.to_string() }).collect();
     format!("static_assert(has_signature({function}, \"{result}{letters}\"));\n")
-}
-
-struct Headers {
-    prelude: String,
-    includes: Vec<String>,
-}
-
-impl Headers {
-    fn new(headers: &str, includes: &[&str]) -> Self {
-        let mut prelude: String =
-            headers.split_whitespace().map(|header| format!("#include <{header}>\n")).collect();
-        if headers == "cuda.h" {
-            // This declares every version and flavour of each function.
-            prelude.insert_str(0, "#define __CUDA_API_VERSION_INTERNAL\n");
-        }
-        Self {
-            prelude,
-            includes: includes.iter().map(|path| format!("-isystem{}", dependency(path))).collect(),
-        }
-    }
-
-    fn compile(&self, stage: &str, code: &str) -> Ran {
-        let mut compiler = std::process::Command::new("c++");
-        compiler.args(["-std=c++17", "-w", "-O1", "-D_FORTIFY_SOURCE=2", "-xc++", stage, "-"]);
-        compiler.args(&self.includes).arg("-include").arg(repository("tests/guests/signature.h"));
-        run_with_input(compiler, &format!("{}{code}", self.prelude))
-    }
-
-    #[track_caller]
-    fn check(&self, code: &str) {
-        let compiled = self.compile("-fsyntax-only", code);
-        assert!(compiled.status.success(), "{}", compiled.stderr);
-    }
-
-    fn identifiers(&self) -> BTreeSet<String> {
-        self.compile("-E", "")
-            .succeeded()
-            .stdout
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .map(String::from)
-            .collect()
-    }
 }
 
 #[test]

@@ -45,7 +45,18 @@ fn a_window_of_format_1_is_read_with_its_edges() {
     assert_eq!(run.query("SELECT rank FROM CUTRACE_PROCESSES"), ["2"]);
 }
 
-/// The two traces of format 1 above.
+/// Scheduling, stacks, library calls and metrics. The GPU, its libraries and NVML were simulated.
+#[test]
+fn the_observations_of_format_1_are_read() {
+    let run = Recorded::fixture("format-1-observed");
+    run.assert_whole();
+    let counts = ["thread_state", "sample", "backtrace", "library_call", "gpu_metric"]
+        .map(|kind| run.lines(kind).len());
+    assert_eq!(counts, [4290, 81, 4, 20, 63]);
+    assert_eq!(run.report("cpu_sample_sum")[0]["Function"], "hot_function");
+}
+
+/// The host trace and the window of format 1.
 #[test]
 fn a_merged_trace_of_version_1_is_read_whole() {
     let run = Recorded::fixture("merged-1");

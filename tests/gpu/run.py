@@ -16,9 +16,10 @@ from pathlib import Path
 
 import device_cases
 import host_cases
+import library_cases
 from harness import Bench, Failed, Skipped
 
-CASES = [*host_cases.CASES, *device_cases.CASES]
+CASES = [*host_cases.CASES, *device_cases.CASES, *library_cases.CASES]
 AT_ONCE = 6
 SMALL_TRACE_BYTES = 400_000
 

@@ -1,6 +1,7 @@
 // Spells a function's parameters as the tests do: 'p' for a pointer, else its size in bytes.
 #include <cstddef>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 template <class T>
@@ -19,3 +20,13 @@ template <class Result, class... Parameters>
 constexpr bool has_signature(Result (*)(Parameters..., ...), std::string_view wanted) {
     return has_signature((Result (*)(Parameters...)) nullptr, wanted.substr(0, wanted.size() - 1));
 }
+
+template <class Function> struct shape;
+template <class Result, class... Parameters> struct shape<Result (*)(Parameters...)> {
+    template <size_t place> using at = std::tuple_element_t<place, std::tuple<Parameters...>>;
+    // What the hook of a library call can pass on. A struct goes on the stack, for which it has 26 words.
+    static constexpr bool is_plain =
+        (((sizeof(Parameters) + 7) / 8) + ... + 0) <= ((std::is_scalar_v<Parameters> && ...) ? 32 : 26) &&
+        (std::is_floating_point_v<Parameters> + ... + 0) <= 7 && !std::is_floating_point_v<Result> &&
+        !std::is_class_v<Result>;
+};

@@ -14,7 +14,7 @@ def keep_busy():
 
 
 gc.disable()
-for _ in range(3):
+for _ in range(8):
     gc.collect()
 thread = threading.Thread(target=keep_busy)
 thread.start()

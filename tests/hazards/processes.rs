@@ -52,19 +52,9 @@ fn ranks_that_are_given_the_same_output_do_not_overwrite_each_other() {
 fn ctrl_c_reaches_every_node_of_a_launcher_and_one_that_is_killed_keeps_its_events() {
     let sandbox = Sandbox::new();
     let [interpreter, launcher] = python("tests/guests/hazards/launcher.py");
-    let terminal = python("tests/guests/types_ctrl_c.py");
-    let command = [
-        &terminal[0],
-        &terminal[1],
-        CUTRACE,
-        "profile",
-        "-t",
-        "nvtx,osrt",
-        &interpreter,
-        &launcher,
-        &guest("hazards/node.cpp"),
-    ];
-    let ran = run(sandbox.command(&command)).succeeded();
+    let command =
+        [CUTRACE, "profile", "-t", "nvtx,osrt", &interpreter, &launcher, &guest("hazards/node.cpp")];
+    let ran = sandbox.type_at(&command, &["ready", CTRL_C]);
     assert_eq!(ran.stdout, "0\n");
     let run = Recorded::new(sandbox, ran);
     let mut counts = run.counts("nvtx_sum");

@@ -4,6 +4,7 @@ pub mod board;
 pub mod browser;
 pub mod build;
 pub mod gpu;
+pub mod headers;
 pub mod live;
 pub mod parsers;
 mod recorded;
@@ -217,4 +218,15 @@ pub fn sample() -> Option<PathBuf> {
         skip("the export of a real two-GPU run, which is not part of this repository");
         None
     })
+}
+
+pub const CTRL_C: &str = "\x03";
+
+impl Sandbox {
+    /// `keys` are pairs of what to wait for and what to type. stdout is the status, and stderr what was shown.
+    pub fn type_at(&self, command: &[&str], keys: &[&str]) -> Ran {
+        let mut typist = self.command(&python("tests/guests/typist.py"));
+        typist.args(keys).arg("--").args(command);
+        run(typist).succeeded()
+    }
 }

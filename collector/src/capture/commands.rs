@@ -99,8 +99,14 @@ impl Collector {
         let Recorder { recording, processes, images, .. } = &mut self.recorder;
         match Image::attach(pid, incoming.file, recording, processes) {
             Ok(image) => {
-                images.iter_mut().filter(|old| old.pid == pid).for_each(|old| old.is_replaced = true);
+                let replaced = images.extract_if(.., |old| old.pid == pid).next();
                 images.push(image);
+                // At once, so that a window which the new program opens has none of the old one's ranges.
+                if let Some(mut old) = replaced {
+                    old.is_replaced = true;
+                    old.drain(recording, processes, &self.directory.control().heartbeat);
+                    self.bury(old);
+                }
             }
             Err(error) => recording.log(None, diagnostics::arena_refused(pid, &error)),
         }

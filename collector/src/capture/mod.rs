@@ -233,8 +233,7 @@ impl Collector {
     fn bury_the_ended(&mut self) -> bool {
         let Recorder { recording, processes, images, .. } = &mut self.recorder;
         let ended = processes.take_ended(recording);
-        let gone: Vec<Image> =
-            images.extract_if(.., |image| image.is_replaced || ended.contains(&image.pid)).collect();
+        let gone: Vec<Image> = images.extract_if(.., |image| ended.contains(&image.pid)).collect();
         ended.iter().for_each(|&pid| recording.observer.remove_process(pid));
         for image in gone {
             self.bury(image);

@@ -43,6 +43,18 @@ fn set_handler(signal: i32, handler: libc::sighandler_t) -> libc::sighandler_t {
     unsafe { libc::signal(signal, handler) }
 }
 
+pub fn is_ignored(signal: i32) -> bool {
+    let handler = set_handler(signal, libc::SIG_IGN);
+    set_handler(signal, handler);
+    handler == libc::SIG_IGN
+}
+
+pub fn ignoring<T>(signal: i32, work: impl FnOnce() -> T) -> T {
+    let (handler, result) = (set_handler(signal, libc::SIG_IGN), work());
+    set_handler(signal, handler);
+    result
+}
+
 /// Slurm and systemd signal every process of a job at once. The collector must stay until the program has gone.
 pub fn outlive_the_program() {
     for signal in passed_on().chain([libc::SIGXFSZ]) {
@@ -79,12 +91,7 @@ pub fn die_of(signal: i32) {
 
 /// Runs `last` when an interruption comes that is not ignored. Call before any thread is started.
 pub fn before_dying(last: fn()) {
-    let is_heeded = |&signal: &i32| {
-        let handler = set_handler(signal, libc::SIG_IGN);
-        set_handler(signal, handler);
-        handler != libc::SIG_IGN
-    };
-    let set = set_of(INTERRUPTIONS.into_iter().filter(is_heeded));
+    let set = set_of(INTERRUPTIONS.into_iter().filter(|&signal| !is_ignored(signal)));
     // SAFETY: the set is whole.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
     std::thread::spawn(move || {
@@ -103,6 +110,7 @@ pub struct Signal {
 }
 
 /// The signals that `cutrace profile` waits for, blocked so that none of them kills it.
+#[derive(Clone)]
 pub struct Blocked {
     set: libc::sigset_t,
     original_mask: libc::sigset_t,
@@ -148,12 +156,6 @@ impl Blocked {
         };
         // SAFETY: the closure makes only async-signal-safe calls.
         unsafe { command.pre_exec(restore) };
-    }
-
-    /// From here on they end us, as usual.
-    pub fn undo(self) {
-        // SAFETY: the mask came from pthread_sigmask.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.original_mask, std::ptr::null_mut()) };
     }
 
     pub fn wait(&self) -> Signal {

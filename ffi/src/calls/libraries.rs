@@ -30,6 +30,9 @@ impl Library {
     }
 }
 
+/// In bytes, by `ncclDataType_t`.
+pub const NCCL_TYPES: [u64; 12] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1];
+
 /// What the arguments say.
 #[derive(Clone, Copy)]
 pub enum Size {

@@ -4,7 +4,7 @@ mod cuda;
 mod libraries;
 mod os;
 
-pub use self::libraries::{LIBRARY_CALLS, Library, LibraryCall, Size};
+pub use self::libraries::{LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, Size};
 
 use crate::wire::record::FIRST_THREAD_NAME;
 use crate::wire::session::Source;

@@ -96,6 +96,9 @@ pub(super) fn doing(trace: &Trace, (cause, name, within): Doing, on: &Shares<Nam
                 within.map_or(String::new(), |within| format!(", inside {within}"))
             )
         }
+        (None, Some(within)) if matches!(cause, Cause::Preempted | Cause::Blocked) => {
+            format!("{} inside {within}", cause.label())
+        }
         (None, Some(within)) => format!("running host code inside {within}"),
         (None, None) if matches!(cause, Cause::HostCode | Cause::Unknown) => {
             "running host code outside any range".into()

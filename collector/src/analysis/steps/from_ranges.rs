@@ -10,8 +10,8 @@ use crate::clock::Nanos;
 use crate::model::{NameId, ThreadId};
 
 const WORDS: [&str; 8] = ["step", "iteration", "iter", "frame", "request", "batch", "profilerstep", "tick"];
-/// The ranges that frameworks put around their own operations.
-const OPERATIONS: [&str; 3] = ["aten::", "autograd::", "nccl"];
+/// The ranges that frameworks put around their own operations, and one of `--python-annotate`.
+const OPERATIONS: [&str; 4] = ["aten::", "autograd::", "nccl", "garbage collection"];
 
 type Spans = Vec<(Nanos, Nanos)>;
 

@@ -108,7 +108,7 @@ impl Recorder {
     }
 
     fn tally_at_start(&self) -> Tally {
-        let running = self.images.iter().filter(|image| !image.is_replaced).count() as u32;
+        let running = self.images.len() as u32;
         Tally {
             processes: self.recording.tally.processes.saturating_sub(running),
             ..self.recording.tally.clone()

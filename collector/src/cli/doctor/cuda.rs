@@ -44,10 +44,14 @@ pub fn checks(program: Option<&Path>) -> Vec<Check> {
     let Some((version, trace)) = version.zip(probed.trace.as_ref()) else {
         let missing = "There is no driver (libcuda.so.1), so only NVTX and OS calls will be traced. Install NVIDIA's driver; \
             in Docker, add `--gpus all`, or on a Jetson `--runtime nvidia`.";
-        let is_missing = probed.failure.is_none() && probed.printed.is_empty();
-        return vec![
-            Status::Warning.about("cuda", if is_missing { missing.into() } else { probed.complaint() }),
-        ];
+        let text = match probed.printed.trim() {
+            "" if probed.failure.is_none() => missing.into(),
+            why if why.starts_with(super::probe::UNLOADABLE) => {
+                format!("{why} Reinstall it, or mount all of it into the container.")
+            }
+            _ => probed.complaint(),
+        };
+        return vec![Status::Warning.about("cuda", text)];
     };
     let gpus: Vec<&str> = trace.gpus.ids().into_iter().map(|id| trace.gpus.get(id).shown_name()).collect();
     let gpus: Vec<String> = gpus

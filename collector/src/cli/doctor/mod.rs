@@ -3,6 +3,7 @@
 mod cuda;
 mod limits;
 mod probe;
+mod startable;
 mod system;
 
 use std::io::{self, Write};
@@ -66,9 +67,10 @@ fn check_program(program: &Path) -> Check {
         (Ok(path), Some(obstacle)) => {
             (Status::Error, format!("{} will not be traced: {}", path.display(), obstacle.text))
         }
-        (Ok(path), None) => {
-            (Status::Ok, format!("Nothing in its file keeps {} from being traced.", path.display()))
-        }
+        (Ok(path), None) => match startable::find_fault(&path) {
+            Some(fault) => (Status::Error, format!("{} cannot start: {fault}", path.display())),
+            None => (Status::Ok, format!("Nothing in its file keeps {} from being traced.", path.display())),
+        },
     };
     status.about("program", text)
 }

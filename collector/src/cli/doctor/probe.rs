@@ -27,10 +27,13 @@ pub enum Subject {
     Cuda,
     /// Opens a perf event on itself.
     Perf,
+    /// Does nothing, so that only the loader speaks.
+    Loader,
 }
 
 pub struct Probed {
     pub printed: String,
+    pub complained: String,
     /// The child's last words, or what ended it.
     pub failure: Option<String>,
     pub trace: Option<Trace>,
@@ -44,6 +47,7 @@ impl Subject {
             Self::Host => _ = unsafe { libc::usleep(1000) },
             // SAFETY: each function is called as cuda.h declares it.
             Self::Cuda => unsafe { use_gpu() }?,
+            Self::Loader => {}
             Self::Perf => crate::capture::observe::perf::check_access()
                 .map_err(|error| anyhow::anyhow!(crate::text::cause(&error)))?,
         }
@@ -54,6 +58,7 @@ impl Subject {
     pub fn run(self, options: Option<&str>, cupti: Option<&Path>) -> Probed {
         self.try_run(options, cupti).unwrap_or_else(|error| Probed {
             printed: String::new(),
+            complained: String::new(),
             failure: Some(format!("{error:#}")),
             trace: None,
         })
@@ -82,27 +87,34 @@ impl Subject {
         };
         let printed = fs::read_to_string(out)?;
         let own_failure = printed.lines().find_map(|line| line.strip_prefix(FAILED)).map(String::from);
-        let said = String::from_utf8_lossy(&fs::read(errors)?)
-            .lines()
-            .last()
-            .map(|line| line.trim_start_matches("cutrace: ").to_owned());
+        let complained = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
+        let said = complained.lines().last().map(|line| line.trim_start_matches("cutrace: ").to_owned());
         let failure = match status.code() {
             Some(0) => own_failure,
             Some(..128) => said.or(Some(status.to_string())),
             Some(code) => Some(format!("it died of signal {}", code - 128)),
             None => Some(format!("it died of {status}")),
         };
-        Ok(Probed { printed, failure, trace: Trace::open(&trace).ok() })
+        Ok(Probed { printed, complained, failure, trace: Trace::open(&trace).ok() })
     }
 }
 
+pub const UNLOADABLE: &str = "The driver cannot be loaded";
+const DRIVER: &str = "libcuda.so.1";
 const FAILED: &str = "failed: ";
 
 unsafe fn use_gpu() -> io::Result<()> {
     let mut out = io::stdout();
     // SAFETY: the caller's promise. The driver is never unloaded.
     unsafe {
-        let Ok(driver) = Library::new("libcuda.so.1").map(std::mem::ManuallyDrop::new) else { return Ok(()) };
+        let driver = match Library::new(DRIVER) {
+            Ok(driver) => std::mem::ManuallyDrop::new(driver),
+            Err(error) => {
+                let why = anyhow::Error::from(error).root_cause().to_string();
+                let is_absent = why.starts_with(&format!("{DRIVER}: cannot open"));
+                return if is_absent { Ok(()) } else { writeln!(out, "{UNLOADABLE} ({why}).") };
+            }
+        };
         macro_rules! call {
             ($name:ident($($argument:expr => $type:ty),*)) => {
                 match driver.get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name)).map(|call| call($($argument),*)) {

@@ -113,13 +113,23 @@ pub fn preloads() -> Vec<Check> {
             .filter(|value| !value.is_empty())
     };
     let chained = "which stays. If a program misbehaves only when traced, try it without.";
+    let loader = Subject::Loader.run(None, None).complained;
+    let (status, effect) = match loader.lines().find_map(|line| line.strip_prefix("ERROR: ld.so: ")) {
+        Some(refusal) => (
+            Status::Warning,
+            format!(
+                "and the loader says: {refusal} Check that file's path and architecture, or take it out."
+            ),
+        ),
+        None => (Status::Ok, chained.into()),
+    };
     let others = [
-        ("LD_PRELOAD", variable("LD_PRELOAD"), Status::Ok, chained),
+        ("LD_PRELOAD", variable("LD_PRELOAD"), status, &*effect),
         (
             "/etc/ld.so.preload",
             setting("/etc/ld.so.preload").filter(|line| !line.is_empty()),
-            Status::Ok,
-            chained,
+            status,
+            &effect,
         ),
         (
             "NVTX_INJECTION64_PATH",

@@ -125,6 +125,11 @@ impl RecordOptions {
         resolve().map_err(|problem| anyhow!("{OPTIONS_VARIABLE}: {problem}"))
     }
 
+    /// The user means to type `start`, `stop` or `dump`.
+    pub fn awaits_commands(&self) -> bool {
+        self.session_new.is_some() || self.start_later || self.flight.flight_recorder.is_some()
+    }
+
     /// Where cutrace does not start the program.
     pub fn ignore_program_options(&self, warnings: &mut Vec<String>) {
         let ProgramOptions { env_var, inherit_environment, show_output, .. } = &self.program;

@@ -77,7 +77,7 @@ impl WindowOptions {
 pub struct FlightOptions {
     /// Keep only this much of the past, in memory, and write it on `cutrace dump`, a crash or a trigger
     #[arg(long, value_name = "TIME", value_parser = values::some_time)]
-    flight_recorder: Option<Duration>,
+    pub flight_recorder: Option<Duration>,
 
     /// The most memory that the past may take, compressed
     #[arg(long, value_name = "SIZE", default_value = "32MB", value_parser = values::size)]

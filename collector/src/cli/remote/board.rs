@@ -44,6 +44,10 @@ pub enum Order {
         #[arg(action = clap::ArgAction::Set)]
         to_the_job: bool,
     },
+    /// Succeeds when the run has ended by itself.
+    Await {
+        run: PathBuf,
+    },
     Send {
         run: PathBuf,
     },
@@ -68,6 +72,12 @@ impl Order {
                 Ok(fs::write(run.join(ENDING_FILE), serde_json::to_vec(&ending)?)?)
             }
             Self::Signal { run, number, to_the_job } => signal(run, *number, *to_the_job),
+            Self::Await { run } => {
+                if await_start(run).is_some() {
+                    File::open(run.join(PID_FILE))?.lock_shared()?;
+                }
+                Ok(fs::metadata(run.join(ENDING_FILE)).map(drop)?)
+            }
             Self::Send { run } => send(run),
             Self::Remove { run } => {
                 results(run).chain([run.join(PID_FILE)]).for_each(|path| _ = fs::remove_file(path));
@@ -110,16 +120,21 @@ fn pid_if_running(run: &Path) -> Option<Pid> {
     Pid::from_raw(io::read_to_string(file).ok()?.parse().ok()?)
 }
 
+/// An order may have overtaken the start of the run. `None` if that has ended.
+fn await_start(run: &Path) -> Option<Pid> {
+    (0..100).take_while(|_| !run.join(ENDING_FILE).exists()).find_map(|_| {
+        pid_if_running(run).or_else(|| {
+            std::thread::sleep(GLANCE);
+            None
+        })
+    })
+}
+
 fn signal(run: &Path, number: i32, to_the_job: bool) -> Result<()> {
-    // The signal may have overtaken the start of the run.
-    for _ in (0..100).take_while(|_| !run.join(ENDING_FILE).exists()) {
-        if let Some(pid) = pid_if_running(run) {
-            let target = if to_the_job { -getpgid(Some(pid))?.as_raw_pid() } else { pid.as_raw_pid() };
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::kill(target, number) };
-            break;
-        }
-        std::thread::sleep(GLANCE);
+    if let Some(pid) = await_start(run) {
+        let target = if to_the_job { -getpgid(Some(pid))?.as_raw_pid() } else { pid.as_raw_pid() };
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::kill(target, number) };
     }
     Ok(())
 }

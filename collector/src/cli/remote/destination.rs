@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 
-use crate::capture::options::{Extras, Naming};
+use crate::capture::options::{Extras, Naming, Options};
 use crate::capture::windows::Series;
 use crate::cli::options::RecordOptions;
 use crate::cli::{Misuse, extras, say};
@@ -24,7 +24,10 @@ pub struct Destination {
 impl Destination {
     /// Finds bad options, and a place that cannot be written, before anything runs.
     pub fn new(options: &RecordOptions) -> Result<Self> {
-        let delivery = options.resolve(std::process::id(), Vec::new()).map_err(Misuse)?.delivery;
+        let Options { delivery, ignored, .. } =
+            options.resolve(std::process::id(), Vec::new()).map_err(Misuse)?;
+        // The board says the others.
+        ignored.iter().filter(|warning| warning.starts_with("--export")).for_each(|warning| say(warning));
         let naming = Naming { as_nsys: false, ..delivery.naming.unwrap_or_default() };
         let series = Series::new(naming.clone(), false);
         series.probe()?;
@@ -53,7 +56,9 @@ impl Destination {
         }
         output.file().sync_all().and_then(|()| output.commit()).map_err(failed)?;
         drop(progress);
-        say(&format!("brought back {}", output.shown()));
+        let note =
+            if output.was_taken() { ", since its name was taken; `-f true` overwrites instead" } else { "" };
+        say(&format!("brought back {}{note}", output.shown()));
         Ok(output.path().into())
     }
 

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use object::Object;
 
 use super::board::{HELLO, VERSION};
-use super::link::{self, Link};
+use super::link::{self, Link, Mode};
 use crate::cli::say;
 use crate::progress::Progress;
 
@@ -27,10 +27,10 @@ pub struct Installed {
 
 /// Returns the board's architecture and its cache.
 fn survey(link: &mut Link) -> Result<(String, String)> {
-    let mut shell =
-        link.command(&["sh", "-s"], false).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let _ = shell.stdin.take().map(|mut input| input.write_all(include_bytes!("survey.sh")));
-    let (output, host) = (shell.wait_with_output()?, &link.host);
+    let mut command = link.command(&["sh", "-s"], Mode::Plain);
+    let mut shell = link.interruptions.start(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let _ = shell.child.stdin.take().map(|mut input| input.write_all(include_bytes!("survey.sh")));
+    let (output, host) = (shell.output()?, &link.host);
     let Some(system) = link::answer(&output.stdout, "cutrace-system") else {
         let problem = if output.status.code() == Some(link::FAILED) {
             "cannot connect to"
@@ -83,7 +83,7 @@ fn try_build(link: &Link, build: &Path, architecture: &str, cache: &str) -> Resu
     let directory =
         format!("{cache}/{VERSION}-{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(&bytes));
     let program = format!("{directory}/cutrace");
-    let greet = || link.command(&[&program, "board", "hello"], false).output();
+    let greet = || link.output(&mut link.command(&[&program, "board", "hello"], Mode::Plain));
     let mut greeting = greet()?;
     if !greeting.status.success() {
         copy(link, &bytes, &directory)?;
@@ -102,16 +102,17 @@ fn try_build(link: &Link, build: &Path, architecture: &str, cache: &str) -> Resu
 
 fn copy(link: &Link, bytes: &[u8], directory: &str) -> Result<()> {
     say(&format!("copying cutrace to {}, once ({})", link.host, ByteSize(bytes.len() as u64).display().si()));
-    let mut command = link.command(&["sh", "-c", RECEIVE, "sh", directory, &bytes.len().to_string()], false);
-    let mut receiver = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+    let mut command =
+        link.command(&["sh", "-c", RECEIVE, "sh", directory, &bytes.len().to_string()], Mode::Plain);
+    let mut receiver = link.interruptions.start(command.stdin(Stdio::piped()).stdout(Stdio::null()))?;
     let (mut progress, mut done) = (Progress::new("Copying", bytes.len() as u64), 0);
-    let _ = receiver.stdin.take().map(|mut input| {
+    let _ = receiver.child.stdin.take().map(|mut input| {
         bytes.chunks(1 << 16).try_for_each(|chunk| {
             done += chunk.len() as u64;
             input.write_all(chunk).map(|()| progress.reach(done))
         })
     });
-    if !receiver.wait()?.success() {
+    if !receiver.child.wait()?.success() {
         bail!("cannot copy cutrace to {}:{directory}; check the link, and the free space there", link.host);
     }
     Ok(())

@@ -1,18 +1,35 @@
 //! The system's `ssh`. All commands share one connection, so a password is asked for once.
 
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
+use super::interruptions::Interruptions;
+
 /// A link that has been silent for 30 s has dropped.
-const OPTIONS: [&str; 4] =
-    ["ControlMaster=auto", "ControlPersist=30", "ServerAliveInterval=5", "ServerAliveCountMax=6"];
+const OPTIONS: [&str; 6] = [
+    "ControlMaster=auto",
+    "ControlPersist=30",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=6",
+    "IgnoreUnknown=*",
+    "RemoteCommand=none",
+];
 /// What `ssh` exits with when it fails itself.
 pub const FAILED: i32 = 255;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Plain,
+    OnTerminal,
+    /// It may not ask for a password.
+    Unattended,
+}
+
 pub struct Link {
+    pub interruptions: Interruptions,
     pub host: String,
     socket_directory: TempDir,
     /// A later attempt, after a drop, must not wait long.
@@ -27,7 +44,7 @@ pub fn split_place(place: &str) -> (&str, &str) {
 }
 
 impl Link {
-    pub fn new(host: &str) -> Result<Self> {
+    pub fn new(host: &str, interruptions: Interruptions) -> Result<Self> {
         if which::which("ssh").is_err() {
             bail!("--remote needs `ssh`, which is not on PATH; install OpenSSH's client");
         }
@@ -37,7 +54,7 @@ impl Link {
             .find_map(|parent| tempfile::tempdir_in(parent).ok());
         let socket_directory =
             made.context("cannot make a directory for ssh's socket; set TMPDIR to a writable one")?;
-        Ok(Self { host: host.into(), socket_directory, has_connected: false })
+        Ok(Self { interruptions, host: host.into(), socket_directory, has_connected: false })
     }
 
     fn ssh(&self, options: &[&str]) -> Command {
@@ -50,11 +67,19 @@ impl Link {
     }
 
     /// The login shell reads the `words`, and may be any, so they hold no backslash, `!` or line break of ours.
-    pub fn command(&self, words: &[&str], with_terminal: bool) -> Command {
-        // With a terminal, ssh would announce that the connection has closed.
-        let mut command = self.ssh(if with_terminal { &["-t", "-o", "LogLevel=ERROR"] } else { &["-T"] });
+    pub fn command(&self, words: &[&str], mode: Mode) -> Command {
+        let mut command = self.ssh(match mode {
+            Mode::Plain => &["-T"],
+            // It would announce that the connection has closed.
+            Mode::OnTerminal => &["-t", "-o", "LogLevel=ERROR"],
+            Mode::Unattended => &["-T", "-o", "BatchMode=yes"],
+        });
         command.arg(format!("exec {}", shell_words::join(words))).stdin(Stdio::null());
         command
+    }
+
+    pub fn output(&self, command: &mut Command) -> std::io::Result<Output> {
+        self.interruptions.start(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?.output()
     }
 }
 

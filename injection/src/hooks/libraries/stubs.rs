@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use cutrace_ffi::Ptr;
-use cutrace_ffi::calls::{self, LIBRARY_CALLS, Size};
+use cutrace_ffi::calls::{self, LIBRARY_CALLS, NCCL_TYPES, Size};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, LibraryCall};
 use cutrace_ffi::wire::session::Source;
@@ -21,8 +21,6 @@ const STUB_COUNT: usize = 512;
 const STUB_BYTES: usize = 16;
 /// Addresses have no more bits than this.
 const ROW_SHIFT: u32 = 56;
-/// In bytes, by `ncclDataType_t`.
-const NCCL_TYPES: [u64; 12] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1];
 /// `MPI_IN_PLACE` in Open MPI and in MPICH.
 const IN_PLACE: [usize; 2] = [1, usize::MAX];
 

@@ -1,0 +1,73 @@
+//! The rows for other libraries, and our use of NVML, agree with the real headers.
+
+use cutrace_ffi::calls::{LIBRARY_CALLS, NCCL_TYPES, Size};
+
+use crate::support::gpu::CUDA_13;
+use crate::support::headers::Headers;
+
+fn headers(names: &str) -> Headers {
+    let own = ["library-headers/include", "library-headers/targets/x86_64-linux/include"];
+    let macros = "GL_GLEXT_PROTOTYPES EGL_EGLEXT_PROTOTYPES OMPI_SKIP_MPICXX";
+    Headers::new(&format!("{macros} {names}"), &[&own[..], CUDA_13.headers].concat())
+}
+
+#[test]
+fn every_call_exists_can_be_passed_on_and_has_its_size_where_its_row_says() {
+    let checks = LIBRARY_CALLS.iter().map(|call| {
+        let shape = format!("shape<decltype(&{})>", call.name);
+        let is = |place: usize, wanted: &str| format!(" && std::is_same_v<{shape}::at<{place}>, {wanted}>");
+        let size = match call.size {
+            Size::Nccl(count) => is(count, "size_t") + &is(count + 1, "ncclDataType_t"),
+            Size::Mpi(buffer, count) => {
+                format!(" && std::is_pointer_v<{shape}::at<{buffer}>>")
+                    + &is(count, "int")
+                    + &is(count + 1, "MPI_Datatype")
+            }
+            Size::Unknown | Size::Lookup => String::new(),
+        };
+        // A macro would mean that programs call another name.
+        match call.name {
+            // C++ has a second overload of these, so only the name can be checked.
+            name @ ("cublasGemmEx" | "cublasGemmBatchedEx" | "cublasGemmStridedBatchedEx") => {
+                format!("#undef {name}\nnamespace known {{ using ::{name}; }}\n")
+            }
+            name => format!("#undef {name}\nstatic_assert({shape}::is_plain{size});\n"),
+        }
+    });
+    headers("cublas_v2.h cublasLt.h cudnn.h nccl.h mpi.h EGL/egl.h EGL/eglext.h GL/glx.h")
+        .check(&checks.collect::<String>());
+}
+
+#[test]
+fn the_sizes_of_nccls_types_are_those_of_their_names() {
+    let names = "Int8 Uint8 Int32 Uint32 Int64 Uint64 Float16 Float32 Float64 Bfloat16 Float8e4m3 Float8e5m2";
+    let mut checks = format!("static_assert(ncclNumTypes == {});", NCCL_TYPES.len());
+    for (number, (name, bytes)) in names.split(' ').zip(NCCL_TYPES).enumerate() {
+        assert!(name.contains(&format!("t{}", 8 * bytes)), "{name}");
+        checks += &format!("static_assert(nccl{name} == {number});");
+    }
+    headers("nccl.h").check(&checks);
+}
+
+#[test]
+fn nvml_is_called_as_it_is_declared() {
+    let source = include_str!("../collector/src/capture/observe/metrics/nvml.rs");
+    let mut checks = "static_assert(NVML_CLOCK_SM == 1 && NVML_CLOCK_MEM == 2 && NVML_TEMPERATURE_GPU == 0);
+        static_assert(sizeof(nvmlMemory_t) == 24 && offsetof(nvmlMemory_t, used) == 16 && offsetof(nvmlUtilization_t, gpu) == 0);
+        static_assert(nvmlClocksEventReasonSwPowerCap == 4 && nvmlClocksThrottleReasonHwSlowdown == 8);
+        static_assert(nvmlClocksEventReasonSwThermalSlowdown == 0x20 && nvmlClocksThrottleReasonHwThermalSlowdown == 0x40);
+        static_assert(nvmlClocksThrottleReasonHwPowerBrakeSlowdown == 0x80);"
+        .to_owned();
+    let calls: Vec<&str> =
+        source.lines().filter_map(|line| Some(line.split_once("call!(library, ")?.1)).collect();
+    assert_eq!(calls.len(), source.matches("call!(").count());
+    for (name, arguments) in calls.iter().filter_map(|call| call.split_once('(')) {
+        let letters: String = arguments
+            .split("=> ")
+            .skip(1)
+            .map(|kind| if kind.starts_with("u32") { '4' } else { 'p' })
+            .collect();
+        checks += &format!("static_assert(has_signature({name}, \"4{letters}\"));\n");
+    }
+    headers("nvml.h").check(&checks);
+}
