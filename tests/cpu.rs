@@ -119,6 +119,30 @@ fn a_long_sleep_and_a_synchronisation_name_their_callers_even_without_perf_event
 }
 
 #[test]
+fn a_backtrace_names_its_own_plugin_though_another_takes_its_place() {
+    let names = ["in_first", "in_second", "in_third"];
+    let plugins = names.map(|name| {
+        Guest::new("unloads.c").flags(&[&format!("-DSLEEPER={name}")]).library(&format!("{name}.so")).build()
+    });
+    let run = Sandbox::new().record(
+        Way::Profile,
+        "--osrt-backtrace-threshold 1000000",
+        &[&[guest("unloads.c")], &plugins[..]].concat(),
+    );
+    let sleeps = run.lines("backtrace").into_iter().filter(|line| line["name"] == "usleep");
+    assert_eq!(sleeps.map(|line| line["stack"][0].clone()).collect::<Vec<_>>(), names);
+}
+
+#[test]
+fn an_option_whose_source_is_off_says_what_it_needs() {
+    let options = "-t nvtx --sampling-frequency 50 --gpu-metrics-frequency 5 --osrt-backtrace-threshold 1";
+    let said = Sandbox::new().record(Way::Profile, options, &["true"]).ran.stderr;
+    for needed in ["--sample=cpu", "--gpu-metrics-devices", "osrt in --trace"] {
+        assert_contains(&said, &format!("is ignored without {needed}"));
+    }
+}
+
+#[test]
 fn a_cpu_hog_beside_the_program_is_named_and_the_times_are_the_kernels() {
     let hog = start_hog();
     let run = record("", "crowded");

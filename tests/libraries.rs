@@ -47,13 +47,31 @@ fn only_the_libraries_that_are_asked_for_are_recorded_and_they_hold_their_launch
     assert_eq!(Perfetto::open(&run, "").query(sql), [format!("{GEMM}|10")]);
 }
 
+fn plugin(version: u32) -> String {
+    on_the_gpu("plugin").library(&format!("plugin{version}.so")).linked_to(&library(version)).build()
+}
+
+#[test]
+fn a_choice_between_two_definitions_is_left_to_the_loader_and_the_trace_says_so() {
+    let program = [on_the_gpu("loader").build(), plugin(1), plugin(2)];
+    let run = gpu_sandbox().with("GLOBAL", "1").record_unchanged(Way::Profile, ALL, &program);
+    assert_eq!(run.ran.stdout, "2 4 ");
+    assert_eq!(run.counts("library_sum")[GEMM], 1);
+    assert_contains(&run.diagnostic("library-call-ambiguous"), "LD_BIND_NOW=1");
+}
+
+#[test]
+fn a_call_at_the_very_top_of_a_fibers_stack_is_recorded() {
+    let program = on_the_gpu("fiber").linked_to(&library(3)).build();
+    gpu_sandbox()
+        .record_unchanged(Way::Profile, ALL, &[program])
+        .assert_counts("library_sum", &[(NORM, 1), (GEMM, 512)]);
+}
+
 #[test]
 fn plugins_reach_their_own_version_and_a_probe_finds_nothing_of_ours() {
-    let plugin = |version| {
-        on_the_gpu("plugin").library(&format!("plugin{version}.so")).linked_to(&library(version)).build()
-    };
     let program = [on_the_gpu("loader").build(), plugin(1), plugin(2), plugin(2), library(3)];
-    let run = gpu_sandbox().record_unchanged(Way::Profile, ALL, &program);
+    let run = gpu_sandbox().with("LD_BIND_NOW", "1").record_unchanged(Way::Profile, ALL, &program);
     assert_eq!(run.ran.stdout, "2 4 4 3 ");
     run.assert_counts("library_sum", &[(GEMM, 4), (NORM, 3)]);
 }
@@ -80,7 +98,7 @@ fn under_mpirun(arguments: &[&str]) -> Recorded {
             .split(' ');
     Sandbox::new().try_record(
         Way::Profile,
-        "-t nvtx,mpi",
+        "-t nvtx,osrt,mpi",
         &mpirun.chain([program.as_str()]).chain(arguments.iter().copied()).collect::<Vec<_>>(),
     )
 }
@@ -96,6 +114,11 @@ fn open_mpis_collectives_have_their_sizes_and_the_late_rank_is_named() {
         run.ran
     );
     assert_contains(&run.finding("awaited_rank").to_string(), "waited for rank 1");
+}
+
+#[test]
+fn the_diagnosis_is_of_a_rank_and_not_of_its_launcher() {
+    assert_contains(&under_mpirun(&["unannotated"]).finding("sleep").to_string(), "usleep");
 }
 
 #[test]

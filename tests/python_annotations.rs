@@ -27,3 +27,11 @@ fn it_is_off_unless_asked_for_and_reaches_a_python_with_an_empty_environment() {
     assert!(Sandbox::new().record(Way::Profile, "", &program).lines("range").is_empty());
     assert!(Sandbox::new().record(Way::Profile, "--python-annotate", &program).lines("range").len() >= 3);
 }
+
+#[test]
+fn an_interrupt_during_a_collection_reaches_the_program() {
+    let run =
+        Sandbox::new().record(Way::Profile, "--python-annotate", &python("tests/guests/interrupted.py"));
+    assert_eq!(run.ran.stdout, "interrupted\n", "{:?}", run.ran);
+    assert!(run.counts("nvtx_sum")["python:garbage collection"] >= 1);
+}

@@ -27,6 +27,6 @@ template <class Result, class... Parameters> struct shape<Result (*)(Parameters.
     // What the hook of a library call can pass on. A struct goes on the stack, for which it has 26 words.
     static constexpr bool is_plain =
         (((sizeof(Parameters) + 7) / 8) + ... + 0) <= ((std::is_scalar_v<Parameters> && ...) ? 32 : 26) &&
-        (std::is_floating_point_v<Parameters> + ... + 0) <= 7 && !std::is_floating_point_v<Result> &&
+        (std::is_floating_point_v<Parameters> + ... + 0) <= 6 && !std::is_floating_point_v<Result> &&
         !std::is_class_v<Result>;
 };

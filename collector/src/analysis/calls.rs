@@ -139,8 +139,8 @@ pub fn of_os_call(name: &str, subject: &str) -> Cause {
         }
         _ if has_any(name, "pthread_mutex pthread_rwlock pthread_spin flock lockf") => Cause::Lock,
         _ if name.contains("sleep") || name == "pause" => Cause::Sleep,
-        // A pair of sockets, like a pipe, leads to another thread or process.
-        _ if has_any(subject, "pipe:[ socket:[ [eventfd]") => Cause::Wait,
+        // A pair of sockets or a terminal's master, like a pipe, leads to another thread or process.
+        _ if has_any(subject, "pipe:[ socket:[ [eventfd] /dev/ptmx") => Cause::Wait,
         _ if subject.contains("[timerfd]") => Cause::Sleep,
         _ if subject.starts_with("socket")
             || has_any(name, "recv sendto sendmsg sendmmsg connect getaddrinfo")

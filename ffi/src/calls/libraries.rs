@@ -1,7 +1,7 @@
 //! The calls of other libraries that do work. To record another, add a row.
 //!
 //! A row needs no signature, since its hook passes on whatever it was given: up to 32 integers and pointers, and up
-//! to 7 floating-point numbers. Arguments are counted from 0.
+//! to 6 floating-point numbers. Arguments are counted from 0.
 
 numbered! {
     Library {

@@ -38,6 +38,8 @@ numbered! {
         ChildSignalled = 16,
         /// The calls of `text` from one object could not be redirected.
         LibraryCallUnhooked = 17,
+        /// The same, because they are bound on first use and several objects define it.
+        LibraryCallAmbiguous = 18,
 
         /// CUPTI of API version `value`, from `text`, times the work.
         CuptiStarted = 20,

@@ -9,6 +9,7 @@ use cutrace_ffi::{Ptr, Text};
 
 use super::nvtx::events;
 use super::nvtx::handles::{self, Domain};
+use crate::runtime::names::wide_characters;
 use crate::runtime::process;
 use crate::sys::environ::{self, Environment};
 
@@ -52,6 +53,18 @@ unsafe extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
 unsafe extern "C" fn __cutrace_python_push(domain: Domain, name: Text) {
     // SAFETY: the script passes the domain from above, and a C string.
     unsafe { events::push_in(domain, name) };
+}
+
+/// Were this in Python, a signal's handler could run inside it, and the collector would swallow its exception.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cutrace_python_collection(domain: Domain, phase: *const u32, _details: Ptr) {
+    // SAFETY: the script passes the domain from above, and "start" or "stop".
+    unsafe {
+        match wide_characters(phase).eq("start".chars()) {
+            true => events::push_in(domain, c"garbage collection".as_ptr()),
+            false => events::pop_in(domain),
+        }
+    };
 }
 
 #[unsafe(no_mangle)]

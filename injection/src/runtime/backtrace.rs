@@ -3,14 +3,25 @@
 //! Runs in any hook.
 
 use core::arch::asm;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cutrace_ffi::wire::record::{Backtrace, Kind, MAX_RECORD_WORDS, Registers};
+use cutrace_ffi::wire::record::{Backtrace, Kind, MAX_RECORD_WORDS, Overhead, Registers};
 use cutrace_ffi::wire::session::{Backtraced, Source};
 
+use super::current;
 use super::open_calls::Entered;
 use crate::sys;
 
 const STACK_WORDS: usize = MAX_RECORD_WORDS - 2 - size_of::<Backtrace>() / 8;
+
+static MAY_BE_UNREAD: AtomicBool = AtomicBool::new(false);
+
+/// The collector names a backtrace by the code that is mapped when it reads it, so it must do so before any goes.
+pub fn before_unloading() {
+    if let Some(thread) = current::thread().filter(|_| MAY_BE_UNREAD.swap(false, Relaxed)) {
+        super::as_overhead(Overhead::Flush, || _ = current::undisturbed(|| thread.session().flush()));
+    }
+}
 
 /// For a call that has returned after `duration` ticks.
 #[inline(always)]
@@ -49,4 +60,5 @@ fn write(Entered { thread, start, .. }: Entered, name: u16, duration: u64) {
             copied.max(0) as usize / 8
         })
     });
+    MAY_BE_UNREAD.store(true, Relaxed);
 }

@@ -75,6 +75,12 @@ pub fn is_beyond_signal_stack(address: usize) -> bool {
     stack.ss_flags & libc::SS_ONSTACK != 0 && address.wrapping_sub(stack.ss_sp as usize) >= stack.ss_size
 }
 
+/// Whether the word at `address` can be read.
+pub fn is_readable(address: usize) -> bool {
+    // SAFETY: the kernel reads the mask before it rejects the operation, and changes nothing.
+    unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) != -libc::EFAULT as isize }
+}
+
 /// Returns the mask that it replaced.
 pub fn set_signal_mask(mask: u64) -> u64 {
     let mut old = 0u64;

@@ -11,7 +11,7 @@ int main(int argc, char **argv) {
     REQUIRE(!MPI_Init && !ncclAllReduce && !dlsym(RTLD_DEFAULT, "glXSwapBuffers") && dlerror());
     use_device(0);
     for (int i = 1; i < argc; i++) {
-        void *object = dlopen(argv[i], RTLD_LAZY | RTLD_LOCAL);
+        void *object = dlopen(argv[i], RTLD_LAZY | (i == 1 && getenv("GLOBAL") ? RTLD_GLOBAL : RTLD_DEEPBIND));
         int (*work)(void) = dlsym(object, "work");
         REQUIRE(object && !work == !!dlerror());
         printf("%d ",

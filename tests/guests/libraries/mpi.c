@@ -1,11 +1,11 @@
-// Rank 1 comes 30 ms late to each all-reduce. With an argument it never comes, and all are killed.
+// Rank 1 comes 30 ms late to each all-reduce. With `hang` it never comes, and all are killed.
 #include <signal.h>
 
 #include "../guest.h"
 
 // Open MPI's names, so that its headers need not be installed.
 extern char ompi_mpi_comm_world[], ompi_mpi_double[], ompi_mpi_op_sum[], ompi_mpi_datatype_null[];
-int MPI_Init(int *, char ***), MPI_Finalize(void), MPI_Comm_rank(void *, int *), MPI_Barrier(void *);
+int MPI_Init(int *, char ***), PMPI_Finalize(void), MPI_Comm_rank(void *, int *), MPI_Barrier(void *);
 int MPI_Allreduce(void *, void *, int, void *, void *, void *),
     MPI_Allgather(void *, int, void *, void *, int, void *, void *);
 
@@ -14,6 +14,7 @@ int main(int argc, char **argv) {
     void *in_place = (void *)1;
     int rank;
     REQUIRE(MPI_Init(NULL, NULL) == 0 && MPI_Comm_rank(ompi_mpi_comm_world, &rank) == 0);
+    if (argc > 1 && !strcmp(argv[1], "unannotated")) return usleep(300000), PMPI_Finalize();
     if (argc > 1) alarm(1), rank == 1 ? pause() : MPI_Barrier(ompi_mpi_comm_world);
     for (int step = 0; step < 10; step++) {
         nvtxRangePushA("step");
@@ -24,5 +25,6 @@ int main(int argc, char **argv) {
         nvtxRangePop();
     }
     REQUIRE(MPI_Allgather(in_place, 7, ompi_mpi_datatype_null, values, 3, ompi_mpi_double, ompi_mpi_comm_world) == 0);
-    return MPI_Finalize();
+    // As the bindings for Fortran call it.
+    return PMPI_Finalize();
 }

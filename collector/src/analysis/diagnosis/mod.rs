@@ -170,8 +170,10 @@ fn leading_threads(timeline: &Timeline, steps: Option<&Steps>) -> Vec<(ThreadId,
             .map(|call| call.end.since(call.start));
         life(thread).1.since(life(thread).0).saturating_sub(for_children.sum())
     };
+    // Nor is the launcher of its ranks.
+    let is_rank = |thread| trace.images[trace.thread(thread).image.0 as usize].rank.is_some();
     mains
-        .max_by_key(own_nanos)
+        .max_by_key(|main| (is_rank(main.0), own_nanos(main)))
         .map(|(thread, _)| (thread, life(thread).0, life(thread).1))
         .into_iter()
         .collect()

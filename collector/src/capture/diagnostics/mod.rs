@@ -161,6 +161,7 @@ pub fn from_notice(process: &str, notice: &Heard) -> Option<Finding> {
              or CUTRACE_SESSION from its own environment. Keep them to trace it."
         ),
         NoticeKind::LibraryCallUnhooked => observing::library_call_unhooked(text),
+        NoticeKind::LibraryCallAmbiguous => observing::library_call_ambiguous(text),
         NoticeKind::NvtxTaken => finding!(
             Warning,
             "nvtx-taken",

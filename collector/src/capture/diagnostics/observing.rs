@@ -79,7 +79,7 @@ pub fn no_metrics(why: &str) -> Finding {
 }
 
 pub fn no_library_calls() -> Finding {
-    finding!(Info, "libraries-never-called", "No library calls: the program made none of those that are recorded, or has the library linked in statically. Link it dynamically.")
+    finding!(Info, "libraries-never-called", "No library calls: the program made none of those that are recorded, has the library linked in statically, or calls it from a plugin that was opened after its last dlsym. Link the library or the plugin dynamically.")
         .explaining(Source::Library)
 }
 
@@ -89,4 +89,13 @@ pub fn library_call_unhooked(name: &str) -> Finding {
         "library-call-unhooked",
         "Some calls of {name} are not recorded, because its address could not be replaced. Please report this."
     )
+}
+
+pub fn library_call_ambiguous(name: &str) -> Finding {
+    finding!(
+        Warning,
+        "library-call-ambiguous",
+        "Some calls of {name} are not recorded: several libraries define it, and the loader had not yet chosen one. Run with LD_BIND_NOW=1."
+    )
+    .explaining(Source::Library)
 }

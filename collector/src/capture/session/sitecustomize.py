@@ -13,56 +13,73 @@ if TYPE_CHECKING:
 
 
 def annotate() -> None:
+    import _thread
     import ctypes
     import functools
     import gc
 
     # With PyDLL the GIL is kept, so threads take turns as they do untraced.
     process, pointer = ctypes.PyDLL(None), ctypes.c_void_p
-    start, push, pop = (process["__cutrace_python_" + name] for name in ("start", "push", "pop"))
+    start, push, pop, collection = (
+        process["__cutrace_python_" + end] for end in ("start", "push", "pop", "collection")
+    )
     start.restype = pointer
+    collection.argtypes = (pointer, ctypes.c_wchar_p, ctypes.py_object)
     domain = pointer(start(ctypes.cast(process["_PyRuntime"], pointer) if hasattr(process, "_PyRuntime") else None))
 
-    def around_collection(phase: str, _: Any) -> None:
-        if phase == "start":
-            push(domain, b"garbage collection")
-        else:
-            pop(domain)
+    class Range(_thread._local):
+        """One for a call and those of the same kind inside it, such as `super().step()`."""
+
+        depth = 0
+
+        def __init__(self, name: bytes) -> None:
+            self.name = name
+
+        def __enter__(self) -> None:
+            self.depth += 1
+            if self.depth == 1:
+                push(domain, self.name)
+
+        def __exit__(self, *_: object) -> None:
+            self.depth -= 1
+            if self.depth == 0:
+                pop(domain)
+
+        # cloudpickle sends a script's own class with its methods, to processes that may not have us.
+        def __reduce__(self) -> tuple[Any, ...]:
+            return __import__("contextlib").nullcontext, ()
 
     def annotate_torch(torch: Any) -> None:
         # torch.compile cannot follow a call into C.
         is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
 
-        def wrap(owner: Any, attribute: str, name: bytes) -> None:
+        def wrap(owner: Any, attribute: str, around: Range) -> None:
             function = getattr(owner, attribute)
 
             @functools.wraps(function)
             def in_a_range(*arguments: Any, **keywords: Any) -> Any:
                 if is_compiling():
                     return function(*arguments, **keywords)
-                push(domain, name)
-                try:
+                with around:
                     return function(*arguments, **keywords)
-                finally:
-                    pop(domain)
 
-            in_a_range.__dict__["cutrace_range"] = name
+            in_a_range.__dict__["cutrace_range"] = around
             setattr(owner, attribute, in_a_range)
 
-        create = torch.optim.Optimizer.__init__
+        create, step = torch.optim.Optimizer.__init__, Range(b"optimizer")
 
         # Each kind of optimizer has a `step` of its own, and may be defined at any time.
         @functools.wraps(create)
         def create_optimizer(optimizer: Any, *arguments: Any, **keywords: Any) -> None:
             create(optimizer, *arguments, **keywords)
-            if not hasattr(type(optimizer).step, "cutrace_range"):
-                wrap(type(optimizer), "step", b"optimizer")
+            if getattr(type(optimizer).step, "cutrace_range", None) is not step:
+                wrap(type(optimizer), "step", step)
 
         torch.optim.Optimizer.__init__ = create_optimizer
-        wrap(torch.autograd, "backward", b"backward")
-        wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", b"DataLoader next")
+        wrap(torch.autograd, "backward", Range(b"backward"))
+        wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", Range(b"DataLoader next"))
         for fetcher in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
-            wrap(getattr(torch.utils.data._utils.fetch, fetcher), "fetch", b"DataLoader fetch")
+            wrap(getattr(torch.utils.data._utils.fetch, fetcher), "fetch", Range(b"DataLoader fetch"))
 
     class AfterTorch:
         """Lets the other finders find PyTorch, and annotates it once it has been imported."""
@@ -84,7 +101,7 @@ def annotate() -> None:
                 loader.exec_module = execute_and_annotate
             return spec
 
-    gc.callbacks.append(around_collection)
+    gc.callbacks.append(functools.partial(collection, domain))
     sys.meta_path.insert(0, AfterTorch())
 
 

@@ -7,6 +7,8 @@ use cutrace_ffi::wire::session::{Backtraced, Source};
 use super::values;
 use crate::capture::options::{Metrics, Options};
 
+const SAMPLES_PER_SECOND: u32 = 1000;
+const GAUGES_PER_SECOND: u32 = 10;
 const OS_BACKTRACE_NANOS: u64 = 80_000;
 const CUDA_BACKTRACE_NANOS: u64 = 1000;
 const CUDA_CALLS: [(&str, Backtraced); 4] = [
@@ -39,7 +41,7 @@ pub struct HostOptions {
     sample: Scope,
 
     /// Samples for each second that a thread runs
-    #[arg(long, value_name = "HZ", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=20_000))]
+    #[arg(long, value_name = "HZ", default_value_t = SAMPLES_PER_SECOND, value_parser = value_parser!(u32).range(1..=20_000))]
     sampling_frequency: u32,
 
     /// Record the callers of OS calls that take this many nanoseconds [default: 80000 with --sample, else of none]
@@ -60,7 +62,7 @@ pub struct HostOptions {
     gpu_metrics_devices: String,
 
     /// Those samples in each second
-    #[arg(long, value_name = "HZ", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "HZ", default_value_t = GAUGES_PER_SECOND, value_parser = value_parser!(u32).range(1..))]
     gpu_metrics_frequency: u32,
 }
 
@@ -102,6 +104,30 @@ impl HostOptions {
         }
         options.metrics = self.metrics(warnings)?;
         options.sources |= options.metrics.as_ref().map_or(0, |_| Source::Metric.bit());
+        for (is_given, option, source, needed) in [
+            (
+                self.sampling_frequency != SAMPLES_PER_SECOND,
+                "sampling-frequency",
+                Source::Sample,
+                "--sample=cpu",
+            ),
+            (
+                self.gpu_metrics_frequency != GAUGES_PER_SECOND,
+                "gpu-metrics-frequency",
+                Source::Metric,
+                "--gpu-metrics-devices",
+            ),
+            (
+                self.osrt_backtrace_threshold.is_some(),
+                "osrt-backtrace-threshold",
+                Source::Osrt,
+                "osrt in --trace",
+            ),
+        ] {
+            if is_given && !options.records(source) {
+                warnings.push(format!("--{option} is ignored without {needed}"));
+            }
+        }
         Ok(())
     }
 

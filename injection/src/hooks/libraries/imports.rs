@@ -12,11 +12,12 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
 use rustix::mm::{MprotectFlags, mprotect};
 
-use super::{hook_for, look_up, row_of};
-use crate::runtime;
+use super::stubs::stub_for;
+use super::{has_several_definitions, look_up, row_of};
 
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_VERSYM: usize = 0x6fff_fff0;
 /// The tags of a table of relocations and of its size: DT_JMPREL and DT_RELA.
 const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
 /// GLOB_DAT and JUMP_SLOT.
@@ -36,18 +37,29 @@ struct Object {
     mapped: Range<usize>,
     /// What the loader has made read-only.
     protected: Range<usize>,
-    /// Each entry's address, row and name.
-    entries: Vec<(usize, usize, CString)>,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    address: usize,
+    row: usize,
+    name: CString,
+    is_versioned: bool,
 }
 
 static SEEN: Mutex<Seen> = Mutex::new(Seen { counts: (0, 0), objects: Vec::new(), new: Vec::new() });
 
-pub fn redirect_new() {
+/// Why some calls of a function are not recorded.
+type Missed = Vec<(NoticeKind, CString)>;
+
+pub fn redirect_new() -> Missed {
+    let mut missed = Missed::new();
     // Waiting could deadlock: the holder may be waiting for the loader, in whose constructor we may be.
-    let Ok(mut seen) = SEEN.try_lock() else { return };
+    let Ok(mut seen) = SEEN.try_lock() else { return missed };
     // SAFETY: the callback gets the state that it expects.
     unsafe { libc::dl_iterate_phdr(Some(inspect), (&raw mut *seen).cast()) };
-    seen.new.drain(..).for_each(|object| object.redirect());
+    seen.new.drain(..).for_each(|object| object.redirect(&mut missed));
+    missed
 }
 
 unsafe extern "C" fn inspect(about: *mut dl_phdr_info, _: usize, seen: Ptr) -> c_int {
@@ -84,7 +96,7 @@ unsafe extern "C" fn inspect(about: *mut dl_phdr_info, _: usize, seen: Ptr) -> c
 
 /// # Safety
 /// `dynamic` is the dynamic section of an object that is loaded at `base`.
-unsafe fn entries(base: usize, dynamic: &[[usize; 2]]) -> Option<Vec<(usize, usize, CString)>> {
+unsafe fn entries(base: usize, dynamic: &[[usize; 2]]) -> Option<Vec<Entry>> {
     let value = |tag| {
         dynamic.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
     };
@@ -105,17 +117,23 @@ unsafe fn entries(base: usize, dynamic: &[[usize; 2]]) -> Option<Vec<(usize, usi
             .filter(|entry| TYPES.contains(&(entry.r_info as u32)));
         let found = imports.filter_map(|entry| {
             // A library's calls of its own functions are part of the call that the program made.
-            let symbol =
-                Some(&*symbols.add((entry.r_info >> 32) as usize)).filter(|symbol| symbol.st_shndx == 0)?;
+            let index = (entry.r_info >> 32) as usize;
+            let symbol = Some(&*symbols.add(index)).filter(|symbol| symbol.st_shndx == 0)?;
+            let is_versioned = address(DT_VERSYM).is_some_and(|table| *(table as *const u16).add(index) > 1);
             let name = CStr::from_ptr((strings + symbol.st_name as usize) as _);
-            Some((base + entry.r_offset as usize, row_of(name)?, name.into()))
+            Some(Entry {
+                address: base + entry.r_offset as usize,
+                row: row_of(name)?,
+                name: name.into(),
+                is_versioned,
+            })
         });
         Some(found.collect())
     }
 }
 
 impl Object {
-    fn redirect(&self) {
+    fn redirect(&self, missed: &mut Missed) {
         let path = if self.path.is_empty() { core::ptr::null() } else { self.path.as_ptr() };
         // SAFETY: the handle keeps the object, and comes only once the loader has relocated it. The loader's own
         // record starts with the object's base, which tells it from one that has since taken its name.
@@ -124,18 +142,25 @@ impl Object {
             if handle.is_null() {
                 return;
             }
-            for &(entry, row, ref name) in
+            for &Entry { address: entry, row, ref name, is_versioned } in
                 self.entries.iter().filter(|_| *handle.cast::<usize>() == self.base)
             {
                 let bound = (entry as *const Ptr).read_volatile();
+                let takes_the_first = path.is_null() && !is_versioned;
                 // An entry that is bound on first use still leads into its own object.
                 let real = match self.mapped.contains(&(bound as usize)) {
+                    true if !takes_the_first && has_several_definitions(name) => {
+                        missed.push((NoticeKind::LibraryCallAmbiguous, name.clone()));
+                        None
+                    }
                     true => look_up(libc::RTLD_DEFAULT, name).or_else(|| look_up(handle, name)),
                     false => Some(bound),
                 };
                 let real = real.filter(|&real| !real.is_null() && !self.mapped.contains(&(real as usize)));
-                if real.is_some_and(|real| self.write(entry, hook_for(row, real)).is_err()) {
-                    runtime::notify(NoticeKind::LibraryCallUnhooked, 0, name.to_bytes());
+                if real.is_some_and(|real| {
+                    stub_for(row, real).is_none_or(|stub| self.write(entry, stub).is_err())
+                }) {
+                    missed.push((NoticeKind::LibraryCallUnhooked, name.clone()));
                 }
             }
             libc::dlclose(handle);

@@ -10,15 +10,16 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use cutrace_ffi::Ptr;
 use cutrace_ffi::calls::{self, LIBRARY_CALLS, NCCL_TYPES, Size};
-use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, LibraryCall};
 use cutrace_ffi::wire::session::Source;
 
-use crate::runtime::{self, current, open_calls};
-use crate::sys::symbols;
+use crate::runtime::{current, open_calls};
+use crate::sys::{kernel, symbols};
 
 const STUB_COUNT: usize = 512;
 const STUB_BYTES: usize = 16;
+const MOST_WORDS: usize = 32;
+const SMALLEST_PAGE: usize = 4096;
 /// Addresses have no more bits than this.
 const ROW_SHIFT: u32 = 56;
 /// `MPI_IN_PLACE` in Open MPI and in MPICH.
@@ -29,60 +30,75 @@ const _: () = assert!(LIBRARY_CALLS.len() <= 1 << (64 - ROW_SHIFT));
 /// For each stub, its row above its real function, or 0.
 static TARGETS: [AtomicU64; STUB_COUNT] = [const { AtomicU64::new(0) }; STUB_COUNT];
 
-/// Each puts its number in the last register for floating-point arguments, which no row uses.
+/// Each passes its number, and the place of the arguments on the stack, in the last two registers for floating-point
+/// arguments, which no row uses.
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     #[cfg(target_arch = "x86_64")]
     naked_asm!(
-        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov eax, OFFSET .Lstub", "movq xmm7, rax", "jmp {hook}",
-        ".set .Lstub, .Lstub + 1", ".endr", count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
+        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov eax, OFFSET .Lstub", "jmp 2f",
+        ".set .Lstub, .Lstub + 1", ".endr", "2:", "movq xmm7, rax", "lea rax, [rsp + 8]", "movq xmm6, rax", "jmp {hook}",
+        count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
     );
     #[cfg(target_arch = "aarch64")]
     naked_asm!(
-        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov x16, #.Lstub", "fmov d7, x16", "b {hook}",
-        ".set .Lstub, .Lstub + 1", ".endr", count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
+        ".set .Lstub, 0", ".rept {count}", ".balign {bytes}", "mov x16, #.Lstub", "b 2f",
+        ".set .Lstub, .Lstub + 1", ".endr", "2:", "fmov d7, x16", "mov x16, sp", "fmov d6, x16", "b {hook}",
+        count = const STUB_COUNT, bytes = const STUB_BYTES, hook = sym hook
     );
 }
 
-/// What to call in the place of `real`.
-pub fn hook_for(row: usize, real: Ptr) -> Ptr {
+/// `None` if all are taken.
+pub fn stub_for(row: usize, real: Ptr) -> Option<Ptr> {
     let first = (stubs as *const () as usize).next_multiple_of(STUB_BYTES);
     if real.is_null() || (first..first + STUB_COUNT * STUB_BYTES).contains(&(real as usize)) {
-        return real;
+        return Some(real);
     }
     let target = (row as u64) << ROW_SHIFT | real as u64;
     // Pairs with the Acquire in the hook.
     let take = |known: &AtomicU64| {
         known.compare_exchange(0, target, AcqRel, Acquire).err().is_none_or(|known| known == target)
     };
-    TARGETS.iter().position(take).map_or_else(
-        || {
-            runtime::notify(NoticeKind::LibraryCallUnhooked, 0, LIBRARY_CALLS[row].name.as_bytes());
-            real
-        },
-        |number| (first + number * STUB_BYTES) as Ptr,
-    )
+    TARGETS.iter().position(take).map(|number| (first + number * STUB_BYTES) as Ptr)
+}
+
+/// Puts the words at `stack` after those from the registers. They stop where the stack does, as a fiber's may.
+///
+/// # Safety
+/// `stack` is the caller's stack pointer.
+#[inline(always)]
+unsafe fn gather(registers: &[usize], stack: *const usize) -> [usize; MOST_WORDS] {
+    let (mut words, wanted) = ([0; MOST_WORDS], MOST_WORDS - registers.len());
+    let page_end = (stack as usize).next_multiple_of(SMALLEST_PAGE);
+    let in_page = (page_end - stack as usize) / 8;
+    let count = if in_page >= wanted || kernel::is_readable(page_end) { wanted } else { in_page };
+    words[..registers.len()].copy_from_slice(registers);
+    for (at, word) in words[registers.len()..][..count].iter_mut().enumerate() {
+        // SAFETY: it is readable. Volatile keeps a sanitizer's memcpy from seeing the caller's frame.
+        *word = unsafe { stack.add(at).read_volatile() };
+    }
+    words
 }
 
 macro_rules! hook {
-    ($($word:ident)*; $($float:ident)*) => {
+    ($($register:ident)*; $($stacked:ident)*; $($float:ident)*) => {
         /// Those that the caller did not pass are whatever lay in the registers and on its stack.
-        unsafe extern "C" fn hook($($word: usize,)* $($float: f64,)* stub: f64) -> usize {
+        unsafe extern "C" fn hook($($register: usize,)* $($float: f64,)* stack: f64, stub: f64) -> usize {
             let target = TARGETS[stub.to_bits() as usize % STUB_COUNT].load(Acquire);
             // SAFETY: a function ignores arguments beyond its own, on both architectures.
             unsafe {
-                let real: unsafe extern "C" fn($($word: usize,)* $($float: f64),*) -> usize =
+                let real: unsafe extern "C" fn($($register: usize,)* $($stacked: usize,)* $($float: f64),*) -> usize =
                     core::mem::transmute(target & ((1 << ROW_SHIFT) - 1));
-                around((target >> ROW_SHIFT) as usize, &[$($word),*], || real($($word,)* $($float),*))
+                let words @ [$($register,)* $($stacked),*] = gather(&[$($register),*], stack.to_bits() as _);
+                around((target >> ROW_SHIFT) as usize, &words, || real($($register,)* $($stacked,)* $($float),*))
             }
         }
     };
 }
-hook!(
-    a0 a1 a2 a3 a4 a5 a6 a7 a8 a9 a10 a11 a12 a13 a14 a15
-    a16 a17 a18 a19 a20 a21 a22 a23 a24 a25 a26 a27 a28 a29 a30 a31;
-    f0 f1 f2 f3 f4 f5 f6
-);
+#[cfg(target_arch = "x86_64")]
+hook!(a b c d e f; g h i j k l m n o p q r s t u v w x y z a2 b2 c2 d2 e2 f2; x0 x1 x2 x3 x4 x5);
+#[cfg(target_arch = "aarch64")]
+hook!(a b c d e f g h; i j k l m n o p q r s t u v w x y z a2 b2 c2 d2 e2 f2; x0 x1 x2 x3 x4 x5);
 
 /// # Safety
 /// `arguments` are those of a call of this row.
@@ -94,7 +110,7 @@ unsafe fn around(row: usize, arguments: &[usize], real: impl FnOnce() -> usize) 
         // SAFETY: it has found something by this name.
         let wanted =
             (found != 0).then(|| super::row_of(unsafe { CStr::from_ptr(arguments[0] as _) })).flatten();
-        return wanted.map_or(found, |row| hook_for(row, found as Ptr) as usize);
+        return wanted.map_or(found, |row| super::hook_for(row, found as Ptr) as usize);
     }
     // One library may pass a call on to another, as a dispatcher of OpenGL does.
     let is_inner = current::thread().is_some_and(|thread| thread.is_still_inside(Source::Library));

@@ -1,17 +1,17 @@
-//! Hooks that need more than a row: futexes, served ports, the names of threads, ranks, and the exits that skip destructors.
+//! Hooks that need more than a row: futexes, unloading, served ports, the names of threads, ranks, and the exits that skip destructors.
 //!
 //! Runs in any hook.
 
 use core::ffi::{CStr, c_long};
 
-use cutrace_ffi::Text;
 use cutrace_ffi::calls::OsCall;
 use cutrace_ffi::wire::record::Labelled;
+use cutrace_ffi::{Ptr, Text};
 
 use super::subject::{self, Role};
 use super::{children, clones, missing, timed, timed_about};
 use crate::gpu::{self, Occasion};
-use crate::runtime::{current, process, rank};
+use crate::runtime::{backtrace, current, process, rank};
 use crate::sys::environ::Environment;
 use crate::sys::{kernel, symbols::next};
 
@@ -44,6 +44,14 @@ unsafe extern "C" fn syscall(
             result
         }
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: Ptr) -> i32 {
+    let Some(real) = next!(dlclose: unsafe extern "C" fn(Ptr) -> i32) else { return missing() };
+    backtrace::before_unloading();
+    // SAFETY: the program's own argument.
+    unsafe { real(handle) }
 }
 
 #[unsafe(no_mangle)]
