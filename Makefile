@@ -10,7 +10,7 @@ WHEELS_cuda-12.9 := nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cupti-cu12==12
 WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86 \
 	nvidia-cuda-nvcc-cu11==11.8.89
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
-PYTHON_SOURCES := collector examples tests
+PYTHON_SOURCES := benches collector examples tests
 PAGE := collector/src/export/html/page
 PAGE_LINTERS := @biomejs/biome@2.6.11 typescript@7.1.2
 NODE_BIN := $(DEPS)/node/node_modules/.bin
@@ -25,7 +25,7 @@ CROSS_PACKAGES := rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gxx_impl
 LIBRARY_HEADERS := libcublas-dev=13 libcudnn-dev=9 cuda-nvml-dev=13 cuda-cccl_linux-64=13 nccl=2.29 openmpi=5 libgl-devel libegl-devel libglx-devel \
 	xorg-libx11 xorg-xorgproto
 PORTABLE_DEPS := $(DEPS)/glibc-2.28/installed $(DEPS)/library-headers/installed
-SCRIPTS := .ci/run packaging/* tests/platforms/* tests/guests/stand_in collector/src/cli/remote/survey.sh
+SCRIPTS := .ci/run benches/peers/record packaging/* tests/platforms/* tests/guests/stand_in collector/src/cli/remote/survey.sh
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
 works = $(shell ($(1)) >/dev/null 2>&1 && echo yes)
@@ -76,8 +76,8 @@ fuzz-%:
 test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
 
-bench: $(DEPS)/nvtx/fetched
-	cargo bench --locked --bench overhead --bench growth
+bench: $(TEST_DEPS) $(DEPS)/tracy/installed
+	cargo bench --locked --bench all -- $(ONLY)
 
 lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all --check
@@ -156,4 +156,10 @@ $(DEPS)/library-headers/installed:
 
 $(DEPS)/python-%/installed:
 	$(CONDA) $(CURDIR)/$(@D) python=$*
+	touch $@
+
+$(DEPS)/tracy/installed:
+	$(CONDA) $(CURDIR)/$(@D)/server tracy-profiler=0.13.1
+	cp -r benches/peers/tracy $(@D)/crate
+	cargo vendor --quiet --respect-source-config --manifest-path $(@D)/crate/Cargo.toml $(@D)/source
 	touch $@

@@ -1,11 +1,8 @@
 //! Time and memory at a usual size and at ten times that, for each thing that a program can have many of.
 
-mod support;
-
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use support::{compile, cutrace, run};
+use crate::support::{Bench, Table, numbers, run, time};
 
 const USUAL: [(&str, u64); 5] = [
     ("ranges", 2_000_000),
@@ -17,49 +14,25 @@ const USUAL: [(&str, u64); 5] = [
 /// The guest waits this long for its collector to catch up, before it reads their memory.
 const PAUSE: Duration = Duration::from_millis(300);
 
-/// Seconds and peak kilobytes.
-fn measure_stats(trace: &std::path::Path) -> [f64; 2] {
-    let start = Instant::now();
-    let pid = cutrace()
-        .args(["stats", "-q", "-f", "csv", "-r", "nvtx_sum"])
-        .arg(trace)
-        .stdout(Stdio::null())
-        .spawn()
-        .map(|child| child.id())
-        .expect("cutrace should start");
-    // SAFETY: zeros are a valid `rusage`, and the call fills it and the status.
-    let usage = unsafe {
-        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
-        assert!(libc::wait4(pid as i32, &mut status, 0, &mut usage) > 0 && status == 0);
-        usage
-    };
-    [start.elapsed().as_secs_f64(), usage.ru_maxrss as f64]
-}
-
-fn main() {
-    let scratch = tempfile::tempdir().expect("a temporary directory");
-    let [guest, trace] = ["growth", "growth.cutrace"].map(|name| scratch.path().join(name));
-    let pause = format!("-DPAUSE_MICROSECONDS={}", PAUSE.as_micros());
-    run(compile("growth.c", &guest).args(["-D_GNU_SOURCE", &pause, "-pthread", "-ldl"]));
-
-    println!(
-        "| What | Count | Recording (s) | Program (MB) | Collector (MB) | `stats` (s) | `stats` (MB) |\n|---|---|---|---|---|---|---|"
+pub fn measure(bench: &Bench) {
+    let guest = bench
+        .compile("growth", &format!("benches/guests/growth.c -DPAUSE_MICROSECONDS={}", PAUSE.as_micros()));
+    let table = Table::new(
+        "Growth",
+        "What | Count | Recording (s) | Program (MB) | Collector (MB) | `stats` (s) | `stats` (MB)",
     );
-    for (what, count) in USUAL.into_iter().flat_map(|(what, usual)| [(what, usual), (what, 10 * usual)]) {
+    let wanted = USUAL.into_iter().filter(|usual| bench.wants_scene(usual.0));
+    for (what, count) in wanted.flat_map(|(what, usual)| [(what, usual), (what, 10 * usual)]) {
         let start = Instant::now();
-        let peaks = run(cutrace()
-            .args(["profile", "-t", "nvtx", "-f", "true", "-o"])
-            .args([&trace, &guest])
-            .args([what, &count.to_string()]));
+        let peaks = numbers(&run(
+            &mut bench.command(&format!("cutrace profile -f true -o growth {guest} {what} {count}"))
+        ));
         let recording = (start.elapsed() - PAUSE).as_secs_f64();
-        let peaks: Vec<f64> =
-            peaks.split(' ').map(|kilobytes| kilobytes.parse::<f64>().expect("a number") / 1e3).collect();
-        let [seconds, kilobytes] = measure_stats(&trace);
-        println!(
-            "| {what} | {count} | {recording:.2} | {:.0} | {:.0} | {seconds:.2} | {:.0} |",
-            peaks[0],
-            peaks[1],
-            kilobytes / 1e3
-        );
+        let [seconds, megabytes] =
+            time(&mut bench.command("cutrace stats -q -f csv -r nvtx_sum growth.cutrace"));
+        table.row(format_args!(
+            "{what} | {count} | {recording:.2} | {:.0} | {:.0} | {seconds:.2} | {megabytes:.0}",
+            peaks[0], peaks[1]
+        ));
     }
 }

@@ -1,27 +1,137 @@
 //! What the benchmarks share.
 
-use std::path::Path;
-use std::process::Command;
+use std::fmt::Arguments;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use tempfile::TempDir;
+
+pub fn repository(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
 
 pub fn run(command: &mut Command) -> String {
-    let output = command.output().expect("the command should start");
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; see docs/performance.md"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// The command that builds a file of benches/.
-pub fn compile(source: &str, output: &Path) -> Command {
-    let (root, mut compiler) = (Path::new(env!("CARGO_MANIFEST_DIR")), Command::new("cc"));
-    compiler
-        .args(["-O2", "-Wall", "-Wextra", "-Werror", "-o"])
-        .arg(output)
-        .arg(root.join("benches").join(source));
-    compiler.arg("-isystem").arg(root.join("target/deps/nvtx/nvidia/cu13/include"));
-    compiler
+/// Its seconds and its peak megabytes.
+pub fn time(command: &mut Command) -> [f64; 2] {
+    let start = Instant::now();
+    let pid = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .map(|child| child.id())
+        .expect("it should start");
+    // SAFETY: zeros are a valid `rusage`, and the call fills it and the status.
+    let usage = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        assert!(libc::wait4(pid as i32, &mut status, 0, &mut usage) > 0 && status == 0, "{command:?}");
+        usage
+    };
+    [start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024e-6]
 }
 
-pub fn cutrace() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cutrace"));
-    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
-    command
+pub fn numbers(text: &str) -> Vec<f64> {
+    text.split_whitespace()
+        .map(|word| word.parse().unwrap_or_else(|_| panic!("{word} is no number")))
+        .collect()
+}
+
+pub fn least(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(f64::INFINITY, f64::min)
+}
+
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() as f64 * share) as usize]
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(values, 0.5)
+}
+
+/// In Markdown. Cells are parted by " | ".
+pub struct Table;
+
+impl Table {
+    pub fn new(title: &str, columns: &str) -> Self {
+        println!("\n## {title}\n\n| {columns} |\n|{}", "---|".repeat(columns.split(" | ").count()));
+        Self
+    }
+
+    pub fn row(&self, cells: Arguments) {
+        println!("| {cells} |");
+    }
+}
+
+/// A directory to work in.
+pub struct Bench {
+    directory: TempDir,
+    /// Such as `plain` in `hooks:plain`.
+    pub scene: Option<String>,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        Self {
+            directory: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a directory"),
+            scene: None,
+        }
+    }
+
+    pub fn wants_scene(&self, name: &str) -> bool {
+        self.scene.as_ref().is_none_or(|scene| scene == name)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// `line` is split as a shell would.
+    pub fn command(&self, line: &str) -> Command {
+        let words = shell_words::split(line).expect("its quotes should pair");
+        let own = Path::new(env!("CARGO_BIN_EXE_cutrace")).with_file_name("");
+        let path = format!(
+            "{}:{}:{}",
+            own.display(),
+            std::env::var("PATH").unwrap_or_default(),
+            repository("target/deps/tracy/server/bin")
+        );
+        let mut command = Command::new(&words[0]);
+        command
+            .args(&words[1..])
+            .current_dir(&self.directory)
+            .env("PATH", path)
+            .env("LD_LIBRARY_PATH", self.directory.path());
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command
+    }
+
+    /// Builds it once, and returns its path. `arguments` start with its source, and paths are the repository's.
+    pub fn compile(&self, name: &str, arguments: &str) -> String {
+        let output = shell_words::quote(&self.path(name).to_string_lossy()).into_owned();
+        if !self.path(name).exists() {
+            let compiler = if arguments.contains(".cpp") { "c++ -std=c++17" } else { "cc -D_GNU_SOURCE" };
+            let headers = "-isystem target/deps/nvtx/nvidia/cu13/include -isystem target/deps/cuda-13.0/nvidia/cu13/include";
+            let line = format!(
+                "{compiler} -O2 -Wall -Wno-deprecated-declarations {headers} -o {output} {arguments} -pthread -ldl"
+            );
+            run(self.command("sh -c").arg(line).current_dir(repository("")));
+        }
+        output
+    }
+
+    pub fn floor(&self) -> String {
+        self.compile("libfloor.so", "benches/guests/floor.c -shared -fPIC")
+    }
+
+    pub fn driver(&self) -> String {
+        self.compile("libcuda.so.1", "tests/simulated_gpu/*.cpp benches/guests/past_hooks.cpp -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1")
+    }
 }

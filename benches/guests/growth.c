@@ -1,14 +1,5 @@
-// growth WHAT COUNT: records that many of something, then prints its own peak memory and its collector's, in kB.
-#include "../tests/guests/collector.h"
-#include "../tests/guests/guest.h"
-
-static long peak_kilobytes(pid_t pid) {
-    char line[256];
-    sprintf(line, "/proc/%d/status", pid);
-    long kilobytes = 0;
-    for (FILE *status = fopen(line, "r"); fgets(line, sizeof line, status);) sscanf(line, "VmHWM: %ld", &kilobytes);
-    return kilobytes;
-}
+// growth WHAT COUNT: records that many of something, then prints its own peak memory and its collector's, in MB.
+#include "usage.h"
 
 static void *one_range(void *name) { return ranges(name, 1), NULL; }
 
@@ -29,5 +20,5 @@ int main(int argc, char **argv) {
     }
     while (!strcmp(argv[1], "nesting") && count--) nvtxRangePop();
     usleep(PAUSE_MICROSECONDS);
-    printf("%ld %ld", peak_kilobytes(getpid()), peak_kilobytes(find_collector()));
+    printf("%f %f", peak_megabytes(getpid()), peak_megabytes(find_collector()));
 }
