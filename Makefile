@@ -159,7 +159,7 @@ $(DEPS)/python-%/installed:
 	touch $@
 
 $(DEPS)/tracy/installed:
-	$(CONDA) $(CURDIR)/$(@D)/server tracy-profiler=0.13.1
+	rm -rf $(@D) && mkdir -p $(@D)
 	cp -r benches/peers/tracy $(@D)/crate
 	cargo vendor --quiet --respect-source-config --manifest-path $(@D)/crate/Cargo.toml $(@D)/source
 	touch $@

@@ -8,6 +8,8 @@ use crate::support::{Bench, Table, least, numbers, repository, run};
 const ROUNDS: usize = 5;
 const BATCHES: u64 = 100;
 const PAIRS: u64 = 50_000;
+const ISOLATED: &str =
+    "unshare --map-user=1000 --map-group=1000 --keep-caps --net --pid --mount-proc --kill-child";
 const TRACY: &str =
     "-DTRACY_ENABLE -DTRACY_ONLY_LOCALHOST -DTRACY_ONLY_IPV4 -DTRACY_NO_BROADCAST -DTRACY_NO_SYSTEM_TRACING";
 
@@ -27,8 +29,11 @@ pub fn measure(bench: &Bench) {
     for (_, name, _, flags) in &tracers {
         bench.compile(name, &format!("benches/peers/pairs.cpp -DFOR_{name} {flags} {}", bench.floor()));
     }
+    let parts =
+        format!("{tracy}/common/TracySocket.cpp {tracy}/common/TracySystem.cpp {tracy}/common/tracy_lz4.cpp");
+    bench.compile("tracy_sink", &format!("benches/peers/tracy_sink.cpp -w -I{tracy} {parts}"));
     let record = |name: &str| {
-        let mut command: Command = bench.command("unshare -Urmn");
+        let mut command: Command = bench.command(ISOLATED);
         command.arg(repository("benches/peers/record")).args([name, &format!("./{name}")]);
         let mut printed = numbers(&run(command.args([BATCHES, PAIRS].map(|number| number.to_string()))));
         let [ranges, bytes] = printed.split_off(3 * BATCHES as usize)[..] else {

@@ -97,12 +97,7 @@ impl Bench {
     pub fn command(&self, line: &str) -> Command {
         let words = shell_words::split(line).expect("its quotes should pair");
         let own = Path::new(env!("CARGO_BIN_EXE_cutrace")).with_file_name("");
-        let path = format!(
-            "{}:{}:{}",
-            own.display(),
-            std::env::var("PATH").unwrap_or_default(),
-            repository("target/deps/tracy/server/bin")
-        );
+        let path = format!("{}:{}", own.display(), std::env::var("PATH").unwrap_or_default());
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::gpu::{cuda_guest, gpu_sandbox, simulated_driver};
 use crate::support::*;
 
-fn record(sandbox: Sandbox, options: &str, scene: &str) -> Recorded {
+pub fn record(sandbox: Sandbox, options: &str, scene: &str) -> Recorded {
     let program: Vec<String> =
         [cuda_guest("faults.c")].into_iter().chain(scene.split(' ').map(String::from)).collect();
     // The other tests preempt this one, which would be a second fault.

@@ -26,6 +26,7 @@ mod html_report;
 mod imports;
 mod libraries;
 mod live_sessions;
+mod long_traces;
 mod manual;
 mod merging;
 mod nsys_command_lines;

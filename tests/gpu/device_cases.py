@@ -185,32 +185,6 @@ def the_cuda_example_shows_its_kernels_and_copies(bench):
     )
 
 
-def measure_cost(bench, program, rounds, others=()):
-    """Runs each way in turns, and gives the median of each."""
-    ways = {
-        "untraced": program,
-        **{
-            timing: [bench.cutrace, "profile", "-o", "cost", "-f", "true", f"--gpu-timing={timing}", *program]
-            for timing in ("none", "cupti", "events")
-        },
-        **dict(others),
-    }
-    runs = [{way: int(bench.run(command).stdout) for way, command in ways.items()} for _ in range(rounds)]
-    medians = {way: statistics.median(run[way] for run in runs) for way in ways}
-    return ", ".join(f"{way} {nanos:.0f} ns ({nanos / medians['untraced']:.2f})" for way, nanos in medians.items())
-
-
-@needs_quiet_gpu
-def cost_of_a_launch_in_cuda_c(bench):
-    return measure_cost(bench, [*bench.compile("scenes.cu"), "cost"], 5)
-
-
-@needs_quiet_gpu
-def cost_of_an_operation_in_torch(bench):
-    program = bench.python("torch_cost.py", "torch")
-    return measure_cost(bench, program, 3, [("torch.profiler", [*program, "profiler"])])
-
-
 CASES = [
     *known_work_is_exact,
     the_callback_gives_our_hook_the_id_of_the_work,
@@ -225,6 +199,4 @@ CASES = [
     *a_flood_of_kernels_loses_none,
     *a_deep_queue_on_one_hardware_channel_is_timed,
     torch_profiler_agrees_with_us_and_takes_cupti_over,
-    cost_of_a_launch_in_cuda_c,
-    cost_of_an_operation_in_torch,
 ]

@@ -14,12 +14,13 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cost_cases
 import device_cases
 import host_cases
 import library_cases
 from harness import Bench, Failed, Skipped
 
-CASES = [*host_cases.CASES, *device_cases.CASES, *library_cases.CASES]
+CASES = [*host_cases.CASES, *device_cases.CASES, *library_cases.CASES, *cost_cases.CASES]
 AT_ONCE = 6
 SMALL_TRACE_BYTES = 400_000
 

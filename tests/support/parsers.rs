@@ -15,7 +15,9 @@ use cutrace_collector::analysis::table::{Format, Layout};
 use cutrace_collector::analysis::timeline::Timeline;
 use cutrace_collector::export::ExportType;
 use cutrace_collector::model::Trace;
-use cutrace_collector::store::block::{Block, BlockHeader, BlockKind, FILE_MAGIC, FORMAT_VERSION};
+use cutrace_collector::store::block::{
+    Block, BlockHeader, BlockKind, Compressor, FILE_MAGIC, FORMAT_VERSION,
+};
 use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES};
 use cutrace_ffi::wire::ring::FIRST_RECORD;
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -39,8 +41,7 @@ fn read_in_every_way(trace: &Trace, with_export: bool) {
 /// small numbers, and for each section a 16-bit length and its bytes. What is left over goes in as it is.
 pub fn read_file(mut bytes: &[u8]) {
     let with_export = bytes.len().is_multiple_of(8);
-    let (mut file, mut compressor) =
-        (tempfile::NamedTempFile::new().unwrap(), zstd::bulk::Compressor::new(-5).unwrap());
+    let (mut file, mut compressor) = (tempfile::NamedTempFile::new().unwrap(), Compressor::new().unwrap());
     file.write_all(&[&FILE_MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &[0; 4]].concat()).unwrap();
     while let Some(&[kind, a, b, c, d]) = bytes.split_off(..5) {
         let header = BlockHeader {

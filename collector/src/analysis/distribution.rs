@@ -1,7 +1,7 @@
 //! Exact statistics of any number of values, in little memory.
 //!
-//! A few values are simply kept. Many are counted into a log-linear histogram, and a second reading of the
-//! trace then looks only at those in the median's bucket.
+//! A few values are simply kept. Many are counted into a log-linear histogram, and one by one near the median of
+//! the first few. If the median ends up elsewhere, a second reading of the trace looks only at those in its bucket.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -20,9 +20,50 @@ fn values_in(bucket: usize) -> RangeInclusive<u64> {
     lowest..=lowest + ((1 << shift) - 1)
 }
 
+/// How many values around the first guess at the median have a count of their own.
+const NEAR: usize = 1024;
+
+struct Counts {
+    buckets: [u64; BUCKETS],
+    /// From `lowest_near` on.
+    near: [u64; NEAR],
+    lowest_near: u64,
+    below_near: u64,
+}
+
+impl Counts {
+    #[cold]
+    fn of(values: &mut [u64]) -> Box<Self> {
+        let lowest_near = values
+            .select_nth_unstable(values.len() / 2)
+            .1
+            .saturating_sub(NEAR as u64 / 2)
+            .min(u64::MAX - NEAR as u64);
+        let mut counts =
+            Box::new(Self { buckets: [0; BUCKETS], near: [0; NEAR], lowest_near, below_near: 0 });
+        values.iter().for_each(|&value| counts.add(value));
+        counts
+    }
+
+    #[inline]
+    fn add(&mut self, value: u64) {
+        self.buckets[bucket_of(value)] += 1;
+        self.below_near += u64::from(value < self.lowest_near);
+        if let Some(count) = self.near.get_mut(value.wrapping_sub(self.lowest_near) as usize) {
+            *count += 1;
+        }
+    }
+
+    fn near_at(&self, rank: u64) -> Option<u64> {
+        at_rank((self.lowest_near..).zip(self.near), rank.checked_sub(self.below_near)?)
+    }
+}
+
 enum Values {
     Few(Vec<u64>),
-    Histogram(Box<[u64]>),
+    Histogram(Box<Counts>),
+    /// The two in the middle.
+    Known([u64; 2]),
     /// How many values lie below `range`, and how often each one inside it came.
     Middle {
         below: u64,
@@ -68,14 +109,14 @@ impl Distribution {
     pub fn add(&mut self, value: u64) {
         self.tally(value);
         match &mut self.values {
-            Values::Histogram(buckets) => buckets[bucket_of(value)] += 1,
+            Values::Histogram(counts) => counts.add(value),
             Values::Few(values) if values.len() < BUCKETS => values.push(value),
             Values::Few(values) => {
-                let mut buckets = vec![0; BUCKETS];
-                values.iter().chain([&value]).for_each(|&value| buckets[bucket_of(value)] += 1);
-                self.values = Values::Histogram(buckets.into());
+                let mut counts = Counts::of(values);
+                counts.add(value);
+                self.values = Values::Histogram(counts);
             }
-            Values::Middle { .. } => unreachable!("the first reading has ended"),
+            Values::Known(_) | Values::Middle { .. } => unreachable!("the first reading has ended"),
         }
     }
 
@@ -84,14 +125,19 @@ impl Distribution {
         let ranks = self.middle_ranks();
         match &mut self.values {
             Values::Few(values) => values.sort_unstable(),
-            Values::Histogram(buckets) => {
+            Values::Histogram(counts) => {
+                if let [Some(low), Some(high)] = ranks.map(|rank| counts.near_at(rank)) {
+                    self.values = Values::Known([low, high]);
+                    return false;
+                }
+                let buckets = &counts.buckets;
                 let [low, high] =
                     ranks.map(|rank| at_rank(buckets.iter().copied().enumerate(), rank).unwrap_or(0));
                 let range = *values_in(low).start()..=*values_in(high).end();
                 self.values =
                     Values::Middle { below: buckets[..low].iter().sum(), range, counts: BTreeMap::new() };
             }
-            Values::Middle { .. } => {}
+            Values::Known(_) | Values::Middle { .. } => {}
         }
         matches!(self.values, Values::Middle { .. })
     }
@@ -113,6 +159,7 @@ impl Distribution {
     pub fn median(&self) -> f64 {
         let value_at = |rank: u64| match &self.values {
             Values::Few(sorted) => sorted.get(rank as usize).copied(),
+            Values::Known(middle) => Some(middle[usize::from(rank == self.count / 2)]),
             Values::Middle { below, counts, .. } => {
                 at_rank(counts.iter().map(|(&value, &count)| (value, count)), rank - below)
             }
@@ -167,6 +214,22 @@ mod tests {
         assert_eq!(distribution(&[7]).standard_deviation(), 0.0);
         assert_eq!(distribution(&[1, 2]).standard_deviation(), 0.5f64.sqrt());
         assert_eq!(distribution(&[(1 << 50) + 2, (1 << 50) + 4, (1 << 50) + 6]).standard_deviation(), 2.0);
+    }
+
+    #[test]
+    fn a_steady_median_is_exact_after_one_reading_and_one_that_moves_after_two() {
+        for (drift, median) in [(0, 9299.5), (1000, 5_008_799.5)] {
+            let values: Vec<u64> =
+                (0..10_000).map(|at| 9000 + at % 2 * 400 + at / 2 % 200 + at * drift).collect();
+            let (mut first, mut sorted) = (Distribution::default(), values.clone());
+            values.iter().for_each(|&value| first.add(value));
+            sorted.sort_unstable();
+            assert_eq!(first.needs_second_reading(), drift > 0);
+            assert_eq!(
+                [distribution(&values).median(), (sorted[4999] + sorted[5000]) as f64 / 2.0],
+                [median; 2]
+            );
+        }
     }
 
     proptest! {

@@ -11,9 +11,8 @@ use super::tables::{self, Presentation};
 use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::reports::Request;
 use crate::analysis::rules::RULES;
-use crate::analysis::steps::Steps;
 use crate::analysis::table::Format;
-use crate::analysis::timeline::Timeline;
+use crate::analysis::timeline::MOST_WORKS;
 use crate::text::escaped_json;
 
 #[derive(clap::Args)]
@@ -58,8 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let requests: Vec<Request> = arguments.rule.iter().flat_map(|rules| rules.0.clone()).collect();
         return arguments.presentation.print(&trace, file, &requests, true, true);
     }
-    let timeline = Timeline::read(&trace, filter.as_ref());
-    print(&Diagnosis::of(&timeline, Steps::find(&timeline).as_ref()), &arguments.presentation, file)?;
+    print(&Diagnosis::of_trace(&trace, filter.as_ref(), MOST_WORKS), &arguments.presentation, file)?;
     arguments.presentation.export_if_asked(&trace, file)
 }
 

@@ -8,11 +8,8 @@ use super::files::{self, Overwrite};
 use super::filters::Filters;
 use super::{say, say_caveats};
 use crate::analysis::diff::Diff;
-use crate::analysis::timeline::Timeline;
+use crate::analysis::timeline::{MOST_WORKS, Timeline};
 use crate::export::html::{self, Comparison};
-
-/// The GPU operations that the diagnosis and the timeline may hold in memory.
-const MOST_WORKS: u64 = 4_000_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {

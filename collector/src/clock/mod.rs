@@ -86,7 +86,7 @@ impl Clock {
         self.is_calibrated
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn nanos(&self, ticks: u64) -> Nanos {
         let mut index = self.current.get();
         if ticks < self.segments[index].ticks

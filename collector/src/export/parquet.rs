@@ -4,9 +4,11 @@ use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Result;
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::properties::WriterProperties;
@@ -18,7 +20,9 @@ use rusqlite::types::ValueRef;
 use crate::model::Trace;
 use crate::progress::Progress;
 
-/// One group is in memory at a time.
+/// Few tables are large.
+const MOST_THREADS: usize = 4;
+/// Each thread has one group in memory at a time.
 const ROWS_IN_A_GROUP: usize = 1 << 17;
 const BYTES_IN_A_GROUP: usize = 32 << 20;
 const TID_BITS: u32 = 24;
@@ -135,18 +139,32 @@ pub fn write(trace: &Trace, directory: &Path) -> Result<()> {
     let origins = Origins::read(trace, &database)?;
     let mut listing = database.prepare("SELECT name FROM sqlite_master WHERE type = 'table'")?;
     let tables: Vec<String> = listing.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    let count =
-        |table| database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0));
-    let (mut progress, mut done) =
-        (Progress::new("Writing", tables.iter().map(count).sum::<Result<i64, _>>()? as u64), 0);
-    for table in &tables {
-        let file = File::create(directory.join(format!("{table}.parquet")))?;
-        write_table(&database, table, &origins, file, &mut |rows| {
-            done += rows as u64;
-            progress.reach(done);
-        })?;
-    }
-    Ok(())
+    let count = |table: &str| {
+        database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0))
+    };
+    let mut tables =
+        tables.into_iter().map(|table| Ok((count(&table)? as u64, table))).collect::<Result<Vec<_>>>()?;
+    // The largest is taken first.
+    tables.sort();
+    let progress = Mutex::new((Progress::new("Writing", tables.iter().map(|table| table.0).sum()), 0));
+    let (left, export) = (Mutex::new(tables), export.path());
+    let work = || -> Result<()> {
+        let (database, next) = (Connection::open(export)?, || left.lock().pop());
+        while let Some((_, table)) = next() {
+            let file = File::create(directory.join(format!("{table}.parquet")))?;
+            write_table(&database, &table, &origins, file, &mut |rows| {
+                let (progress, done) = &mut *progress.lock();
+                *done += rows as u64;
+                progress.reach(*done);
+            })?;
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("it does not panic"))
+    })
 }
 
 fn write_table(

@@ -1,5 +1,7 @@
 //! Joins GPU work to the call that launched it, in bounded memory. Either may come first in the file.
 
+use std::hash::{BuildHasherDefault, Hasher};
+
 use hashbrown::HashMap;
 
 use super::{CudaCall, Detail, Event, ImageId, Launch, NameId, Trace};
@@ -10,9 +12,33 @@ const GENERATION: usize = 1 << 18;
 
 type Key = (ImageId, u64);
 
+/// Keeps calls with nearly the same id near each other in a table that is too large for the CPU's cache.
+#[derive(Default)]
+struct Neighbourly(u64);
+
+impl Hasher for Neighbourly {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a key is two numbers")
+    }
+
+    fn write_u32(&mut self, image: u32) {
+        self.0 = u64::from(image) << 44;
+    }
+
+    fn write_u64(&mut self, id: u64) {
+        const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+        // The low bits choose the place, and the top seven tell neighbours apart.
+        self.0 = (((self.0 ^ id >> 3).wrapping_mul(MIX) >> 32) + id % 8) | id.wrapping_mul(MIX) & !0 << 57;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// The last one or two generations of calls. One that is used stays, as a graph's does for all its nodes.
 #[derive(Default)]
-struct Recent([HashMap<Key, Launch>; 2]);
+struct Recent([HashMap<Key, Launch, BuildHasherDefault<Neighbourly>>; 2]);
 
 impl Recent {
     fn insert(&mut self, key: Key, launch: Launch) {
@@ -89,9 +115,10 @@ impl Launches {
     }
 
     pub fn release_waiting(&mut self, visit: &mut impl FnMut(&Event)) {
-        let mut events: Vec<Event> = self.waiting.drain().flat_map(|(_, events)| events).collect();
-        events.sort_by_key(|event| event.start);
-        events.iter().for_each(visit);
+        let with_key = |(key, events): (Key, Vec<Event>)| events.into_iter().map(move |event| (key, event));
+        let mut events: Vec<(Key, Event)> = self.waiting.drain().flat_map(with_key).collect();
+        events.sort_by_key(|(key, event)| (event.start, *key));
+        events.iter().for_each(|(_, event)| visit(event));
         self.waiting_count = 0;
     }
 }

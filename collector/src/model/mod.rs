@@ -167,8 +167,8 @@ impl Trace {
         }
     }
 
-    /// Visits every event that passes the filter, once and in no set order. Memory follows the ranges that are
-    /// open, not the size of the trace.
+    /// Visits every event that passes the filter, once. The order is not that of time, but is the same in each
+    /// reading. Memory follows the ranges that are open, not the size of the trace.
     pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
         let mut filtered = |event: &Event| {
             if self.filter.as_ref().is_none_or(|filter| filter.passes(self, event)) {
@@ -186,8 +186,8 @@ impl Trace {
         }
     }
 
-    /// [`Self::for_each_event`], compiled once for the parts of all merged traces.
-    fn visit_events(&self, visit: &mut dyn FnMut(&Event)) {
+    /// [`Self::for_each_event`], compiled once for all its callers.
+    pub fn visit_events(&self, visit: &mut dyn FnMut(&Event)) {
         self.for_each_event(visit);
     }
 

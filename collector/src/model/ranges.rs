@@ -16,16 +16,19 @@ struct Pushed {
 pub(super) struct Stacks(Vec<(NameId, Vec<Pushed>)>);
 
 impl Stacks {
-    #[inline]
+    #[inline(always)]
     fn of(&mut self, domain: NameId) -> &mut Vec<Pushed> {
-        let index = self.0.iter().position(|stack| stack.0 == domain).unwrap_or_else(|| {
-            self.0.push((domain, Vec::new()));
-            self.0.len() - 1
-        });
+        let index = self.0.iter().position(|stack| stack.0 == domain).unwrap_or_else(|| self.add(domain));
         &mut self.0[index].1
     }
 
-    #[inline]
+    #[cold]
+    fn add(&mut self, domain: NameId) -> usize {
+        self.0.push((domain, Vec::new()));
+        self.0.len() - 1
+    }
+
+    #[inline(always)]
     pub fn push(
         &mut self,
         thread: ThreadId,
@@ -40,7 +43,7 @@ impl Stacks {
     }
 
     /// Ends the range at `depth`, at `end` if that is known. Any still open inside it lost their pops.
-    #[inline]
+    #[inline(always)]
     pub fn pop(
         &mut self,
         thread: ThreadId,
@@ -63,7 +66,7 @@ impl Stacks {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn close(
     stack: &mut Vec<Pushed>,
     thread: ThreadId,

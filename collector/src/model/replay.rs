@@ -87,8 +87,28 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    #[inline]
+    /// Plain pushes and pops are most of a large trace.
+    #[inline(always)]
     fn record(&mut self, kind: u8, ticks: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
+        const PUSH: u8 = Kind::Push as u8;
+        const POP: u8 = Kind::Pop as u8;
+        let time = || self.recorded.clock.nanos(ticks);
+        match (kind, fields) {
+            (PUSH, &[name, depth]) => {
+                let annotation = self.annotation(&record::Annotation { name, ..Default::default() });
+                self.stacks.push(self.thread, time(), depth as u32, annotation, visit);
+            }
+            (POP, &[domain, depth]) => {
+                self.stacks.pop(self.thread, self.name(domain), depth as u32, Some(time()), visit)
+            }
+            _ => self.any_record(kind, ticks, fields, visit),
+        }
+    }
+
+    /// Compiled once for all readers.
+    #[inline(never)]
+    fn any_record(&mut self, kind: u8, ticks: u64, fields: &[u64], mut visit: &mut dyn FnMut(&Event)) {
+        let visit = &mut visit;
         let Some(kind) = Kind::from_number(kind.into()) else { return };
         if kind == Kind::GpuWork {
             return self.gpu_work(ticks, fields, visit);
@@ -187,7 +207,7 @@ impl Replay<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn annotation(&self, record: &record::Annotation) -> Annotation {
         let bits = record.payload;
         Annotation {

@@ -8,10 +8,11 @@ use crate::clock::Nanos;
 /// A name from NVTX beats one that the program gave the kernel, which beats one that the thread inherited.
 type Rank = (bool, bool, Nanos);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ThreadNames(HashMap<(u32, u32), (Rank, NameId)>);
 
 impl ThreadNames {
+    #[inline]
     pub fn observe(&mut self, trace: &Trace, event: &Event) {
         let Detail::Label(label) = event.detail else { return };
         if matches!(label.labelled, Labelled::OsThread | Labelled::InheritedThreadName | Labelled::NvtxThread)

@@ -3,6 +3,9 @@
 use std::io;
 
 use bytemuck::{Pod, Zeroable};
+use zstd::zstd_safe::{CParameter, ParamSwitch};
+
+use super::columns::TICKS_SECTION;
 
 pub const FILE_MAGIC: [u8; 8] = *b"\x89CUTRACE";
 /// Raised only for a change that an older reader could not skip.
@@ -87,6 +90,20 @@ impl BlockKind {
     }
 }
 
+pub struct Compressor {
+    usual: zstd::bulk::Compressor<'static>,
+    /// Times do not repeat, so a search for repeats would only cost time. This codes each byte by how common it is.
+    of_ticks: zstd::bulk::Compressor<'static>,
+}
+
+impl Compressor {
+    pub fn new() -> io::Result<Self> {
+        let mut of_ticks = zstd::bulk::Compressor::new(*zstd::compression_level_range().start())?;
+        of_ticks.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
+        Ok(Self { usual: zstd::bulk::Compressor::new(1)?, of_ticks })
+    }
+}
+
 /// A block before compression.
 pub struct Block {
     pub kind: BlockKind,
@@ -95,9 +112,11 @@ pub struct Block {
 
 impl Block {
     /// The block as it stands in the file: its header, then each section's length and zstd frame.
-    pub fn encode(&self, compressor: &mut zstd::bulk::Compressor) -> io::Result<Vec<u8>> {
+    pub fn encode(&self, compressor: &mut Compressor) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; size_of::<BlockHeader>()];
-        for section in &self.sections {
+        for (index, section) in self.sections.iter().enumerate() {
+            let compressor =
+                if index == TICKS_SECTION { &mut compressor.of_ticks } else { &mut compressor.usual };
             let frame = compressor.compress(section)?;
             bytes.extend((frame.len() as u32).to_le_bytes());
             bytes.extend(frame);

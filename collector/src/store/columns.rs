@@ -6,21 +6,40 @@
 //!
 //! The number of fields lets a reader step over kinds and fields that it does not know.
 
+pub const TICKS_SECTION: usize = 1;
 pub const MAX_FIELDS: usize = u8::MAX as usize;
 
-#[inline]
-pub fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
+const LONGEST_VARINT: usize = 10;
+
+/// The collector's hottest code. Pushing each byte would store the vector's length again for each.
+#[inline(always)]
+pub fn put_varints(bytes: &mut Vec<u8>, values: &[u64]) {
+    bytes.reserve(LONGEST_VARINT * values.len());
+    let (start, mut len) = (bytes.as_mut_ptr(), bytes.len());
+    let mut put = |byte: u8| {
+        // SAFETY: room has been reserved for each value at its longest.
+        unsafe { start.add(len).write(byte) };
+        len += 1;
+    };
+    for &(mut value) in values {
+        while value >= 0x80 {
+            put(value as u8 | 0x80);
+            value >>= 7;
+        }
+        put(value as u8);
     }
-    bytes.push(value as u8);
+    // SAFETY: all up to there have been written.
+    unsafe { bytes.set_len(len) };
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
+    let first = *bytes.split_off_first()?;
+    let mut value = u64::from(first & 0x7f);
+    if first < 0x80 {
+        return Some(value);
+    }
+    for shift in (1..LONGEST_VARINT).map(|at| 7 * at) {
         let byte = *bytes.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
@@ -39,14 +58,14 @@ pub struct Columns {
 }
 
 impl Columns {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, kind: u8, ticks: u64, fields: &[u64]) {
         debug_assert!(fields.len() <= MAX_FIELDS);
         self.tags.extend_from_slice(&[kind, fields.len() as u8]);
         let delta = ticks.wrapping_sub(self.last_ticks) as i64;
         self.last_ticks = ticks;
-        put_varint(&mut self.ticks, ((delta << 1) ^ (delta >> 63)) as u64);
-        fields.iter().for_each(|&field| put_varint(&mut self.fields, field));
+        put_varints(&mut self.ticks, &[((delta << 1) ^ (delta >> 63)) as u64]);
+        put_varints(&mut self.fields, fields);
     }
 
     pub fn bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 pub mod block;
 pub mod columns;
+mod known_names;
 pub mod notes;
 pub mod observed;
 pub mod reader;

@@ -11,17 +11,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
-use hashbrown::HashMap;
 
-use super::block::{Block, BlockKind, EventsOf, FILE_MAGIC, FORMAT_VERSION, FULL_BLOCK_BYTES, FileHeader};
-use super::columns::{Columns, put_varint};
+use super::block::{
+    Block, BlockKind, Compressor, EventsOf, FILE_MAGIC, FORMAT_VERSION, FULL_BLOCK_BYTES, FileHeader,
+};
+use super::columns::{Columns, put_varints};
+use super::known_names::KnownNames;
 use super::notes::Note;
 
 const QUEUED_BLOCKS: usize = 32;
-const COMPRESSION_LEVEL: i32 = 1;
-/// Past this the writer forgets the names that it has stored. One that comes again is stored again.
-const REMEMBERED_NAME_BYTES: usize = 8 << 20;
-const NAME_OVERHEAD_BYTES: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileId(u64);
@@ -90,8 +88,7 @@ pub struct TraceWriter {
     file_count: u64,
     notes: Vec<u8>,
     notes_audience: Audience,
-    known_names: HashMap<Box<[u8]>, u64>,
-    known_name_bytes: usize,
+    known_names: KnownNames,
     new_names: Vec<u8>,
     first_new_name: u64,
     next_name: u64,
@@ -111,15 +108,14 @@ pub fn write_header(mut file: &File) -> io::Result<()> {
 impl TraceWriter {
     pub fn new() -> io::Result<Self> {
         let (jobs, queue) = crossbeam_channel::bounded(QUEUED_BLOCKS);
-        let compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+        let compressor = Compressor::new()?;
         std::thread::Builder::new().name("writer".into()).spawn(move || run_jobs(compressor, &queue))?;
         Ok(Self {
             jobs,
             file_count: 0,
             notes: Vec::new(),
             notes_audience: Audience::All,
-            known_names: HashMap::new(),
-            known_name_bytes: 0,
+            known_names: KnownNames::default(),
             new_names: Vec::new(),
             first_new_name: 1,
             next_name: 1,
@@ -134,7 +130,7 @@ impl TraceWriter {
             destinations.files.iter_mut().for_each(|file| file.takes_context = false);
         });
         self.known_names.clear();
-        (self.known_name_bytes, self.first_name_of_segment) = (0, self.next_name);
+        self.first_name_of_segment = self.next_name;
     }
 
     /// The file starts with `past`, which ends with the current segment, or if that is empty, with the context
@@ -175,18 +171,12 @@ impl TraceWriter {
         if text.is_empty() {
             return 0;
         }
-        if let Some(&known) = self.known_names.get(text) {
-            return known;
+        let number = self.known_names.number_of(text, self.next_name);
+        if number < self.next_name {
+            return number;
         }
-        if self.known_name_bytes > REMEMBERED_NAME_BYTES {
-            self.known_names.clear();
-            self.known_name_bytes = 0;
-        }
-        let number = self.next_name;
         self.next_name += 1;
-        self.known_names.insert(text.into(), number);
-        self.known_name_bytes += text.len() + NAME_OVERHEAD_BYTES;
-        put_varint(&mut self.new_names, text.len() as u64);
+        put_varints(&mut self.new_names, &[text.len() as u64]);
         self.new_names.extend_from_slice(text);
         if self.new_names.len() >= FULL_BLOCK_BYTES {
             self.flush();
@@ -254,7 +244,7 @@ impl TraceWriter {
     }
 }
 
-fn run_jobs(mut compressor: zstd::bulk::Compressor, queue: &Receiver<Job>) {
+fn run_jobs(mut compressor: Compressor, queue: &Receiver<Job>) {
     let mut destinations = Destinations::default();
     for job in queue {
         match job {

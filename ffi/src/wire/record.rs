@@ -143,16 +143,17 @@ impl Head {
 }
 
 /// A record's fields as one of the structs below. Missing fields are 0, and extra ones are ignored.
-#[inline]
+#[inline(always)]
 pub fn from_fields<T: Pod>(fields: &[u64]) -> T {
     let mut record = T::zeroed();
     let slots: &mut [u64] = bytemuck::cast_slice_mut(core::slice::from_mut(&mut record));
-    slots.iter_mut().zip(fields).for_each(|(slot, field)| *slot = *field);
+    // A plain copy would become a call of memcpy, which takes longer than these few words.
+    slots.iter_mut().enumerate().for_each(|(at, slot)| *slot = fields.get(at).copied().unwrap_or(0));
     record
 }
 
 /// A struct's fields, less its trailing zeros. One is always left, to tell it from a short record.
-#[inline]
+#[inline(always)]
 pub fn to_fields<T: Pod>(record: &T) -> &[u64] {
     let fields: &[u64] = bytemuck::cast_slice(core::slice::from_ref(record));
     &fields[..=fields.iter().rposition(|&field| field != 0).unwrap_or(0)]

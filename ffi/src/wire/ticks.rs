@@ -35,6 +35,7 @@ fn cpu_counter() -> u64 {
     ticks
 }
 
+#[cold]
 #[inline(never)]
 pub fn system_nanos() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

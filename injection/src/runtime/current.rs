@@ -51,10 +51,13 @@ fn set_mode(mode: Mode) -> Mode {
 /// The calling thread's state, or `None` if its calls are not to be recorded.
 #[inline(always)]
 pub fn thread() -> Option<&'static Thread> {
-    match local().active.get() {
-        Some(thread) if thread.is_in_this_process() => Some(thread),
-        _ => find_thread(),
-    }
+    active().or_else(find_thread)
+}
+
+/// [`thread`], where that takes no work.
+#[inline(always)]
+pub fn active() -> Option<&'static Thread> {
+    local().active.get().filter(|thread| thread.is_in_this_process())
 }
 
 #[cold]

@@ -13,13 +13,12 @@ use cutrace_ffi::Text;
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, Kind, MAX_NAME_BYTES, NAME_LIMIT};
 
-use super::failure;
 use super::writer::Writer;
 
 /// Generations take turns with the two halves of the numbers, so that a name that was looked up just
 /// before the cache started again is still right in the record that is being written.
 const GENERATION: u16 = (NAME_LIMIT - FIRST_THREAD_NAME) / 2;
-const POINTER_BITS: u32 = 10;
+const POINTER_BITS: u32 = 12;
 const TEXT_BITS: u32 = 11;
 const POOL_WORDS: usize = 16 << 10;
 const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -42,7 +41,8 @@ pub struct NameCache {
     /// Names sent so far, modulo two generations.
     sent: Cell<u16>,
     by_pointer: [Cell<u16>; 1 << POINTER_BITS],
-    by_text: [Cell<u16>; 1 << TEXT_BITS],
+    /// Each with more bits of its hash, so that a new name is seldom compared.
+    by_text: [Cell<(u16, u16)>; 1 << TEXT_BITS],
     /// By number: whether it is the name of the range that opens a window.
     capture_names: [Cell<bool>; 2 * GENERATION as usize],
     pool: UnsafeCell<[u64; POOL_WORDS]>,
@@ -52,7 +52,7 @@ pub struct NameCache {
 impl NameCache {
     #[inline(always)]
     fn hint(&self, text: Text) -> &Cell<u16> {
-        &self.by_pointer[((text as u64).wrapping_mul(MIX) >> (64 - POINTER_BITS)) as usize]
+        &self.by_pointer[slot_of(text as usize, POINTER_BITS)]
     }
 
     #[inline(always)]
@@ -80,7 +80,8 @@ impl NameCache {
             self.sent.set(self.sent.get().next_multiple_of(GENERATION) % (2 * GENERATION));
         }
         if self.sent.get().is_multiple_of(GENERATION) && self.used_words.get() != 0 {
-            self.by_pointer.iter().chain(&self.by_text).for_each(|place| place.set(0));
+            self.by_pointer.iter().for_each(|place| place.set(0));
+            self.by_text.iter().for_each(|known| known.set((0, 0)));
             compiler_fence(SeqCst);
             self.used_words.set(0);
         }
@@ -101,9 +102,16 @@ impl NameCache {
     }
 }
 
+/// Spreads addresses over a table.
+#[inline(always)]
+pub(super) fn slot_of(address: usize, bits: u32) -> usize {
+    ((address as u64).wrapping_mul(MIX) >> (64 - bits)) as usize
+}
+
 pub fn hash(text: &[u8]) -> u64 {
     let (words, rest) = text.as_chunks::<8>();
-    let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let short = || rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let last = text.last_chunk().map_or_else(short, |last| u64::from_ne_bytes(*last));
     let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(MIX);
     mix(words.iter().map(|word| u64::from_ne_bytes(*word)).fold(0, mix), last)
 }
@@ -179,26 +187,24 @@ impl<'a> Writer<'a> {
         self.thread.names.entry(place)
     }
 
+    #[inline]
     fn place_of(self, whole: &[u8]) -> Option<u16> {
-        failure::shielded(|| self.find_or_send(whole))?
-    }
-
-    fn find_or_send(self, whole: &[u8]) -> Option<u16> {
         let cache = &self.thread.names;
         let text = &whole[..whole.len().min(MAX_NAME_BYTES)];
         if text.len() < whole.len() {
             self.notice(NoticeKind::NameCut, 0, b"", self.now())?;
         }
-        let known = &cache.by_text[(hash(text) >> (64 - TEXT_BITS)) as usize];
-        if !cache.holds(known.get(), text) {
+        let hash = hash(text);
+        let (known, tag) = (&cache.by_text[(hash >> (64 - TEXT_BITS)) as usize], (hash >> 32) as u16);
+        if known.get().1 != tag || !cache.holds(known.get().0, text) {
             self.spill_kept();
             let (place, number) = cache.store(text);
             cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
                 .set(self.thread.session().nvtx_choices().is_capture_name(text));
             self.fields_and_text(Kind::Text, 0, &[number.into(), text.len() as u64], text)?;
-            known.set(place);
+            known.set((place, tag));
         }
-        Some(known.get())
+        Some(known.get().0)
     }
 }
 

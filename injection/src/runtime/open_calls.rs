@@ -35,23 +35,61 @@ pub struct Entered {
 /// `None` if the call is not to be recorded.
 #[inline(always)]
 pub fn enter(source: Source, name: u16) -> Option<Entered> {
+    enter_from(sys::stack_pointer(), source, name)
+}
+
+#[inline(always)]
+pub fn enter_from(frame: usize, source: Source, name: u16) -> Option<Entered> {
     let thread = current::thread().filter(|thread| thread.records(source))?;
-    let frame = sys::stack_pointer();
     let calls = &thread.open_calls;
     if calls.depth.get() != 0 {
         thread.abandon_calls_below(frame);
     }
     let (nesting, start) = (calls.depth.get(), if thread.is_capturing() { thread.now() } else { 0 });
-    if let Some(shared) = thread.ring.header().open_calls.get(nesting) {
-        calls.frames[nesting].set(frame);
-        calls.depth.set(nesting + 1);
-        shared.start_ticks.store(start, Relaxed);
-        shared.name.store(name.into(), Relaxed);
-    }
-    Some(Entered { thread, start, nesting })
+    Some(Entered { thread, start, nesting }.show(frame, name))
+}
+
+/// A short cut for [`enter`], if nothing is being captured and no other call is open.
+#[inline(always)]
+pub fn enter_idly(source: Source, name: u16) -> Option<Entered> {
+    let is_idle = |thread: &&Thread| {
+        !thread.is_capturing() && thread.records(source) && thread.open_calls.depth.get() == 0
+    };
+    Some(
+        Entered { thread: current::active().filter(is_idle)?, start: 0, nesting: 0 }
+            .show(sys::stack_pointer(), name),
+    )
 }
 
 impl Entered {
+    #[inline(always)]
+    fn show(self, frame: usize, name: u16) -> Self {
+        if let Some(shared) = self.thread.ring.header().open_calls.get(self.nesting) {
+            self.thread.open_calls.frames[self.nesting].set(frame);
+            self.thread.open_calls.depth.set(self.nesting + 1);
+            shared.start_ticks.store(self.start, Relaxed);
+            shared.name.store(name.into(), Relaxed);
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn hide(self) {
+        if let Some(shared) = self.thread.ring.header().open_calls.get(self.nesting) {
+            shared.name.store(0, Relaxed);
+            self.thread.open_calls.depth.set(self.nesting);
+        }
+    }
+
+    /// After [`enter_idly`]. Returns false if anything has changed, and [`Self::leave`] must be called after all.
+    #[inline(always)]
+    pub fn leave_idly(self) -> bool {
+        let thread = self.thread;
+        let is_idle =
+            !thread.is_capturing() && thread.is_in_this_process() && thread.open_calls.depth.get() == 1;
+        is_idle.then(|| self.hide()).is_some()
+    }
+
     /// Returns the call's length in ticks, or `None` if no capture saw either end, or it has returned in the
     /// child of a fork.
     #[inline(always)]
@@ -64,10 +102,7 @@ impl Entered {
         if thread.open_calls.depth.get() > self.nesting + 1 {
             thread.abandon_calls_to(self.nesting + 1);
         }
-        if let Some(shared) = thread.ring.header().open_calls.get(self.nesting) {
-            shared.name.store(0, Relaxed);
-            thread.open_calls.depth.set(self.nesting);
-        }
+        self.hide();
         Some(end?.saturating_sub(self.start))
     }
 }

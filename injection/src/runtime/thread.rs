@@ -3,10 +3,12 @@
 //! Runs in any hook. Only the owner and its signal handlers touch it, so its fields are plain cells.
 
 use core::cell::Cell;
+use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use core::time::Duration;
 
+use cutrace_ffi::Ptr;
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, Label, Labelled};
 use cutrace_ffi::wire::ring::{Extent, RingWriter};
@@ -16,7 +18,7 @@ use cutrace_ffi::wire::window::{Holder, gate};
 
 use super::child_environment::Scratch;
 use super::image::Image;
-use super::names::NameCache;
+use super::names::{NameCache, slot_of};
 use super::open_calls::OpenCalls;
 use super::session::Session;
 use crate::sys::kernel;
@@ -57,6 +59,16 @@ pub struct CuptiIds {
     pub is_timed_by_events: Cell<bool>,
 }
 
+/// What a kernel's handle stood for when the thread last launched it.
+#[derive(Clone, Copy)]
+pub struct RecentKernel {
+    pub handle: Ptr,
+    pub version: u64,
+    pub name: Option<&'static CStr>,
+}
+
+const RECENT_KERNEL_BITS: u32 = 10;
+
 /// Zeros are a valid start for every field that `create` does not write. The hot ones come first.
 #[repr(C)]
 pub struct Thread {
@@ -82,6 +94,7 @@ pub struct Thread {
     pub scratch: Scratch,
     pub ranges: [RangeStack; MAX_DOMAINS],
     pub(super) names: NameCache,
+    recent_kernels: [Cell<RecentKernel>; 1 << RECENT_KERNEL_BITS],
 }
 
 impl Thread {
@@ -162,6 +175,11 @@ impl Thread {
     #[inline(always)]
     pub fn is_choosy(&self) -> bool {
         self.gate.load(Relaxed) & gate::CHOOSY != 0
+    }
+
+    #[inline(always)]
+    pub fn recent_kernel(&self, handle: Ptr) -> &Cell<RecentKernel> {
+        &self.recent_kernels[slot_of(handle as usize, RECENT_KERNEL_BITS)]
     }
 
     /// How far its ring has been written.

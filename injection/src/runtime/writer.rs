@@ -24,6 +24,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The kernel's signal frame is larger than this on both architectures.
 const SIGNAL_FRAME_BYTES: usize = 768;
 
+const LINE_WORDS: usize = 8;
+const MOST_LINES_AHEAD: usize = 3;
+const WORDS_AHEAD: usize = 16 * LINE_WORDS;
+
 /// Proof that the re-entry guard is held. Its methods return `None` when the ring has no room.
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
@@ -79,12 +83,20 @@ impl Writer<'_> {
         Some(())
     }
 
-    #[inline]
-    pub fn record(self, kind: Kind, ticks: u64, record: &impl Pod) -> Option<()> {
-        self.fields(kind, ticks, record::to_fields(record))
+    /// Its trailing zeros are written too, though not committed, because a copy of a known size needs no call.
+    #[inline(always)]
+    pub fn record<Record: Pod>(self, kind: Kind, ticks: u64, record: &Record) -> Option<()> {
+        let (room, words) = (self.reserve(2 + size_of::<Record>() / 8)?, 2 + record::to_fields(record).len());
+        // SAFETY: that many words were reserved, and a record is made of words.
+        unsafe {
+            room.cast::<[u64; 2]>().write([Head::new(kind, words).0, ticks]);
+            room.add(2).cast::<Record>().write(*record);
+        }
+        self.thread.ring.commit(words);
+        Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fields(self, kind: Kind, ticks: u64, fields: &[u64]) -> Option<()> {
         self.fields_and_text(kind, ticks, fields, &[])
     }
@@ -95,7 +107,7 @@ impl Writer<'_> {
         self.fields_and_text(Kind::Notice, ticks, bytemuck::cast_slice(&[notice]), text)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fields_and_text(self, kind: Kind, ticks: u64, fields: &[u64], text: &[u8]) -> Option<()> {
         let words = 2 + fields.len() + text.len().div_ceil(8);
         let room = self.reserve(words)?;
@@ -132,7 +144,12 @@ impl Writer<'_> {
 
     #[inline(always)]
     fn reserve(self, words: usize) -> Option<*mut u64> {
-        self.thread.ring.reserve(words).or_else(|| self.reserve_slowly(words))
+        let room = self.thread.ring.reserve(words).or_else(|| self.reserve_slowly(words))?;
+        // The collector's core has these lines. Otherwise the program's next lock would wait for our stores to get them.
+        for line in 0..words.div_ceil(LINE_WORDS).min(MOST_LINES_AHEAD) {
+            sys::prepare_to_write(room.wrapping_add(WORDS_AHEAD + line * LINE_WORDS));
+        }
+        Some(room)
     }
 
     #[cold]

@@ -25,6 +25,17 @@ pub fn stack_pointer() -> usize {
     pointer
 }
 
+#[inline(always)]
+pub fn prepare_to_write(address: *mut u64) {
+    // SAFETY: it is only a hint, whatever the address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("prefetchw [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+}
+
 pub fn errno() -> i32 {
     // SAFETY: libc gives each thread a valid errno.
     unsafe { *libc::__errno_location() }
@@ -48,4 +59,10 @@ pub fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: as above.
     unsafe { pthread_setcancelstate(state, &mut state) };
     result
+}
+
+/// Keeps `work` out of its caller, whose other paths then need not save the registers that it uses.
+#[inline(never)]
+pub fn apart<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }

@@ -5,6 +5,7 @@
 mod blame;
 mod findings;
 mod idle;
+mod parts;
 mod ranks;
 mod slow_steps;
 mod text;
@@ -39,6 +40,9 @@ pub struct Diagnosis {
     pub ranks: Vec<Rank>,
     pub start_ns: i64,
     pub end_ns: i64,
+    /// Without what is set apart.
+    #[serde(skip)]
+    steady_ns: u64,
     /// What limits the diagnosis, and what is set apart from it.
     pub notes: Vec<String>,
     /// What the trace lacks.
@@ -111,6 +115,7 @@ impl Diagnosis {
             gpus: facts.subjects.iter().filter_map(|subject| gpu_time(timeline, subject)).collect(),
             notes: notes(&facts),
             ranks: ranks::compare(&facts),
+            steady_ns: facts.steady_nanos(),
             steps: step_report,
             start_ns: timeline.start.0,
             end_ns: timeline.end.0,

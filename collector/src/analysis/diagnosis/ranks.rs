@@ -5,9 +5,10 @@ use serde::Serialize;
 use super::Facts;
 use crate::analysis::calls::Cause;
 use crate::analysis::cover::Cover;
-use crate::analysis::steps::Step;
+use crate::analysis::steps::{Step, Steps};
 use crate::analysis::timeline::WorkKind;
 use crate::clock::Nanos;
+use crate::model::{Image, Trace};
 
 #[derive(Serialize)]
 pub struct Rank {
@@ -44,23 +45,32 @@ pub(super) fn own_time(facts: &Facts, steps: &[Step]) -> u64 {
 }
 
 pub(super) fn compare(facts: &Facts) -> Vec<Rank> {
-    let processes = facts.timeline.trace.processes();
+    let own = |_: &Image, steps: &[Step]| Some(own_time(facts, steps));
+    facts.steps.map(|steps| of_steps(facts.timeline.trace, steps, own)).unwrap_or_default()
+}
+
+pub(super) fn of_steps(
+    trace: &Trace,
+    steps: &Steps,
+    own_time: impl Fn(&Image, &[Step]) -> Option<u64>,
+) -> Vec<Rank> {
+    let processes = trace.processes();
     let rank = |steps: &[Step]| {
         let (image, mut nanos) =
             (processes[&steps[0].process], steps.iter().map(Step::nanos).collect::<Vec<_>>());
         nanos.sort_unstable();
-        Rank {
+        Some(Rank {
             rank: image.rank,
             host: image.host.clone(),
             pid: image.pid,
             steps: steps.len(),
             p50_ns: nanos[(nanos.len() - 1) / 2],
             max_ns: nanos[nanos.len() - 1],
-            own_ns: own_time(facts, steps),
-        }
+            own_ns: own_time(image, steps)?,
+        })
     };
-    let steps = facts.steps.filter(|steps| steps.by_process().nth(1).is_some());
-    let mut ranks: Vec<Rank> = steps.iter().flat_map(|steps| steps.by_process()).map(rank).collect();
+    let has_peers = steps.by_process().nth(1).is_some();
+    let mut ranks: Vec<Rank> = steps.by_process().filter(|_| has_peers).filter_map(rank).collect();
     ranks.sort_by_key(|rank| (std::cmp::Reverse(rank.own_ns), rank.rank));
     ranks
 }

@@ -11,7 +11,7 @@ use crate::analysis::calls::Cause;
 use crate::analysis::steps::{Step, Steps};
 use crate::analysis::table::shorten;
 use crate::analysis::timeline::{Piece, Work};
-use crate::model::NameId;
+use crate::model::{NameId, Trace};
 
 const SHOWN: usize = 5;
 const COMPARED: usize = 100;
@@ -104,10 +104,7 @@ fn profile(explainer: &Explainer, steps: &[&Step]) -> Profile {
 
 pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
     let (trace, median) = (explainer.timeline.trace, steps.percentile(50));
-    let mut numbered: Vec<(usize, &Step)> =
-        steps.by_process().flat_map(|steps| steps.iter().enumerate()).collect();
-    numbered.sort_by_key(|(_, step)| std::cmp::Reverse(step.nanos()));
-    let (slow, others) = numbered.split_at(numbered.partition_point(|(_, step)| steps.is_slow(step)));
+    let [slow, others] = ranked(steps);
     let slowest: Vec<&Step> = slow.iter().take(COMPARED).map(|step| step.1).collect();
     let mut typical: Vec<&Step> = others.iter().map(|step| step.1).collect();
     typical.sort_by_key(|step| step.nanos().abs_diff(median));
@@ -129,34 +126,45 @@ pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
             time_ns,
         },
     };
-    let pid_of = |step: &Step| {
-        trace.images.iter().find(|image| image.process == step.process).map_or(0, |image| image.pid)
-    };
-    StepReport {
-        marker: steps.marker.to_string(),
-        count: steps.all.len(),
-        warm_ups_left_out: steps.warm_ups,
-        p50_ns: median,
-        p99_ns: steps.percentile(99),
-        max_ns: steps.percentile(100),
-        slow_count: slow.len(),
-        slow_excess_ns: slow.iter().fold(0, |all, (_, step)| all.saturating_add(step.nanos() - median)),
-        slowest: slow
-            .iter()
-            .take(SHOWN)
-            .map(|&(index, step)| SlowStep {
-                index,
-                pid: pid_of(step),
-                start_ns: step.start.0,
-                time_ns: step.nanos(),
-            })
-            .collect(),
-        differences: extra
-            .ranked()
-            .into_iter()
-            .take(DIFFERENCES)
-            .filter(|part| part.1 > extra.total() / 10)
-            .map(describe)
-            .collect(),
+    let most = extra.ranked().into_iter().take(DIFFERENCES).filter(|part| part.1 > extra.total() / 10);
+    StepReport { differences: most.map(describe).collect(), ..StepReport::new(trace, steps) }
+}
+
+/// The slow ones and the others, the longest first, each with its place in its process.
+fn ranked(steps: &Steps) -> [Vec<(usize, &Step)>; 2] {
+    let mut numbered: Vec<_> = steps.by_process().flat_map(|steps| steps.iter().enumerate()).collect();
+    numbered.sort_by_key(|(_, step)| std::cmp::Reverse(step.nanos()));
+    let others = numbered.split_off(numbered.partition_point(|(_, step)| steps.is_slow(step)));
+    [numbered, others]
+}
+
+impl StepReport {
+    /// Without its differences.
+    pub(super) fn new(trace: &Trace, steps: &Steps) -> Self {
+        let ([slow, _], median) = (ranked(steps), steps.percentile(50));
+        let pid_of = |step: &Step| {
+            trace.images.iter().find(|image| image.process == step.process).map_or(0, |image| image.pid)
+        };
+        Self {
+            marker: steps.marker.to_string(),
+            count: steps.all.len(),
+            warm_ups_left_out: steps.warm_ups,
+            p50_ns: median,
+            p99_ns: steps.percentile(99),
+            max_ns: steps.percentile(100),
+            slow_count: slow.len(),
+            slow_excess_ns: slow.iter().fold(0, |all, (_, step)| all.saturating_add(step.nanos() - median)),
+            slowest: slow
+                .iter()
+                .take(SHOWN)
+                .map(|&(index, step)| SlowStep {
+                    index,
+                    pid: pid_of(step),
+                    start_ns: step.start.0,
+                    time_ns: step.nanos(),
+                })
+                .collect(),
+            differences: Vec::new(),
+        }
     }
 }

@@ -21,7 +21,7 @@ pub use self::nvtx_sums::STEM;
 use super::spelling::{NAME_AND_RANGE_ARGUMENTS, NAME_ARGUMENTS};
 use super::table::Table;
 use crate::model::Source::{self, Backtrace, Cuda, Gpu, Library, Metric, Nvtx, Osrt, Sample, Sched};
-use crate::model::{Event, Trace};
+use crate::model::{Detail, Event, Trace};
 
 /// Sees every event, perhaps more than once, and then makes its table.
 pub trait Report {
@@ -46,6 +46,7 @@ pub struct Definition {
     pub source: Source,
     /// What may follow its name, after colons. One that ends with `=` takes a number.
     pub arguments: &'static [&'static str],
+    ignores_ranges: bool,
     start: fn(&[String]) -> Box<dyn Report>,
 }
 
@@ -56,7 +57,17 @@ impl Definition {
         source: Source,
         start: fn(&[String]) -> Box<dyn Report>,
     ) -> Self {
-        Self { name, old_name: None, title, about: "", is_default: false, source, arguments: &[], start }
+        Self {
+            name,
+            old_name: None,
+            title,
+            about: "",
+            is_default: false,
+            source,
+            arguments: &[],
+            ignores_ranges: false,
+            start,
+        }
     }
 
     pub const fn formerly(self, old_name: &'static str) -> Self {
@@ -65,6 +76,10 @@ impl Definition {
 
     pub const fn by_default(self) -> Self {
         Self { is_default: true, ..self }
+    }
+
+    const fn ignoring_ranges(self) -> Self {
+        Self { ignores_ranges: true, ..self }
     }
 
     pub const fn taking(self, arguments: &'static [&'static str]) -> Self {
@@ -96,17 +111,17 @@ pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_gpu_proj_trace", "NVTX GPU Projection Trace", Gpu, nvtx_gpu_proj::each).formerly("nvtxgpuproj")
         .about("Every range that launched GPU work, with the time from the first of it to the last."),
     Definition::new("osrt_sum", "OS Runtime Summary", Osrt, call_sums::os).formerly("osrtsum").by_default()
-        .about("Time in each OS call."),
+        .ignoring_ranges().about("Time in each OS call."),
     Definition::new("cuda_api_sum", "CUDA API Summary", Cuda, call_sums::cuda).formerly("cudaapisum").by_default()
-        .about("Time in each CUDA call, without the driver calls that the runtime makes."),
+        .ignoring_ranges().about("Time in each CUDA call, without the driver calls that the runtime makes."),
     Definition::new("cuda_api_trace", "CUDA API Trace", Cuda, cuda_api_trace::start).formerly("cudaapitrace")
         .about("Every CUDA call."),
     Definition::new("cuda_gpu_kern_sum", "CUDA GPU Kernel Summary", Gpu, gpu_sums::kernels).formerly("gpukernsum").by_default()
-        .taking(NAME_AND_RANGE_ARGUMENTS).about("Time on the GPU by kernel."),
+        .taking(NAME_AND_RANGE_ARGUMENTS).ignoring_ranges().about("Time on the GPU by kernel."),
     Definition::new("cuda_gpu_mem_time_sum", "CUDA GPU MemOps Summary (by Time)", Gpu, gpu_sums::memory_time)
-        .formerly("gpumemtimesum").by_default().about("Time on the GPU by kind of copy or memset."),
+        .formerly("gpumemtimesum").by_default().ignoring_ranges().about("Time on the GPU by kind of copy or memset."),
     Definition::new("cuda_gpu_mem_size_sum", "CUDA GPU MemOps Summary (by Size)", Gpu, gpu_sums::memory_size)
-        .formerly("gpumemsizesum").by_default().about("Megabytes by kind of copy or memset."),
+        .formerly("gpumemsizesum").by_default().ignoring_ranges().about("Megabytes by kind of copy or memset."),
     Definition::new("cuda_gpu_sum", "CUDA GPU Summary (Kernels/MemOps)", Gpu, gpu_sums::all).formerly("gpusum")
         .taking(NAME_AND_RANGE_ARGUMENTS).about("Time on the GPU by kernel, copy and memset together."),
     Definition::new("cuda_gpu_trace", "CUDA GPU Trace", Gpu, cuda_gpu_trace::start).formerly("gputrace")
@@ -149,10 +164,18 @@ impl Request {
 pub fn run<'a>(trace: &'a Trace, requests: &[Request]) -> Vec<Table<'a>> {
     let mut reports: Vec<Box<dyn Report>> =
         requests.iter().map(|request| (request.definition.start)(&request.arguments)).collect();
-    let mut reading: Vec<&mut Box<dyn Report>> = reports.iter_mut().collect();
+    let mut reading: Vec<_> =
+        reports.iter_mut().zip(requests.iter().map(|request| request.definition)).collect();
     while !reading.is_empty() {
-        trace.for_each_event(|event| reading.iter_mut().for_each(|report| report.observe(trace, event)));
-        reading.retain_mut(|report| report.needs_another_reading());
+        // Ranges are most of a large trace, so those who want them come first and the others are spared them.
+        reading.sort_by_key(|(_, definition)| definition.ignores_ranges);
+        let count = reading.partition_point(|(_, definition)| !definition.ignores_ranges);
+        trace.for_each_event(|event| {
+            let readers =
+                if matches!(event.detail, Detail::Range(..)) { &mut reading[..count] } else { &mut reading };
+            readers.iter_mut().for_each(|(report, _)| report.observe(trace, event));
+        });
+        reading.retain_mut(|(report, _)| report.needs_another_reading());
     }
     reports.into_iter().map(|report| report.table(trace)).collect()
 }

@@ -75,9 +75,9 @@ pub fn find(timeline: &Timeline, wanted: Option<&Marker>) -> Option<(Marker, Vec
     {
         let (text, hull) = (Spelling::Stem.of(trace, name), (spans[0].0, spans[spans.len() - 1].1));
         let nanos: u64 = spans.iter().map(|span| span.1.since(span.0)).sum();
-        let launched: usize = spans.iter().map(|&span| within(of_process(thread), span).len()).sum();
+        let launched = || spans.iter().map(|&span| within(of_process(thread), span).len()).sum::<usize>();
         let in_hull = within(of_process(thread), hull).len();
-        let is_named = is_named_like_a_step(&text) && (!has_launches || 2 * launched >= in_hull.max(1));
+        let is_named = is_named_like_a_step(&text) && (!has_launches || 2 * launched() >= in_hull.max(1));
         let is_a_cycle = || {
             !OPERATIONS.iter().any(|prefix| text.starts_with(prefix))
                 && is_regular(spans)

@@ -76,17 +76,37 @@ impl Steps {
     fn new(timeline: &Timeline, (marker, mut all): (Marker, Vec<Step>)) -> Option<Self> {
         all.retain(|step| timeline.cut_launches.get(&step.process).is_none_or(|&cut| step.issued.1 <= cut));
         all.sort_by_key(|step| (step.process, step.start));
-        let sorted = |all: &[Step]| {
-            let mut nanos: Vec<u64> = all.iter().map(Step::nanos).collect();
-            nanos.sort_unstable();
-            nanos
-        };
+
         let (count, median, mut last_process) = (all.len(), *sorted(&all).get(all.len() / 2)?, None);
         all.retain(|step| {
             let is_first = last_process.replace(step.process) != Some(step.process);
             !(is_first && timeline.begins_with_the_program() && step.nanos() > median.saturating_mul(WARM_UP))
         });
         Some(Self { marker, warm_ups: count - all.len(), sorted_nanos: sorted(&all), all })
+    }
+
+    /// Another part of a trace may find the same cycle, but start it elsewhere.
+    fn is_like(&self, other: &Self) -> bool {
+        let is_cycle = |steps: &Self| !matches!(steps.marker, Marker::Range(_));
+        let is_as_long = self.percentile(50).abs_diff(other.percentile(50)) <= self.percentile(50) / 4;
+        self.marker == other.marker || is_cycle(self) && is_cycle(other) && is_as_long
+    }
+
+    /// The places of the parts of a trace that are alike and have the most steps between them.
+    pub fn most_alike(parts: &[Option<Self>]) -> Vec<usize> {
+        let found = || parts.iter().enumerate().filter_map(|(at, part)| Some((at, part.as_ref()?)));
+        let groups =
+            found().map(|(_, one)| found().filter(|(_, other)| one.is_like(other)).collect::<Vec<_>>());
+        let most = groups.max_by_key(|group| group.iter().map(|(_, part)| part.all.len()).sum::<usize>());
+        most.into_iter().flatten().map(|(at, _)| at).collect()
+    }
+
+    pub fn join(parts: Vec<Self>) -> Option<Self> {
+        let marker = parts.first()?.marker.clone();
+        let warm_ups = parts.iter().map(|part| part.warm_ups).sum();
+        let mut all: Vec<Step> = parts.into_iter().flat_map(|part| part.all).collect();
+        all.sort_by_key(|step| (step.process, step.start));
+        Some(Self { marker, warm_ups, sorted_nanos: sorted(&all), all })
     }
 
     /// By the nearest rank, so it is the time of a real step.
@@ -127,6 +147,12 @@ impl Steps {
     pub fn by_process(&self) -> impl Iterator<Item = &[Step]> {
         self.all.chunk_by(|one, next| one.process == next.process)
     }
+}
+
+fn sorted(steps: &[Step]) -> Vec<u64> {
+    let mut nanos: Vec<u64> = steps.iter().map(Step::nanos).collect();
+    nanos.sort_unstable();
+    nanos
 }
 
 /// The outermost that repeats plenty of times, or else whatever repeats most. The lowest is the best.

@@ -59,6 +59,8 @@ impl Line {
         // A runtime call and the OS call inside it may have the same times.
         self.calls.sort_unstable_by_key(|call| (call.start, Reverse(call.end), !call.is_cuda));
         self.calls.dedup_by(|later, kept| later.start < kept.end);
+        self.calls.shrink_to_fit();
+        self.ranges.shrink_to_fit();
         let concerns_gpu = |call: &Call| matches!(call.cause, Cause::Launching | Cause::Synchronisation);
         self.gpu_calls =
             (0..).zip(&self.calls).filter(|(_, call)| concerns_gpu(call)).map(|(at, _)| at).collect();

@@ -4,6 +4,7 @@ mod cpu;
 mod extent;
 mod lane;
 mod line;
+mod parts;
 mod read;
 
 use hashbrown::HashMap;
@@ -11,6 +12,7 @@ use hashbrown::HashMap;
 pub use self::cpu::{CpuLine, Machines};
 pub use self::lane::{Lane, Work, WorkKind, WorkName};
 pub use self::line::{Call, Line, Span};
+pub use self::parts::MOST_WORKS;
 use super::calls::Cause;
 use crate::clock::Nanos;
 use crate::model::{Filter, GpuId, NameId, ThreadId, ThreadNames, Trace};

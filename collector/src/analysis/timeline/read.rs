@@ -2,13 +2,13 @@
 
 use hashbrown::HashMap;
 
-use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName, extent};
+use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName};
 use crate::analysis::calls::{self, Cause};
 use crate::analysis::spelling::{Alike, Spelling, is_communication, memory_operation};
 use crate::clock::Nanos;
 use crate::model::{
-    Api, Detail, Direction, Event, Filter, GpuWork, Launch, MemoryKind, NameId, Operation, Style, ThreadId,
-    ThreadNames, Trace, WHOLE_GRAPH,
+    Api, Detail, Direction, Event, Filter, GpuId, GpuWork, Launch, MemoryKind, NameId, Operation, Style,
+    ThreadId, ThreadNames, Trace, WHOLE_GRAPH,
 };
 
 /// Past this many calls and ranges, the shortest are left out.
@@ -23,31 +23,37 @@ struct Memo {
     cuda_causes: HashMap<NameId, Cause>,
     is_communication: HashMap<NameId, bool>,
     span_count: usize,
+}
+
+/// What a timeline needs to know of the whole trace.
+#[derive(Default)]
+pub(super) struct Overall {
+    thread_names: ThreadNames,
+    has_os_calls: bool,
     /// Nsight Systems stores 0 for every OS call, which must not pass for a time-out.
     has_results: bool,
 }
 
-impl<'a> Timeline<'a> {
-    /// The filter chooses the time and the GPUs. Every thread is kept, since any may explain another.
-    pub fn read(trace: &'a Trace, filter: Option<&'a Filter>) -> Self {
-        Self::read_during(trace, filter, extent::chosen(trace, filter))
+impl Overall {
+    #[inline]
+    pub fn observe(&mut self, trace: &Trace, event: &Event) {
+        self.thread_names.observe(trace, event);
+        if let Detail::OsCall(os) = &event.detail {
+            (self.has_os_calls, self.has_results) = (true, self.has_results || os.result != 0);
+        }
     }
+}
 
-    /// Ends early if it would otherwise hold more than about `most_works` operations.
-    pub fn read_at_most(trace: &'a Trace, filter: Option<&'a Filter>, most_works: u64) -> Self {
-        let (start, chosen_end) = extent::chosen(trace, filter);
-        let end = extent::end_for(trace, filter, (start, chosen_end), most_works);
-        Self { is_shortened: end < chosen_end, ..Self::read_during(trace, filter, (start, end)) }
-    }
+pub(super) struct Reader<'a>(Timeline<'a>, Memo);
 
-    fn read_during(trace: &'a Trace, filter: Option<&'a Filter>, (start, end): (Nanos, Nanos)) -> Self {
-        let lines = trace.threads.iter().map(|_| Line::default()).collect();
-        let mut timeline = Self {
+impl<'a> Reader<'a> {
+    pub fn new(trace: &'a Trace, filter: Option<&'a Filter>, (start, end): (Nanos, Nanos)) -> Self {
+        let timeline = Timeline {
             trace,
             start,
             end,
             is_shortened: false,
-            lines,
+            lines: trace.threads.iter().map(|_| Line::default()).collect(),
             lanes: Default::default(),
             machines: Default::default(),
             shortest_kept: 0,
@@ -56,15 +62,28 @@ impl<'a> Timeline<'a> {
             filter,
             thread_names: ThreadNames::default(),
         };
-        let mut memo = Memo::default();
-        trace.for_each_event(|event| {
-            timeline.add(event, &mut memo);
-            while memo.span_count > MOST_SPANS {
-                memo.span_count = timeline.drop_shortest();
-            }
-        });
+        Self(timeline, Memo::default())
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        let Self(timeline, memo) = self;
+        timeline.add(event, memo);
+        while memo.span_count > MOST_SPANS {
+            memo.span_count = timeline.drop_shortest();
+        }
+    }
+
+    /// For work that is not added.
+    pub fn note_work_during(&mut self, gpu: GpuId, time: (Nanos, Nanos)) {
+        self.0.note_work_during(gpu, time);
+    }
+
+    pub fn finish(self, overall: &Overall) -> Timeline<'a> {
+        let (thread_names, has_os_calls) = (overall.thread_names.clone(), overall.has_os_calls);
+        let mut timeline = Timeline { thread_names, has_os_calls, ..self.0 };
+        let (trace, filter) = (timeline.trace, timeline.filter);
         timeline.lines.iter_mut().for_each(Line::arrange);
-        if memo.has_results {
+        if overall.has_results {
             timeline.lines.iter_mut().for_each(Line::settle_time_outs);
         }
         timeline.find_creators();
@@ -78,14 +97,24 @@ impl<'a> Timeline<'a> {
         }
         timeline
     }
+}
+
+impl<'a> Timeline<'a> {
+    /// The filter chooses the time and the GPUs. Every thread is kept, since any may explain another.
+    pub fn read(trace: &'a Trace, filter: Option<&'a Filter>) -> Self {
+        Self::read_at_most(trace, filter, u64::MAX)
+    }
+
+    fn note_work_during(&mut self, gpu: GpuId, (start, end): (Nanos, Nanos)) {
+        let (window, lane) = (&self.trace.window, self.lanes.entry(gpu).or_default());
+        lane.began_earlier |= start < self.start || window.opened_by.is_some();
+        lane.ends_later |= end > self.end || window.closed.is_some();
+    }
 
     fn add(&mut self, event: &Event, memo: &mut Memo) {
         let trace = self.trace;
-        self.thread_names.observe(trace, event);
         memo.span_count += usize::from(self.add_from_outside(event));
-        if let Detail::OsCall(os) = &event.detail {
-            (self.has_os_calls, memo.has_results) = (true, memo.has_results || os.result != 0);
-        }
+
         let process = trace.process_of(event.thread);
         let Some(end) = event
             .end
@@ -175,9 +204,8 @@ impl<'a> Timeline<'a> {
         if self.filter.is_some_and(|filter| !filter.has_gpu(work.gpu)) {
             return;
         }
-        let (trace, lane) = (self.trace, self.lanes.entry(work.gpu).or_default());
-        lane.began_earlier |= event.start < self.start || trace.window.opened_by.is_some();
-        lane.ends_later |= end > self.end || trace.window.closed.is_some();
+        let trace = self.trace;
+        self.note_work_during(work.gpu, (event.start, end));
         if let Some(launch) = work.launch.filter(|_| end > self.end) {
             let first =
                 self.cut_launches.entry(trace.process_of(event.thread).process).or_insert(launch.start);
@@ -218,7 +246,7 @@ impl<'a> Timeline<'a> {
             }
         };
         work.launch.inspect(|launch| self.lines[launch.thread.0 as usize].launches += 1);
-        lane.works.push(Work {
+        self.lanes.entry(work.gpu).or_default().works.push(Work {
             start: event.start,
             end,
             name,

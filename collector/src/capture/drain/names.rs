@@ -19,12 +19,12 @@ pub struct Name {
 }
 
 impl Name {
-    pub fn new(text: &[u8], is_watched: bool) -> Rc<Self> {
-        Rc::new(Self { text: text.into(), stored: Cell::new(0), is_watched, is_listed: Cell::new(false) })
+    pub fn new(text: Box<[u8]>, is_watched: bool) -> Self {
+        Self { text, stored: Cell::new(0), is_watched, is_listed: Cell::new(false) }
     }
 
     /// Its number in the current segment.
-    #[inline]
+    #[inline(always)]
     pub fn stored(&self, writer: &mut TraceWriter) -> u64 {
         if self.stored.get() < writer.first_name_of_segment && !self.text.is_empty() {
             self.stored.set(writer.name(&self.text));
@@ -45,7 +45,11 @@ impl WireNames {
     pub fn new() -> Self {
         let calls = (1..).map_while(calls::by_wire_name).map(|(_, name)| name);
         Self {
-            fixed: [""].into_iter().chain(calls).map(|name| Name::new(name.as_bytes(), false)).collect(),
+            fixed: [""]
+                .into_iter()
+                .chain(calls)
+                .map(|name| Rc::new(Name::new(name.as_bytes().into(), false)))
+                .collect(),
             sent: Vec::new(),
         }
     }
@@ -65,13 +69,20 @@ impl WireNames {
         (number != 0).then(|| self.get(number)).transpose()
     }
 
-    pub fn define(&mut self, number: u64, name: Rc<Name>) -> Result<(), Corrupt> {
+    pub fn define(&mut self, number: u64, text: &[u8], is_watched: bool) -> Result<(), Corrupt> {
         let index = number.checked_sub(FIRST_THREAD_NAME.into()).filter(|_| number < NAME_LIMIT.into());
         let index = index.ok_or(Corrupt)? as usize;
         if index >= self.sent.len() {
             self.sent.resize(index + 1, self.fixed[0].clone());
         }
-        self.sent[index] = name;
+        match Rc::get_mut(&mut self.sent[index]).filter(|old| old.text.len() == text.len()) {
+            // Names that never repeat are mostly of one length, and then cost no allocation.
+            Some(old) => {
+                old.text.copy_from_slice(text);
+                *old = Name::new(std::mem::take(&mut old.text), is_watched);
+            }
+            None => self.sent[index] = Rc::new(Name::new(text.into(), is_watched)),
+        }
         Ok(())
     }
 }

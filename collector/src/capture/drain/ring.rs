@@ -95,6 +95,10 @@ impl Ring {
                     let name = self.names.get(name)?;
                     recording.tally.events[Source::Nvtx as usize] += 1;
                     self.columns.push(Kind::Push as u8, ticks, &[name.stored(&mut recording.writer), depth]);
+                    if let Some(end) = take_pop(&mut words, name, 0, depth) {
+                        self.columns.push(Kind::Pop as u8, end, &[0, depth]);
+                        continue;
+                    }
                     self.pushed.push(OpenRange {
                         ticks,
                         name: name.clone(),
@@ -102,6 +106,16 @@ impl Ring {
                         place: depth,
                         alarm: None,
                     });
+                }
+                (Kind::Push, &[name, depth, domain, ..]) if recording.is_on => {
+                    let Some(end) = take_pop(&mut words, self.names.get(name)?, domain, depth) else {
+                        self.take(Kind::Push, ticks, fields, context, recording)?;
+                        continue;
+                    };
+                    let mut stored = [0; MAX_FIELDS];
+                    let stored = self.renumber(Kind::Push, fields, &mut stored, recording)?;
+                    self.columns.push(Kind::Push as u8, ticks, stored);
+                    self.columns.push(Kind::Pop as u8, end, &[stored[2], depth]);
                 }
                 (Kind::Pop, []) if recording.is_on => {
                     let [domain, depth] = head.short_fields();
@@ -138,7 +152,7 @@ impl Ring {
         match (kind, fields) {
             (Kind::Text, &[number, len, ref text @ ..]) => {
                 let text = bytemuck::cast_slice::<u64, u8>(text).get(..len as usize).ok_or(Corrupt)?;
-                return self.names.define(number, Name::new(text, recording.triggers.watches(text)));
+                return self.names.define(number, text, recording.triggers.watches(text));
             }
             (Kind::ThreadStart, &[tid]) => {
                 self.write_out(recording);
@@ -242,6 +256,7 @@ impl Ring {
     }
 
     /// Gives a record the file's numbers for its names, and counts it.
+    #[inline(always)]
     fn renumber<'a>(
         &self,
         kind: Kind,
@@ -337,6 +352,15 @@ impl Ring {
             recording.write_events(audience, owner, columns);
         }
     }
+}
+
+/// The ticks of a range's pop, if that comes next. Most ranges have nothing inside them, and need not be kept as open.
+#[inline(always)]
+fn take_pop(words: &mut &[u64], name: &Name, domain: u64, depth: u64) -> Option<u64> {
+    let (&[head, ticks], rest) = words.split_first_chunk()?;
+    (head == Head::short(Kind::Pop, domain as u16, depth as u32).0 && !name.is_watched)
+        .then(|| *words = rest)?;
+    Some(ticks)
 }
 
 fn hear(ticks: u64, fields: &[u64]) -> Option<Heard> {

@@ -90,19 +90,34 @@ pub struct Overview {
 struct Items {
     heading: Option<String>,
     title: &'static str,
-    all: Vec<Item<Label>>,
+    /// With the places of their labels, which take less memory.
+    all: Vec<Item<u32>>,
+    labels: Vec<Label>,
+    places: HashMap<Label, u32>,
     reached: Nanos,
     end: Nanos,
 }
 
 impl Items {
     fn new(timeline: &Timeline, title: &'static str) -> Self {
-        Self { heading: None, title, all: Vec::new(), reached: timeline.start, end: timeline.end }
+        Self {
+            heading: None,
+            title,
+            all: Vec::new(),
+            labels: Vec::new(),
+            places: HashMap::new(),
+            reached: timeline.start,
+            end: timeline.end,
+        }
     }
 
     fn push(&mut self, start: Nanos, end: Nanos, label: Label) {
         let (start, end) = (start.max(self.reached), end.min(self.end));
         if start < end {
+            let label = *self.places.entry(label).or_insert_with(|| {
+                self.labels.push(label);
+                self.labels.len() as u32 - 1
+            });
             self.all.push(Item { start, end, label });
             self.reached = end;
         }
@@ -223,13 +238,13 @@ impl Overview {
             remarks: Vec::new(),
         };
         let (windows, mut places) = (linked_windows(diagnosis), HashMap::new());
-        for (Items { heading, title, all, .. }, &resolution) in rows.into_iter().zip(&resolutions) {
+        for (Items { heading, title, all, labels, .. }, &resolution) in rows.into_iter().zip(&resolutions) {
             let (mut reached, mut segments) = (timeline.start, Vec::new());
             for segments::Segment { item, count, busy } in
-                segments::summarise(&all, resolution, &windows, Label::colour)
+                segments::summarise(&all, resolution, &windows, |at| labels[at as usize].colour())
             {
-                let label = *places.entry(item.label).or_insert_with(|| {
-                    overview.labels.push(item.label.describe(timeline.trace));
+                let label = *places.entry(labels[item.label as usize]).or_insert_with(|| {
+                    overview.labels.push(labels[item.label as usize].describe(timeline.trace));
                     overview.labels.len() as u64 - 1
                 });
                 let length = item.end.since(item.start);

@@ -29,7 +29,7 @@ pub fn summarise<Label: Copy + Ord + Hash, Colour: Eq + Hash>(
     items: &[Item<Label>],
     resolution: u64,
     windows: &[(Nanos, Nanos)],
-    colour: fn(Label) -> Colour,
+    colour: impl Fn(Label) -> Colour,
 ) -> Vec<Segment<Label>> {
     let resolution_at = |item: &Item<Label>| {
         let around = windows.iter().filter(|window| window.0 <= item.end && item.start <= window.1);

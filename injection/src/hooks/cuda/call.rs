@@ -5,14 +5,15 @@
 use core::sync::atomic::AtomicU64;
 
 use cutrace_ffi::calls::{CUDA_NAMES, CudaCall};
-use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
+use cutrace_ffi::cuda::{Action, CuResult, LaunchConfig, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{self, Kind, Overhead};
 use cutrace_ffi::wire::session::{Backtraced, Source};
 use cutrace_ffi::wire::window::Holder;
 
-use super::description::Description;
+use super::description::{Description, with_launch};
 use super::device_side::Prepared;
+use super::kernels;
 use crate::gpu::{self, cupti, driver};
 use crate::hooks::control;
 use crate::runtime::open_calls::{self, Entered};
@@ -71,6 +72,7 @@ fn kind_of(call: CudaCall) -> Backtraced {
 }
 
 /// The call's id, and whether it was made by a call of the runtime, whose id it then shares.
+#[inline(always)]
 fn identify(entered: Entered) -> (u64, Kind) {
     let ids = &entered.thread.cupti_ids;
     let (of_runtime_call, of_driver_call) = (ids.of_runtime_call.get(), ids.of_driver_call.take());
@@ -88,12 +90,54 @@ fn identify(entered: Entered) -> (u64, Kind) {
 #[inline(always)]
 pub(super) unsafe fn end(call: CudaCall, action: &Action, begun: Begun, result: CuResult) {
     let (duration, thread) = (begun.entered.leave(), begun.entered.thread);
+    // SAFETY: the caller's promise.
+    if let Some(duration) = duration
+        && result == SUCCESS
+        && unsafe { record_known_launch(call, action, &begun, duration) }.is_some()
+    {
+        return;
+    }
     if duration.is_some() || is_remembered(action) && thread.is_in_this_process() {
         // SAFETY: the caller's promise.
         unsafe { record(call, action, begun, duration, result) }
     } else {
         thread.cupti_ids.of_driver_call.take();
     }
+}
+
+/// The most frequent call by far, which needs no lock, heap or driver. `None` if it is not that.
+///
+/// # Safety
+/// As for [`end`], and the call has succeeded.
+#[inline(always)]
+unsafe fn record_known_launch(call: CudaCall, action: &Action, begun: &Begun, duration: u64) -> Option<()> {
+    let (entered, thread) = (begun.entered, begun.entered.thread);
+    let (function, config) = match *action {
+        Action::Launch { function, grid, block, shared, stream } => {
+            (function, &LaunchConfig { grid, block, shared_bytes: shared, stream })
+        }
+        // SAFETY: the driver has just read it.
+        Action::LaunchEx { function, config } => (function, unsafe { &*config }),
+        _ => return None,
+    };
+    let kernel = kernels::recent_name(thread, function)?;
+    match begun.prepared {
+        Prepared::Nothing => {}
+        Prepared::ForCupti(submission) => submission.end(),
+        _ => return None,
+    }
+    let (correlation, kind) = identify(entered);
+    backtrace::write_if_long(entered, call.wire_name(), duration, || Backtraced::Kernel);
+    thread.write(
+        Source::Cuda,
+        #[inline(always)]
+        |writer| {
+            let (name, kernel) = (call.wire_name().into(), writer.name_of_constant(kernel)?.into());
+            let record = record::CudaCall { name, duration, correlation, kernel, ..Default::default() };
+            writer.record(kind, entered.start, &with_launch(call, record, config))
+        },
+    );
+    Some(())
 }
 
 /// # Safety
@@ -114,7 +158,7 @@ unsafe fn record(
         result: result.into(),
         ..Default::default()
     };
-    let mut description = Description::new(call, record);
+    let mut description = Description::new(thread, call, record);
     if !matches!(action, Action::Plain) {
         // SAFETY: the caller's promise.
         current::hidden(|| unsafe { prepared.finish(thread, action, &mut description) });

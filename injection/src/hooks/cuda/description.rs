@@ -12,8 +12,10 @@ use cutrace_ffi::wire::record::{self, Asked, Direction};
 
 use super::copies::{self, Measured};
 use super::kernels;
+use crate::runtime::thread::Thread;
 
 /// The handle that means the same in both flavours of a function.
+#[inline(always)]
 pub(super) fn explicit_stream(call: CudaCall, stream: Stream) -> u64 {
     match stream as u64 {
         0 if call.is_per_thread() => PER_THREAD_STREAM,
@@ -22,7 +24,24 @@ pub(super) fn explicit_stream(call: CudaCall, stream: Stream) -> u64 {
     }
 }
 
+#[inline(always)]
+pub(super) fn with_launch(
+    call: CudaCall,
+    record: record::CudaCall,
+    config: &LaunchConfig,
+) -> record::CudaCall {
+    record::CudaCall {
+        asked: Asked::Launch as u64,
+        stream: explicit_stream(call, config.stream),
+        bytes: config.shared_bytes.into(),
+        grid: config.grid.map(u64::from),
+        block: config.block.map(u64::from),
+        ..record
+    }
+}
+
 pub(super) struct Description {
+    thread: &'static Thread,
     pub call: CudaCall,
     pub record: record::CudaCall,
     pub kernel: Option<&'static CStr>,
@@ -31,8 +50,8 @@ pub(super) struct Description {
 }
 
 impl Description {
-    pub fn new(call: CudaCall, record: record::CudaCall) -> Self {
-        Self { call, record, kernel: None, function: core::ptr::null_mut(), copy: None }
+    pub fn new(thread: &'static Thread, call: CudaCall, record: record::CudaCall) -> Self {
+        Self { thread, call, record, kernel: None, function: core::ptr::null_mut(), copy: None }
     }
 
     pub fn succeeded(&self) -> bool {
@@ -93,11 +112,9 @@ impl Description {
     }
 
     fn launch(&mut self, function: Ptr, config: &LaunchConfig) {
-        self.on(Asked::Launch, config.stream, config.shared_bytes as usize);
-        self.record.grid = config.grid.map(u64::from);
-        self.record.block = config.block.map(u64::from);
+        self.record = with_launch(self.call, self.record, config);
         self.function = function;
-        self.kernel = kernels::name_of(function, self.succeeded());
+        self.kernel = kernels::name_of(self.thread, function, self.succeeded());
     }
 
     fn allocation(&mut self, bytes: usize) {

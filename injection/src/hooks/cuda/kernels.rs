@@ -1,8 +1,10 @@
 //! What lies behind a kernel's handle, which may be a CUfunction or a CUkernel.
 //!
-//! Runs in CUDA calls only, hidden.
+//! Runs in CUDA calls only, and but for [`recent_name`], hidden.
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -12,6 +14,7 @@ use cutrace_ffi::{Ptr, Text};
 use crate::gpu::driver::{ask, ask_for_text, call};
 use crate::runtime::failure::lock;
 use crate::runtime::interned;
+use crate::runtime::thread::{RecentKernel, Thread};
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -23,12 +26,32 @@ struct Known {
 
 static BY_HANDLE: Mutex<BTreeMap<usize, Known>> = Mutex::new(BTreeMap::new());
 
+/// Counts the changes to [`BY_HANDLE`]. The program orders a handle's use after its making, and so after the change.
+static VERSION: AtomicU64 = AtomicU64::new(0);
+
+/// Without the lock, if this thread has asked [`name_of`] since the last change.
+#[inline(always)]
+pub(super) fn recent_name(thread: &Thread, handle: Ptr) -> Option<&'static CStr> {
+    let recent = thread.recent_kernel(handle).get();
+    recent.name.filter(|_| recent.handle == handle && recent.version == VERSION.load(Relaxed))
+}
+
+pub(super) fn name_of(thread: &Thread, handle: Ptr, is_valid: bool) -> Option<&'static CStr> {
+    recent_name(thread, handle).or_else(|| {
+        let version = VERSION.load(Relaxed);
+        let name = look_up(handle, is_valid);
+        thread.recent_kernel(handle).set(RecentKernel { handle, version, name });
+        name
+    })
+}
+
 fn get(handle: Ptr) -> Option<Known> {
     lock(&BY_HANDLE).get(&(handle as usize)).copied()
 }
 
 fn insert(handle: Ptr, known: Known) {
     lock(&BY_HANDLE).insert(handle as usize, known);
+    VERSION.fetch_add(1, Relaxed);
 }
 
 pub(super) fn remember(handle: Ptr, owner: Ptr, name: &CStr) {
@@ -48,10 +71,11 @@ pub(super) fn alias(handle: Ptr, kernel: Ptr) {
 pub(super) fn forget(owner: Ptr) {
     let mut known = lock(&BY_HANDLE);
     known.retain(|_, known| known.owner != 0 && known.owner != owner as usize);
+    VERSION.fetch_add(1, Relaxed);
 }
 
 /// The driver is asked only about a handle that it has just accepted; it can tell from CUDA 12.3 on.
-pub(super) fn name_of(handle: Ptr, is_valid: bool) -> Option<&'static CStr> {
+fn look_up(handle: Ptr, is_valid: bool) -> Option<&'static CStr> {
     if let Some(known) = get(handle) {
         return Some(known.name);
     }

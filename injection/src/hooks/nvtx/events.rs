@@ -113,10 +113,18 @@ pub extern "C" fn end_in(_: Domain, id: u64) {
 /// A depth alone would pair a push with a later range's pop, if all between them were dropped.
 #[inline(always)]
 fn report_lost_pops(domain: Domain, ranges: &RangeStack, thread: &Thread, writer: Writer) -> Option<()> {
-    if let Some(depth) = ranges.pops_lost_from.get().checked_sub(1) {
-        writer.short(Kind::PopsLost, domain.name(writer)?, depth, || thread.now())?;
-        ranges.pops_lost_from.set(0);
-    }
+    ranges
+        .pops_lost_from
+        .get()
+        .checked_sub(1)
+        .map_or(Some(()), |depth| write_lost_pops(domain, depth, thread, writer))
+}
+
+#[cold]
+#[inline(never)]
+fn write_lost_pops(domain: Domain, depth: u32, thread: &Thread, writer: Writer) -> Option<()> {
+    writer.short(Kind::PopsLost, domain.name(writer)?, depth, || thread.now())?;
+    domain.ranges(thread).pops_lost_from.set(0);
     Some(())
 }
 
@@ -134,10 +142,14 @@ unsafe fn open_range(
     if depth >= MAX_SHORT_DEPTH {
         thread.write(Source::Nvtx, |writer| nested_too_deep(depth, writer));
     } else if thread.is_plain() {
-        thread.write(Source::Nvtx, |writer| {
-            report_lost_pops(domain, ranges, thread, writer)?;
-            write(writer, depth)
-        });
+        thread.write(
+            Source::Nvtx,
+            #[inline(always)]
+            |writer| {
+                report_lost_pops(domain, ranges, thread, writer)?;
+                write(writer, depth)
+            },
+        );
     } else {
         // SAFETY: the caller's promise.
         unsafe { open_range_with_care(thread, domain, depth, described) };
@@ -192,10 +204,15 @@ pub unsafe extern "C" fn push<T: Described>(described: T) -> c_int {
 pub unsafe extern "C" fn push_in<T: Described>(domain: Domain, described: T) -> c_int {
     // SAFETY: the program's own argument.
     unsafe {
-        open_range(domain, described, |writer, depth| {
-            let annotation = annotation_in(domain, described, writer)?;
-            writer.record(Kind::Push, writer.now(), &Annotation { depth: depth.into(), ..annotation })
-        })
+        open_range(
+            domain,
+            described,
+            #[inline(always)]
+            |writer, depth| {
+                let annotation = annotation_in(domain, described, writer)?;
+                writer.record(Kind::Push, writer.now(), &Annotation { depth: depth.into(), ..annotation })
+            },
+        )
     }
 }
 
@@ -216,10 +233,14 @@ fn close_range(domain: Domain) -> c_int {
 #[inline(always)]
 fn write_pop(thread: &Thread, domain: Domain, depth: u32) {
     let (now, ranges) = (thread.now(), domain.ranges(thread));
-    let written = thread.write(Source::Tracer, |writer| {
-        report_lost_pops(domain, ranges, thread, writer)?;
-        writer.short(Kind::Pop, domain.name(writer)?, depth, || now)
-    });
+    let written = thread.write(
+        Source::Tracer,
+        #[inline(always)]
+        |writer| {
+            report_lost_pops(domain, ranges, thread, writer)?;
+            writer.short(Kind::Pop, domain.name(writer)?, depth, || now)
+        },
+    );
     if !written && !(1..=depth).contains(&ranges.pops_lost_from.get()) {
         ranges.pops_lost_from.set(depth + 1);
     }

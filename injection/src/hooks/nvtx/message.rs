@@ -33,7 +33,7 @@ fn named(name: u16) -> Annotation {
 }
 
 impl Described for Text {
-    #[inline]
+    #[inline(always)]
     unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
         // SAFETY: the caller's promise.
         unsafe { writer.name_of(self) }.map(named)
@@ -70,7 +70,7 @@ impl PlainText for Wide {
 pub struct Message(pub u32, pub Ptr);
 
 impl Described for Message {
-    #[inline]
+    #[inline(always)]
     unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
         let Self(message_type, message) = self;
         // SAFETY: the tag says what the pointer is, and a registered string's handle is our own.
@@ -89,7 +89,7 @@ impl Described for Message {
 }
 
 impl Described for *const EventAttributes {
-    #[inline]
+    #[inline(always)]
     unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
         // SAFETY: the caller's promise. Every version of the struct has these fields.
         let Some(attributes) = (unsafe { self.as_ref() }) else { return Some(Annotation::default()) };

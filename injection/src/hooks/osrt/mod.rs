@@ -61,15 +61,25 @@ unsafe fn timed_about<T: Outcome>(
     holder: u32,
     real: impl FnOnce() -> T,
 ) -> T {
-    let entered = open_calls::enter(Source::Osrt, call.wire_name());
-    let result = real();
-    if let Some(entered) = entered
-        && let Some(duration) = entered.leave()
-        && duration >= entered.thread.osrt_threshold
-    {
-        // SAFETY: the caller's promise.
-        unsafe { write_call(entered, call, duration, result.widen(), (role, argument, holder)) };
-    }
+    // SAFETY: the caller's promise.
+    let leave = move |entered: Entered, result: T| unsafe {
+        if let Some(duration) = entered.leave().filter(|&duration| duration >= entered.thread.osrt_threshold)
+        {
+            write_call(entered, call, duration, result.widen(), (role, argument, holder));
+        }
+        result
+    };
+    let result = if let Some(entered) = open_calls::enter_idly(Source::Osrt, call.wire_name()) {
+        let result = real();
+        if entered.leave_idly() { result } else { sys::apart(move || leave(entered, result)) }
+    } else {
+        let frame = sys::stack_pointer();
+        sys::apart(move || {
+            let entered = open_calls::enter_from(frame, Source::Osrt, call.wire_name());
+            let result = real();
+            entered.map_or(result, |entered| leave(entered, result))
+        })
+    };
     if matches!(role, Role::Status) && argument != 0 && result.widen() > 0 {
         // SAFETY: the kernel has just written it.
         children::note_reaped(result.widen() as u32, unsafe { *(argument as *const i32) });

@@ -8,9 +8,12 @@ mod locks;
 mod steps;
 mod throttling;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::Facts;
+use super::{Diagnosis, Facts, StepReport};
 use crate::clock::Nanos;
 
 /// Of the steady time.
@@ -42,12 +45,11 @@ impl Finding {
         longest: (u64, Nanos),
         remedy: &'static str,
     ) -> Self {
-        let percent = (1000.0 * nanos as f64 / steady.max(nanos).max(1) as f64).round() / 10.0;
         Self {
             kind,
             title,
             time_ns: nanos,
-            percent,
+            percent: percent_of(nanos, steady),
             evidence: Vec::new(),
             remedy,
             start_ns: longest.1.0,
@@ -61,6 +63,10 @@ impl Finding {
     }
 }
 
+fn percent_of(nanos: u64, steady: u64) -> f64 {
+    (1000.0 * nanos as f64 / steady.max(nanos).max(1) as f64).round() / 10.0
+}
+
 fn reaches(nanos: u64, steady: u64, percent: u64) -> bool {
     nanos >= LEAST_NANOS && nanos >= steady / 100 * percent
 }
@@ -70,7 +76,7 @@ pub(super) fn matters(nanos: u64, steady: u64) -> bool {
 }
 
 impl Facts<'_> {
-    fn steady_nanos(&self) -> u64 {
+    pub(super) fn steady_nanos(&self) -> u64 {
         self.subjects
             .iter()
             .map(|subject| subject.steady_nanos)
@@ -90,5 +96,32 @@ pub(super) fn all(facts: &Facts) -> Vec<Finding> {
     // These two would only repeat a cause that has been named.
     let later = locks::contended(facts, &findings).into_iter().chain(steps::slow(facts, &findings));
     findings.extend(later.collect::<Vec<_>>());
+    findings
+}
+
+/// Takes the findings of the parts of a trace, and adds up those that are the same.
+pub(super) fn join(parts: &mut [Diagnosis], steady: u64, report: Option<&StepReport>) -> Vec<Finding> {
+    let mut alike: BTreeMap<_, Vec<Finding>> = BTreeMap::new();
+    for part in parts {
+        for mut finding in std::mem::take(&mut part.findings) {
+            match report.filter(|report| finding.kind == steps::SLOW && report.slow_count > 0) {
+                Some(report) => (finding.title, finding.evidence) = (steps::title(report), report.evidence()),
+                None => finding.evidence.insert(0, format!("This evidence is from {}.", part.spelled_time())),
+            }
+            alike.entry((finding.kind, finding.title.clone())).or_default().push(finding);
+        }
+    }
+    let add_up = |all: Vec<Finding>| {
+        let time_ns = all.iter().map(|finding| finding.time_ns).sum();
+        let worst = all.into_iter().max_by_key(|finding| finding.time_ns)?;
+        let least = if worst.kind == steps::SLOW { steps::LEAST_PERCENT_OF_STALLS } else { LEAST_PERCENT };
+        reaches(time_ns, steady, least).then(|| Finding {
+            time_ns,
+            percent: percent_of(time_ns, steady),
+            ..worst
+        })
+    };
+    let mut findings: Vec<Finding> = alike.into_values().filter_map(add_up).collect();
+    findings.sort_by_key(|finding| Reverse(finding.time_ns));
     findings
 }

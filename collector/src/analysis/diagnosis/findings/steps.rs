@@ -3,15 +3,25 @@
 use super::{Finding, idleness, matters, reaches};
 use crate::analysis::calls::Cause;
 use crate::analysis::diagnosis::ranks::own_time;
-use crate::analysis::diagnosis::{Facts, words};
+use crate::analysis::diagnosis::{Facts, StepReport, words};
 use crate::analysis::steps::Step;
 use crate::clock::Nanos;
 use crate::text::{counted, duration};
 
 /// One stall can matter more than its share of the time says.
-const LEAST_PERCENT_OF_STALLS: u64 = 2;
+pub const LEAST_PERCENT_OF_STALLS: u64 = 2;
 /// In median deviations. Steps that vary with their input, as with the length of a sequence, stay under this.
 const STANDS_OUT: u64 = 6;
+
+pub const SLOW: &str = "slow_steps";
+
+pub fn title(report: &StepReport) -> String {
+    format!(
+        "{} took far longer than the usual {}",
+        counted(report.slow_count, "step"),
+        duration(report.p50_ns as i64)
+    )
+}
 
 pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
     let report = facts.step_report?;
@@ -28,14 +38,10 @@ pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
             >= facts.steps?.deviation().saturating_mul(STANDS_OUT)
         && !is_explained)
         .then_some(())?;
-    let title = format!(
-        "{} took far longer than the usual {}",
-        counted(report.slow_count, "step"),
-        duration(report.p50_ns as i64)
-    );
+
     let remedy = "Move what only these steps do off the critical path, or spread it over all of them.";
     Some(
-        Finding::new("slow_steps", title, times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
+        Finding::new(SLOW, title(report), times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
             .with(report.evidence()),
     )
 }
