@@ -15,7 +15,13 @@ pub fn measure(bench: &Bench) {
     let compute = bench.compile("compute", "benches/guests/compute.c");
     let table = Table::new("Real programs", "Program | Untraced (s) | Slower by | Quartiles | Events");
     let programs = [
-        ("python", "Python, with a worker thread", "", "true", "python3 $ROOT/benches/guests/workload.py"),
+        (
+            "python",
+            "Python, with a worker thread",
+            "",
+            "true",
+            "$ROOT/target/deps/python/bin/python $ROOT/benches/guests/workload.py",
+        ),
         ("build", "A parallel build", "", "true", BUILD),
         ("server", "Redis, saturated", "", SERVER, CLIENT),
         ("pipelined", "Redis, 16 requests in a pipeline", "", SERVER, &format!("{CLIENT} -P 16 -n 1000000")),

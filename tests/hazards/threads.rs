@@ -48,6 +48,22 @@ fn a_storm_of_signals_keeps_errno_and_every_call_is_recorded_or_counted() {
 }
 
 #[test]
+fn a_handler_that_interrupts_a_record_has_its_first_calls_recorded_and_any_others_counted() {
+    // The handler's mmap is one more call.
+    for (calls, exit, recorded, lost) in [("3", "", 3, 0), ("40", "", 16, 25), ("3", "yes", 0, 3)] {
+        let (sandbox, program) = (
+            Sandbox::new().with("CALLS", calls).with("EXIT", exit),
+            scene("threads.cpp", "interrupted_write"),
+        );
+        let ran = sandbox.cutrace(&["profile", "--osrt-threshold=0", &program[0], &program[1]]);
+        let run = Recorded::new(sandbox, ran);
+        let found = [run.counts("osrt_sum").get("fsync"), run.trace().lost.get("osrt")]
+            .map(|count| *count.unwrap_or(&0));
+        assert_eq!(found, [recorded, lost]);
+    }
+}
+
+#[test]
 fn cancellation_runs_destructors_and_happens_only_where_it_would_untraced() {
     let run = unchanged("", "threads.cpp", "cancellation");
     assert_eq!(run.ran.stdout.matches("unwound").count(), 5);

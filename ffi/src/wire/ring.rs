@@ -51,6 +51,8 @@ pub struct RingHeader {
     head: AtomicU64,
     /// Writer: how many of `kept` are in use. Its Release pairs with the reader's Acquire.
     pub kept_count: AtomicU32,
+    /// Writer: OS calls that wait to be written. If the process ends first, they are lost.
+    pub postponed_count: AtomicU32,
     /// Writer: the calls in progress, outermost first.
     pub open_calls: [OpenCall; MAX_OPEN_CALLS],
     /// Writer: events that were not recorded, by source.

@@ -10,6 +10,7 @@ pub mod interned;
 pub mod kept;
 pub mod names;
 pub mod open_calls;
+mod postponed;
 pub mod process;
 pub mod rank;
 pub mod session;

@@ -20,6 +20,7 @@ use super::child_environment::Scratch;
 use super::image::Image;
 use super::names::{NameCache, slot_of};
 use super::open_calls::OpenCalls;
+use super::postponed::Postponed;
 use super::session::Session;
 use crate::sys::kernel;
 
@@ -79,6 +80,7 @@ pub struct Thread {
     sources: u32,
     gate: &'static AtomicU32,
     pub(super) kept_count: Cell<u32>,
+    pub(super) postponed_count: Cell<u32>,
     pub osrt_threshold: u64,
     pub(super) ring: RingWriter,
     pub(super) open_calls: OpenCalls,
@@ -91,6 +93,7 @@ pub struct Thread {
     pub cupti_ids: CuptiIds,
     /// The domain's index and one more than the depth of the range that holds a window open, or zeros.
     pub holding_range: Cell<[u32; 2]>,
+    pub(super) postponed: Postponed,
     pub scratch: Scratch,
     pub ranges: [RangeStack; MAX_DOMAINS],
     pub(super) names: NameCache,

@@ -39,7 +39,7 @@ impl Thread {
     #[inline(always)]
     pub fn write(&self, source: Source, records: impl FnOnce(Writer) -> Option<()>) -> bool {
         let frame = sys::stack_pointer();
-        if self.writing.get() != 0 && self.interrupts_a_write(frame) {
+        if self.is_interrupted() {
             self.count_loss(source);
             return false;
         }
@@ -51,7 +51,18 @@ impl Thread {
         if !written {
             self.count_loss(source);
         }
+        compiler_fence(SeqCst);
+        // The child of a fork inside a handler must leave them to its parent.
+        if self.postponed_count.get() != 0 && self.is_in_this_process() {
+            self.write_postponed();
+        }
         written
+    }
+
+    /// Whether this is a signal handler that cannot write.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.writing.get() != 0 && self.interrupts_a_write(sys::stack_pointer())
     }
 
     /// Tells a signal handler inside a write from a write that `siglongjmp` left behind.

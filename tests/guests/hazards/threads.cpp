@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 
 #include <condition_variable>
@@ -52,6 +53,17 @@ static void signal_storm() {
     setitimer(ITIMER_REAL, &never, nullptr);
     signal(SIGALRM, SIG_IGN);
     printf("%ld %ld", rounds, 2 * rounds + handled);
+}
+
+// Reading the name faults, so the handler runs in the middle of a record. It makes CALLS calls, and may EXIT.
+static void interrupted_write() {
+    static char *name = (char *)mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, [](int) {
+        for (int i = 0; i < atoi(getenv("CALLS")); i++) fsync(-1);
+        if (*getenv("EXIT")) kill(getpid(), SIGKILL);
+        REQUIRE(mmap(name, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == name);
+    });
+    ranges(name, 1);
 }
 
 static volatile pid_t victim;
@@ -180,6 +192,7 @@ static void faults() {
 int main(int argc, char **argv) {
     SCENE(allocate);
     SCENE(signal_storm);
+    SCENE(interrupted_write);
     SCENE(cancellation);
     SCENE(mutexes);
     SCENE(smallest_stack);

@@ -264,6 +264,7 @@ impl Image {
         if self.has_unread_gpu_work(u64::MAX) {
             recording.log(Some(self.id), diagnostics::gpu::last_work_unread(&self.label));
         }
+        open_rings(&mut self.slots).for_each(|ring| ring.count_postponed(&mut self.arena, recording));
         self.write_out(recording);
         let header = self.arena.header();
         let (refused, errno) = (header.refused_threads.load(Relaxed), header.growth_errno.load(Relaxed));

@@ -319,6 +319,14 @@ impl Ring {
         }
     }
 
+    /// Once its process has ended.
+    pub fn count_postponed(&mut self, arena: &mut Arena, recording: &mut Recording) {
+        if let Ok(count @ 1..) = self.reader.header(arena).map(|header| header.postponed_count.load(Relaxed))
+        {
+            recording.lose(self.image, Source::Osrt, count.into());
+        }
+    }
+
     /// Takes what only the header knows. Call while hooks are recording, after a drain and before another.
     pub fn note_unfinished(&mut self, arena: &mut Arena, recording: &mut Recording) {
         let Ok(header) = self.reader.header(arena) else { return };

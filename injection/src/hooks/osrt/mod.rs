@@ -113,6 +113,9 @@ unsafe fn write_call(
         object: if matches!(role, Role::Address) { argument as u64 } else { 0 },
         holder: holder.into(),
     };
+    if thread.is_interrupted() {
+        return thread.postpone(entered.start, call);
+    }
     thread.write(Source::Osrt, |writer| {
         let name = if is_gil { Some(GIL.as_bytes()) } else { name.as_ref().map(|name| name.bytes()) };
         let subject = name.map_or(Some(0), |name| writer.name_of_bytes(name))?.into();
