@@ -4,16 +4,18 @@ use cutrace_collector::model::Trace;
 
 use crate::support::{Bench, Table, median, numbers, quantile, repository, run};
 
-const ROUNDS: usize = 31;
-const BUILD: &str = "ls $ROOT/tests/guests/hazards/*.c $ROOT/examples/*.c | xargs -P $(nproc) -n 1 cc -O2 -w -D_GNU_SOURCE -c -I $ROOT/include \
+/// Short runs side by side see the same machine. With this many, the median lies between these ranks 95 times in 100.
+const ROUNDS: usize = 65;
+const RANKS: [f64; 3] = [24.5, 32.5, 40.5];
+const BUILD: &str = "ls $ROOT/tests/guests/hazards/*.c $ROOT/examples/*.c | xargs -P $(nproc) -n 1 cc -O2 -w -D_GNU_SOURCE -DDIGIT=1 -c -I $ROOT/include \
     -I $ROOT/target/deps/nvtx/nvidia/cu13/include -I $ROOT/target/deps/cuda-13.0/nvidia/cu13/include";
 /// The server is started and stopped around the timed part. Its client is not traced.
 const SERVER: &str = "redis-server --port 0 --unixsocket redis --save '' >/dev/null & trap 'kill $!; wait' EXIT; until [ -S redis ]; do sleep 0.01; done";
-const CLIENT: &str = "CUTRACE_SESSION=off redis-benchmark -s redis -t set,get -n 100000 -c 20 -q";
+const CLIENT: &str = "CUTRACE_SESSION=off redis-benchmark -s redis -t set,get -n 15000 -c 20 -q";
 
 pub fn measure(bench: &Bench) {
     let compute = bench.compile("compute", "benches/guests/compute.c");
-    let table = Table::new("Real programs", "Program | Untraced (s) | Slower by | Quartiles | Events");
+    let table = Table::new("Real programs", "Program | Untraced (s) | Slower by | 95% interval | Events");
     let programs = [
         (
             "python",
@@ -24,7 +26,7 @@ pub fn measure(bench: &Bench) {
         ),
         ("build", "A parallel build", "", "true", BUILD),
         ("server", "Redis, saturated", "", SERVER, CLIENT),
-        ("pipelined", "Redis, 16 requests in a pipeline", "", SERVER, &format!("{CLIENT} -P 16 -n 1000000")),
+        ("pipelined", "Redis, 16 requests in a pipeline", "", SERVER, &format!("{CLIENT} -P 16 -n 160000")),
         ("sampling", "A sort, sampled at 1 kHz", "--sample=cpu", "true", &compute),
     ];
     for (_, title, options, before, timed) in
@@ -49,7 +51,8 @@ pub fn measure(bench: &Bench) {
             (Trace::open(&bench.path("program.cutrace")).expect("the trace should open"), 0);
         trace.for_each_event(|_| events += 1);
         assert_eq!(trace.caveats(), [""; 0], "the figures count only if nothing was dropped");
-        let [low, middle, high] = [0.25, 0.5, 0.75]
+        let [low, middle, high] = RANKS
+            .map(|rank| rank / ROUNDS as f64)
             .map(|share| quantile(pairs.iter().map(|pair| 100.0 * (pair.1 / pair.0 - 1.0)), share));
         let untraced = median(pairs.iter().map(|pair| pair.0));
         table.row(format_args!("{title} | {untraced:.2} | {middle:.1}% | {low:.1} to {high:.1}% | {events}"));

@@ -5,7 +5,7 @@ static int by_value(const void *a, const void *b) { return *(const int *)a - *(c
 
 int main(void) {
     static int values[10000];
-    for (int round = 0; round < 1000; round++) {
+    for (int round = 0; round < 300; round++) {
         for (int i = 0; i < 10000; i++) values[i] = rand();
         qsort(values, 10000, sizeof *values, by_value);
     }

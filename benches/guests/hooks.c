@@ -106,11 +106,12 @@ int main(int argc, char **argv) {
     SCENE("fresh", formatted(serial++), pair(formatted(serial++)), )
     if (!strcmp(scene, "threads")) with_two_threads();
 
-    pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    int (*signal)(pthread_cond_t *) = in_libc("pthread_cond_signal"),
-                                 (*lock)(pthread_mutex_t *) = in_libc("pthread_mutex_lock");
-    SCENE("call", signal(&condition), pthread_cond_signal(&condition), )
+    int (*post)(sem_t *) = in_libc("sem_post");
+    int (*lock)(pthread_mutex_t *) = in_libc("pthread_mutex_lock");
+    SCENE("call", post(&semaphore), sem_post(&semaphore), )
     // glibc takes a short cut in a process that has never had a second thread.
     on_threads(1, (void *(*)(void *))(void *)getpid, NULL);
     SCENE("mutex", (lock(&mutex), pthread_mutex_unlock(&mutex)),

@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
     batches = queue.Queue(4)
     worker = threading.Thread(target=store, args=(batches, directory))
     worker.start()
-    for first in range(0, 300_000, 1000):
+    for first in range(0, 100_000, 1000):
         batches.put(json.dumps([(f"word {number % 977}", number) for number in range(first, first + 1000)]))
     batches.put(None)
     worker.join()

@@ -64,6 +64,16 @@ fn a_handler_that_interrupts_a_record_has_its_first_calls_recorded_and_any_other
 }
 
 #[test]
+fn a_signal_that_nobody_waits_for_is_timed_only_with_no_threshold() {
+    for (threshold, count) in [("--osrt-threshold=0", 1003), ("--osrt-threshold=1", 3)] {
+        assert_eq!(
+            unchanged(threshold, "threads.cpp", "signals").counts("osrt_sum")["pthread_cond_signal"],
+            count
+        );
+    }
+}
+
+#[test]
 fn cancellation_runs_destructors_and_happens_only_where_it_would_untraced() {
     let run = unchanged("", "threads.cpp", "cancellation");
     assert_eq!(run.ran.stdout.matches("unwound").count(), 5);

@@ -4,6 +4,7 @@
 /// - `plain`: time the real call.
 /// - `variadic`: the same, for a function whose last argument is optional.
 /// - `lock[try]`: call `try` first, and record nothing if the lock was free.
+/// - `signal`: time the real call only if the condition has a waiter.
 /// - `special`: the hook is written out in the library's hooks/osrt.
 ///
 /// An argument's name can say what the call is about, which is then recorded: `fd`, `path`, `host`, `file`,
@@ -168,8 +169,8 @@ macro_rules! os_calls {
             plain pthread_cond_wait(condition: Ptr, lock: Ptr) -> i32;
             plain pthread_cond_timedwait(condition: Ptr, lock: Ptr, deadline: Ptr) -> i32;
             plain pthread_cond_clockwait(condition: Ptr, lock: Ptr, clock: i32, deadline: Ptr) -> i32;
-            plain pthread_cond_signal(condition: Ptr) -> i32;
-            plain pthread_cond_broadcast(condition: Ptr) -> i32;
+            signal pthread_cond_signal(condition: Ptr) -> i32;
+            signal pthread_cond_broadcast(condition: Ptr) -> i32;
             plain sem_wait(semaphore: Ptr) -> i32;
             plain sem_post(semaphore: Ptr) -> i32;
             plain sem_timedwait(semaphore: Ptr, deadline: Ptr) -> i32;

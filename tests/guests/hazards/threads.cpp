@@ -66,6 +66,24 @@ static void interrupted_write() {
     ranges(name, 1);
 }
 
+// Signals a condition many times with no waiter, and then three times with one.
+static void signals() {
+    static std::mutex mutex;
+    static std::condition_variable condition;
+    for (int i = 0; i < 1000; i++) condition.notify_one();
+    for (int i = 0; i < 3; i++) {
+        std::unique_lock<std::mutex> held(mutex);
+        bool is_done = false;
+        std::thread waker([&] {
+            std::lock_guard<std::mutex> held(mutex);
+            is_done = true;
+            condition.notify_one();
+        });
+        condition.wait(held, [&] { return is_done; });
+        waker.join();
+    }
+}
+
 static volatile pid_t victim;
 
 static void *be_cancelled(void *call) {
@@ -192,6 +210,7 @@ static void faults() {
 int main(int argc, char **argv) {
     SCENE(allocate);
     SCENE(signal_storm);
+    SCENE(signals);
     SCENE(interrupted_write);
     SCENE(cancellation);
     SCENE(mutexes);

@@ -6,6 +6,7 @@
 
 mod children;
 mod clones;
+mod conditions;
 pub mod special;
 mod subject;
 
@@ -183,6 +184,20 @@ macro_rules! hook {
                     result => result,
                 }
             }
+        }
+    };
+    (signal $name:ident($condition:ident: $type:ty) -> $result:ty) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($condition: $type) -> $result {
+            // SAFETY: the program's own argument.
+            unsafe {
+                if conditions::is_not_worth_timing($condition)
+                    && let Some(real) = symbols::next!($name: unsafe extern "C" fn($type) -> $result)
+                {
+                    return real($condition);
+                }
+            }
+            sys::apart(move || hook!(@call $name($condition), unsafe extern "C" fn($type) -> $result))
         }
     };
     (@export $name:ident($($argument:ident: $type:ty),*) -> $result:ty, $signature:ty) => {
