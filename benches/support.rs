@@ -20,6 +20,8 @@ pub fn run(command: &mut Command) -> String {
 
 /// Its seconds and its peak megabytes.
 pub fn time(command: &mut Command) -> [f64; 2] {
+    // A child starts with our peak as its own.
+    std::fs::write("/proc/self/clear_refs", "5").expect("the peak should be reset");
     let start = Instant::now();
     let pid = command
         .stdout(Stdio::null())

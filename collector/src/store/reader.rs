@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use super::block::{
     BLOCK_MAGIC, BlockHeader, BlockKind, CHECKED_FROM, FILE_MAGIC, FORMAT_VERSION, FileHeader,
@@ -17,6 +17,8 @@ use super::block::{
 use crate::text::cause;
 
 const MAX_SECTIONS: usize = 8;
+/// The file's pages are let go after each stretch of this size, so that memory does not grow with the file.
+const HELD_BYTES: usize = 16 << 20;
 const RECORD_ONE: &str = "`cutrace profile PROGRAM` records one";
 
 pub struct StoredBlock {
@@ -92,7 +94,7 @@ impl TraceFile {
         Self::of(path, bytes, is_being_written)
     }
 
-    /// `path` is only for messages.
+    /// `path` is only for messages. `bytes` maps a file.
     pub fn of(path: &Path, bytes: Mmap, is_being_written: bool) -> Result<Self> {
         check_header(path, &bytes).map_err(|problem| anyhow!("{} {problem}", path.display()))?;
         let mut trace = Self { bytes, blocks: Vec::new(), damaged_bytes: 0, is_being_written };
@@ -104,6 +106,13 @@ impl TraceFile {
         self.bytes.len() as u64
     }
 
+    fn let_go_after(&self, read: Range<usize>) {
+        if read.start / HELD_BYTES != read.end / HELD_BYTES {
+            // SAFETY: the mapping is of a file and is never written, so its pages come back the same.
+            let _ = unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
+    }
+
     fn find_blocks(&mut self) {
         let mut next = size_of::<FileHeader>();
         let finder = memchr::memmem::Finder::new(&BLOCK_MAGIC);
@@ -113,6 +122,7 @@ impl TraceFile {
             search_from = start + 1;
             if let Some((header, body)) = self.block_at(start) {
                 self.damaged_bytes += start - next;
+                self.let_go_after(next..body.end);
                 (next, search_from) = (body.end, body.end);
                 self.blocks.extend(BlockKind::from_header(&header).map(|kind| StoredBlock { kind, body }));
             }
@@ -175,6 +185,7 @@ impl Unpacker {
             self.decompressor.decompress_to_buffer(frame, section).ok()?;
             count += 1;
         }
+        file.let_go_after(block.body.clone());
         Some(&self.sections[..count])
     }
 }
