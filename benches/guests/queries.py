@@ -1,4 +1,4 @@
-"""queries.py sqlite|duckdb EXPORT: the figures of nvtx_sum. SQLite has no median or deviation, and so is spared them."""
+"""queries.py sqlite|duckdb EXPORT: the figures of nvtx_sum. SQLite has no median or deviation, and is spared them."""
 
 import sqlite3
 import sys

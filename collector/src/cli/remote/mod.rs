@@ -33,7 +33,9 @@ fn typed_options() -> Result<Sifted> {
 pub fn run(place: &str, arguments: &Arguments) -> Result<Ending> {
     let interruptions = Interruptions::watch();
     let ending = record(place, arguments, &interruptions);
-    interruptions.given_up_for().map(signals::die_of);
+    if let Some(signal) = interruptions.given_up_for() {
+        signals::die_of(signal);
+    }
     ending
 }
 

@@ -70,7 +70,7 @@ impl Run {
         self.link.interruptions.divert(|signals| {
             let mut ssh = (self.link.interruptions.start_deaf(&mut command))
                 .context("cannot run ssh; if the program has very many arguments, put them in a script")?;
-            ssh.stdin.take().map(terminal::relay_typing);
+            ssh.stdin.take().into_iter().for_each(terminal::relay_typing);
             self.attend(Helper(ssh), signals)
         })
     }

@@ -72,6 +72,7 @@ fn records_arrive_once_and_in_order_and_no_word_is_raced_for() {
         // SAFETY: the memory outlives both threads.
         let writer = unsafe {
             (arena.0 as *mut RingHeader).write(RingHeader {
+                postponed_count: AtomicU32::new(0),
                 kept_count: AtomicU32::new(0),
                 kept: std::array::from_fn(|_| AtomicU64::new(0)),
                 head: AtomicU64::new(0),

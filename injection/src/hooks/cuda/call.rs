@@ -90,9 +90,9 @@ fn identify(entered: Entered) -> (u64, Kind) {
 #[inline(always)]
 pub(super) unsafe fn end(call: CudaCall, action: &Action, begun: Begun, result: CuResult) {
     let (duration, thread) = (begun.entered.leave(), begun.entered.thread);
-    // SAFETY: the caller's promise.
     if let Some(duration) = duration
         && result == SUCCESS
+        // SAFETY: the caller's promise.
         && unsafe { record_known_launch(call, action, &begun, duration) }.is_some()
     {
         return;
