@@ -55,7 +55,7 @@ fn a_handler_that_interrupts_a_record_has_its_first_calls_recorded_and_any_other
             Sandbox::new().with("CALLS", calls).with("EXIT", exit),
             scene("threads.cpp", "interrupted_write"),
         );
-        let ran = sandbox.cutrace(&["profile", "--osrt-threshold=0", &program[0], &program[1]]);
+        let ran = run(sandbox.traced(Way::Profile, "--osrt-threshold=0", &program));
         let run = Recorded::new(sandbox, ran);
         let found = [run.counts("osrt_sum").get("fsync"), run.trace().lost.get("osrt")]
             .map(|count| *count.unwrap_or(&0));
