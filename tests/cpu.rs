@@ -20,7 +20,7 @@ fn record_after(before: &[&str], options: &str, program: &[&str]) -> Recorded {
     let (sandbox, options): (_, Vec<&str>) = (gpu_sandbox(), options.split_whitespace().collect());
     let ran =
         run(sandbox
-            .command(&[&["unshare", "-Ur"], before, &[CUTRACE, "profile"], &options, program].concat()));
+            .command(&[&["unshare", "-Ur"], before, &[&RECORDER, "profile"], &options, program].concat()));
     Recorded::new(sandbox, ran.succeeded())
 }
 

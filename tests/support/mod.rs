@@ -24,7 +24,7 @@ pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
 const TIME_LIMIT: Duration = Duration::from_secs(100);
 
 /// The build that records. tests/platforms/within names another.
-static RECORDER: LazyLock<String> =
+pub static RECORDER: LazyLock<String> =
     LazyLock::new(|| std::env::var("CUTRACE_TEST_RECORDER").unwrap_or(CUTRACE.into()));
 pub static LIBRARY: LazyLock<PathBuf> =
     LazyLock::new(|| run(Sandbox::new().command(&[&RECORDER, "lib-path"])).succeeded().stdout.trim().into());
