@@ -317,11 +317,20 @@ fn a_stopped_collector_holds_up_an_edge_only_for_a_while() {
     let sandbox = Sandbox::new();
     let mut program: Dialogue =
         sandbox.live(Way::Profile, "-t nvtx -c nvtx -p step --capture-range-end repeat", "");
-    let collector = sandbox.session().unwrap()["id"].as_i64().unwrap() as i32;
-    // SAFETY: the collector is this test's own, and lives as long as its program.
-    let signal = |signal| unsafe { libc::kill(collector, signal) };
-    signal(libc::SIGSTOP);
-    program.does("ranges step 100");
-    signal(libc::SIGCONT);
+    sandbox.with_collector_stopped(|| program.does("ranges step 100"));
     program.end().succeeded();
+}
+
+#[test]
+fn a_trace_that_is_named_after_its_program_has_what_came_before_the_collector_heard_of_it() {
+    let sandbox = Sandbox::new();
+    let options = format!("-t nvtx -o run_%p --session-new {}", sandbox.session_name());
+    let (mut front_end, mut pid) = (FrontEnd::start(&sandbox, &options), 0);
+    sandbox.with_collector_stopped(|| {
+        let program = front_end.puppet(&sandbox, "ranges early 3");
+        pid = program.pid();
+        program.end().succeeded();
+    });
+    front_end.ask("finish");
+    sandbox.recorded(&format!("run_{pid}")).assert_counts("nvtx_sum", &[(":early", 3)]);
 }

@@ -154,6 +154,16 @@ impl Sandbox {
         self.files().into_iter().filter(|name| name.ends_with(".cutrace")).collect()
     }
 
+    /// Of the session with this sandbox's name.
+    pub fn with_collector_stopped(&self, work: impl FnOnce()) {
+        let collector = self.session().unwrap()["id"].as_i64().unwrap() as i32;
+        // SAFETY: the collector is this test's own, and lives as long as its program or its front-end.
+        let signal = |signal| unsafe { libc::kill(collector, signal) };
+        signal(libc::SIGSTOP);
+        work();
+        signal(libc::SIGCONT);
+    }
+
     /// One of several traces, once it is whole.
     #[track_caller]
     pub fn recorded(&self, name: &str) -> Recorded {

@@ -41,7 +41,10 @@ impl Collector {
             .message,
             None => String::new(),
         };
-        if plan.range.is_some() || !plan.delay.is_zero() || waits_for_pid {
+        if plan.range.is_some() || !plan.delay.is_zero() {
+            return Ok(warning);
+        } else if waits_for_pid {
+            self.recorder.expect_capture(true);
             return Ok(warning);
         }
         let id = self.open_window(Start::WithSession)?;
@@ -118,6 +121,7 @@ impl Collector {
 
     fn drop_plan(&mut self) {
         self.schedule = None;
+        self.recorder.expect_capture(false);
         self.publish_awaited_holder();
     }
 

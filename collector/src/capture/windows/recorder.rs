@@ -43,6 +43,8 @@ pub struct Recorder {
     pub captures: Vec<Capture>,
     history: Option<History>,
     observed: Storing,
+    /// The program may be running already, but its capture cannot have a file yet.
+    is_capture_due: bool,
     control: &'static Control,
 }
 
@@ -57,6 +59,7 @@ impl Recorder {
             captures: Vec::new(),
             history,
             observed: Storing::default(),
+            is_capture_due: false,
             control,
         };
         recorder.set_gate();
@@ -65,10 +68,17 @@ impl Recorder {
     }
 
     fn set_gate(&mut self) {
-        let is_idle = self.history.is_none() && !self.captures.iter().any(Capture::is_open);
+        let is_idle =
+            self.history.is_none() && !self.is_capture_due && !self.captures.iter().any(Capture::is_open);
         self.recording.observer.turn(!is_idle);
         let choosy = if self.control.nvtx.are_any() { gate::CHOOSY } else { 0 };
         self.control.gate.store(choosy | if is_idle { gate::IDLE } else { 0 }, SeqCst);
+    }
+
+    /// A program does not wait for the collector, so what it does before its file is opened must be kept.
+    pub fn expect_capture(&mut self, is_due: bool) {
+        self.is_capture_due = is_due;
+        self.set_gate();
     }
 
     /// Returns whether a ring has filled up again.
@@ -78,7 +88,9 @@ impl Recorder {
         let is_busy = images
             .iter_mut()
             .fold(false, |is_busy, image| image.drain(recording, processes, &control.heartbeat) | is_busy);
-        self.store_observations();
+        if !self.is_capture_due {
+            self.store_observations();
+        }
         is_busy
     }
 
@@ -158,7 +170,7 @@ impl Recorder {
             reason: None,
             tally_at_start: self.tally_at_start(),
         });
-        self.set_gate();
+        self.expect_capture(false);
         let start = if let Start::Now(cause) = start { Some((self.recording.now(), cause)) } else { None };
         self.introduce(id, start);
         Ok(id)
