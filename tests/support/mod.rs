@@ -194,6 +194,21 @@ impl Sandbox {
     }
 }
 
+/// A failure that comes once in many runs must explain itself that once.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.directory.disable_cleanup(true);
+            eprintln!("kept {}", self.directory.path().display());
+            for trace in self.traces().iter().take(3) {
+                if let Ok(info) = self.command(&[CUTRACE, "info", trace]).output() {
+                    eprintln!("{}", String::from_utf8_lossy(&info.stdout));
+                }
+            }
+        }
+    }
+}
+
 /// Written past the test harness, which would hide it.
 pub fn skip(what: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: {what}\n").as_bytes()).unwrap();
