@@ -10,11 +10,11 @@ pub fn record(sandbox: Sandbox, options: &str, scene: &str) -> Recorded {
         [cuda_guest("faults.c")].into_iter().chain(scene.split(' ').map(String::from)).collect();
     // The other tests preempt this one, which would be a second fault.
     let options = &format!("--cpuctxsw=none {options}");
-    sandbox.with("SIM_ALLOCATION_MICROS", "15000").with("SIM_COPY_BYTES_PER_MICRO", "1").record(
-        Way::Profile,
-        options,
-        &program,
-    )
+    sandbox
+        .with_priority()
+        .with("SIM_ALLOCATION_MICROS", "15000")
+        .with("SIM_COPY_BYTES_PER_MICRO", "1")
+        .record(Way::Profile, options, &program)
 }
 
 fn planted(run: &Recorded, which: usize) -> u64 {
@@ -153,7 +153,7 @@ fn communication_counts_only_where_no_kernel_computes_beside_it() {
 #[test]
 fn the_slowest_rank_is_the_one_that_the_others_wait_for() {
     let script = "RANK=0 CUDA_VISIBLE_DEVICES=0 $0 rank 0 & RANK=1 CUDA_VISIBLE_DEVICES=1 $0 rank 10000 & RANK=2 CUDA_VISIBLE_DEVICES=2 $0 rank 0; wait";
-    let run = gpu_sandbox().with("SIM_DEVICES", "3").record(
+    let run = gpu_sandbox().with_priority().with("SIM_DEVICES", "3").record(
         Way::Profile,
         "",
         &["sh", "-c", script, &cuda_guest("faults.c")],
@@ -269,10 +269,12 @@ fn file_names_can_be_left_out_of_the_trace() {
 
 #[test]
 fn the_manuals_example_is_diagnosed_and_its_fix_shows_in_the_diff() {
-    let (sandbox, example) =
-        (gpu_sandbox(), Guest::new(repository("examples/stalls.c")).linked_to(&simulated_driver()).build());
-    sandbox.cutrace(&["profile", "-o", "before", &example]).succeeded();
-    sandbox.cutrace(&["profile", "-o", "after", &example, "--prefetch"]).succeeded();
+    let (sandbox, example) = (
+        gpu_sandbox().with_priority(),
+        Guest::new(repository("examples/stalls.c")).linked_to(&simulated_driver()).build(),
+    );
+    sandbox.cutrace(&["profile", "--cpuctxsw=none", "-o", "before", &example]).succeeded();
+    sandbox.cutrace(&["profile", "--cpuctxsw=none", "-o", "after", &example, "--prefetch"]).succeeded();
     assert_contains(
         &sandbox.recorded("before").diagnosis("")["findings"][0]["title"].to_string(),
         "/batches.bin",

@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Records a.cutrace and b.cutrace, with different jitter.
 fn record_both(programs: [Vec<String>; 2]) -> Sandbox {
-    let sandbox = gpu_sandbox();
+    let sandbox = gpu_sandbox().with_priority();
     for ((name, seed), program) in [("a", 1), ("b", 2)].into_iter().zip(programs) {
         run(sandbox.traced(Way::Profile, &format!("-o {name} -e SIM_SEED={seed}"), &program)).succeeded();
     }

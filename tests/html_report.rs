@@ -10,7 +10,11 @@ use crate::support::*;
 const PAGE: &str = "report1.html";
 
 fn reported(scene: &str) -> Recorded {
-    let run = gpu_sandbox().record(Way::Profile, "--cpuctxsw=none", &[&cuda_guest("faults.c"), scene]);
+    let run = gpu_sandbox().with_priority().record(
+        Way::Profile,
+        "--cpuctxsw=none",
+        &[&cuda_guest("faults.c"), scene],
+    );
     run.read("report");
     run
 }
@@ -64,7 +68,7 @@ fn tables_sort_and_search_and_slow_steps_are_marked() {
 
 #[test]
 fn two_traces_start_with_what_changed() {
-    let sandbox = gpu_sandbox();
+    let sandbox = gpu_sandbox().with_priority();
     for (name, micros) in [("-o before", "10000"), ("-o after", "20000")] {
         run(sandbox.traced(Way::Profile, name, &[&cuda_guest("faults.c"), "healthy", micros])).succeeded();
     }

@@ -79,7 +79,7 @@ fn plugins_reach_their_own_version_and_a_probe_finds_nothing_of_ours() {
 #[test]
 fn the_rank_whose_nccl_kernels_are_shortest_is_the_one_that_was_waited_for() {
     let script = "RANK=0 $0 0 & RANK=1 $0 8000 & RANK=2 $0 0; wait";
-    let run = gpu_sandbox().record(
+    let run = gpu_sandbox().with_priority().record(
         Way::Profile,
         ALL,
         &["sh", "-c", script, &on_the_gpu("plugin").linked_to(&library(3)).build()],

@@ -14,7 +14,7 @@ const MILLI: i64 = 1_000_000;
 const MERGED: &str = "report1.cutrace";
 
 fn record_rank(rank: i64, more_micros: &str) -> Recorded {
-    gpu_sandbox().with("RANK", rank.to_string()).record(
+    gpu_sandbox().with_priority().with("RANK", rank.to_string()).record(
         Way::Profile,
         "",
         &[&cuda_guest("faults.c"), "rank", more_micros],

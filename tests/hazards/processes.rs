@@ -2,7 +2,8 @@ use super::*;
 
 #[test]
 fn a_thousand_forks_beside_eight_threads_record_each_event_once_under_its_own_pid() {
-    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &scene("processes.c", "forks"));
+    // The threads yield in a loop, which may rightly overflow the record of scheduling.
+    let run = Sandbox::new().record(Way::Profile, "-t nvtx --cpuctxsw=none", &scene("processes.c", "forks"));
     run.assert_counts("nvtx_sum", &[(":child", 1000), (":thread", run.ran.stdout.parse().unwrap())]);
     let pids = "SELECT text, count(DISTINCT globalTid >> 24) FROM NVTX_EVENTS GROUP BY 1";
     assert_eq!((run.query(pids), run.warnings()), (vec!["child|1000".into(), "thread|1".into()], vec![]));
