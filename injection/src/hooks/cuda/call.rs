@@ -23,27 +23,68 @@ use crate::sys;
 static CORRELATION_IDS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
-pub(super) struct Begun {
+struct Begun {
     entered: Entered,
     prepared: Prepared,
 }
 
 /// # Safety
+/// `action` builds one from the arguments that `real` gives to the driver.
+#[inline(always)]
+pub(super) unsafe fn around(
+    call: CudaCall,
+    action: impl Fn() -> Action,
+    real: impl FnOnce() -> CuResult,
+) -> CuResult {
+    if !is_remembered(&action())
+        && let Some(entered) = open_calls::enter_idly(Source::Cuda, call.wire_name())
+    {
+        let result = real();
+        if entered.leave_idly() {
+            entered.thread.cupti_ids.of_driver_call.take();
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { end_in_capture(call, &action(), entered, result) };
+        }
+        return result;
+    }
+    let action = action();
+    // SAFETY: the caller's promise.
+    let begun = unsafe { begin(call, &action) };
+    let result = real();
+    if let Some(begun) = begun {
+        // SAFETY: the caller's promise.
+        unsafe { end(call, &action, begun, result) };
+    }
+    if matches!(action, Action::ProfilerStop) {
+        // Whatever the driver has answered, and whether or not its calls are recorded.
+        control::release_window(Holder::ProfilerApi.ticket(false, 0));
+        control::flush();
+    }
+    result
+}
+
+/// For a call that began outside one.
+///
+/// # Safety
+/// As for [`end`].
+#[cold]
+#[inline(never)]
+unsafe fn end_in_capture(call: CudaCall, action: &Action, entered: Entered, result: CuResult) {
+    // SAFETY: the caller's promise.
+    unsafe { end(call, action, Begun { entered, prepared: Prepared::Nothing }, result) }
+}
+
+/// # Safety
 /// `action` was built from the arguments that the driver is about to be given.
 #[inline(always)]
-pub(super) unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
+unsafe fn begin(call: CudaCall, action: &Action) -> Option<Begun> {
     if matches!(action, Action::ProfilerStart) {
         control::hold_window(Holder::ProfilerApi.ticket(false, 0));
     }
     let entered = open_calls::enter(Source::Cuda, call.wire_name())?;
     // SAFETY: the caller's promise.
     Some(Begun { entered, prepared: unsafe { Prepared::new(entered, call, action) } })
-}
-
-/// Whatever the driver has answered, and whether or not its calls are recorded.
-pub(super) fn after_profiler_stop() {
-    control::release_window(Holder::ProfilerApi.ticket(false, 0));
-    control::flush();
 }
 
 /// Whether later calls depend on what this one tells us, so that it matters even outside a capture.
@@ -88,7 +129,7 @@ fn identify(entered: Entered) -> (u64, Kind) {
 /// # Safety
 /// `action` was built from the arguments for which the driver has just returned `result`.
 #[inline(always)]
-pub(super) unsafe fn end(call: CudaCall, action: &Action, begun: Begun, result: CuResult) {
+unsafe fn end(call: CudaCall, action: &Action, begun: Begun, result: CuResult) {
     let (duration, thread) = (begun.entered.leave(), begun.entered.thread);
     if let Some(duration) = duration
         && result == SUCCESS

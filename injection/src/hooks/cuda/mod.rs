@@ -25,19 +25,11 @@ macro_rules! hook {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> CuResult {
             let Some(real) = lookup::real(CudaCall::$name) else { return ERROR_STUB_LIBRARY };
-            let action = [$($action,)? Plain][0];
+            let action = move || [$($action,)? Plain][0];
             // SAFETY: the row states the driver's signature, and these are the program's own arguments.
             unsafe {
                 let real = core::mem::transmute::<Ptr, unsafe extern "C" fn($($type),*) -> CuResult>(real);
-                let begun = call::begin(CudaCall::$name, &action);
-                let result = real($($argument),*);
-                if let Some(begun) = begun {
-                    call::end(CudaCall::$name, &action, begun, result);
-                }
-                if matches!(action, ProfilerStop) {
-                    call::after_profiler_stop();
-                }
-                result
+                call::around(CudaCall::$name, action, move || real($($argument),*))
             }
         }
     };
