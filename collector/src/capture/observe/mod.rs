@@ -13,7 +13,7 @@ mod switches;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -64,6 +64,8 @@ struct Shared {
     pids: Mutex<BTreeSet<u32>>,
     /// For how long threads have been kept from a CPU since the poller last asked.
     preempted_nanos: AtomicU64,
+    /// To be woken when that grows from zero.
+    poller: OnceLock<std::thread::Thread>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

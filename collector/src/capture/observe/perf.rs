@@ -106,10 +106,9 @@ impl Buffer {
         unsafe { (if is_on { ioctls::ENABLE } else { ioctls::DISABLE })(self.event.as_raw_fd(), 0) };
     }
 
-    /// Visits each new record's type, flags and words.
+    /// Visits each new record's type, flags and words. Most of a sample is padding, so only one that wraps is copied.
     pub fn read(&mut self, copy: &mut Vec<u64>, mut visit: impl FnMut(u32, u16, &[u64])) {
         let page = rustix::param::page_size();
-        copy.clear();
         // SAFETY: the first page is the kernel's header. It does not touch the words between the tail and the head,
         // which it publishes with a barrier that pairs with this Acquire.
         unsafe {
@@ -117,17 +116,21 @@ impl Buffer {
             let [head, tail] = [&raw mut (*header).data_head, &raw mut (*header).data_tail]
                 .map(|word| AtomicU64::from_ptr(word));
             let (words, count) = (self.pages.as_ptr().add(page).cast::<u64>(), (self.pages.len() - page) / 8);
-            let (start, end) = (tail.load(Acquire) as usize / 8, head.load(Acquire) as usize / 8);
-            let before_wrap = (end - start).min(count - start % count);
-            copy.extend_from_slice(std::slice::from_raw_parts(words.add(start % count), before_wrap));
-            copy.extend_from_slice(std::slice::from_raw_parts(words, end - start - before_wrap));
+            let (mut at, end) = (tail.load(Acquire) as usize / 8, head.load(Acquire) as usize / 8);
+            while at < end {
+                let first = words.add(at % count).read();
+                let len = ((first >> 48) as usize / 8).clamp(1, end - at);
+                let mut record =
+                    std::slice::from_raw_parts(words.add(at % count), len.min(count - at % count));
+                if record.len() < len {
+                    record.clone_into(copy);
+                    copy.extend_from_slice(std::slice::from_raw_parts(words, len - record.len()));
+                    record = copy;
+                }
+                visit(first as u32, (first >> 32) as u16, &record[1..]);
+                at += len;
+            }
             tail.store(8 * end as u64, Release);
-        }
-        let mut rest = &copy[..];
-        while let Some(&first) = rest.first()
-            && let Some([_, words @ ..]) = rest.split_off(..(first >> 48) as usize / 8)
-        {
-            visit(first as u32, (first >> 32) as u16, words);
         }
     }
 }

@@ -24,6 +24,8 @@ use crate::store::observed::{self, Switch, ThreadState};
 const STACK_BYTES: u32 = 32 << 10;
 /// The largest and the smallest buffer for a CPU. A user may lock only so much memory, in all processes together.
 const SWITCH_BUFFER: [usize; 2] = [128 << 10, 16 << 10];
+/// With few CPUs the reader waits longer for one, so each buffer is larger until all together have this much.
+const ALL_SWITCH_BUFFERS: usize = 1 << 20;
 const SAMPLE_BUFFER: [usize; 2] = [2 << 20, 128 << 10];
 /// Another CPU may still be writing a record that is this old.
 const SETTLING_NANOS: u64 = 2_000_000;
@@ -84,7 +86,9 @@ impl Events {
         if options.records(Source::Sched) {
             let mut event = inherited(sys::PERF_COUNT_SW_DUMMY);
             event.set_context_switch(1);
-            kinds.push((Source::Sched, event, SWITCH_BUFFER));
+            let [most, least] = SWITCH_BUFFER;
+            let share = ALL_SWITCH_BUFFERS / proc::cpus().len().max(2).next_power_of_two();
+            kinds.push((Source::Sched, event, [most.max(share), least]));
         }
         if options.records(Source::Sample) {
             let mut event = inherited(sys::PERF_COUNT_SW_CPU_CLOCK);
@@ -175,8 +179,10 @@ impl Events {
         {
             match record {
                 Record::Switch(switch) => {
-                    if let Some(since) = self.preempted_at.remove(&switch.tid) {
-                        self.shared.preempted_nanos.fetch_add(time.saturating_sub(since), Relaxed);
+                    if let Some(since) = self.preempted_at.remove(&switch.tid)
+                        && self.shared.preempted_nanos.fetch_add(time.saturating_sub(since), Relaxed) == 0
+                    {
+                        self.shared.poller.get().inspect(|poller| poller.unpark());
                     }
                     self.preempted_at.extend(
                         (switch.state == ThreadState::Preempted as u64).then_some((switch.tid, time)),

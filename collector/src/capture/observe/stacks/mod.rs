@@ -71,6 +71,9 @@ pub enum Job {
 }
 
 pub fn unwind_all(jobs: &Receiver<Job>, observations: &Sender<Observation>) {
+    // So that waking up never takes a CPU from the program.
+    // SAFETY: the policy has no parameters but zeros.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
     let (mut processes, mut names) = (HashMap::<u32, Process>::new(), HashMap::<u32, Arc<str>>::new());
     let (mut tools, mut ended) = (Tools::default(), Vec::<(Instant, u32)>::new());
     for job in jobs {
