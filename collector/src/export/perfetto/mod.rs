@@ -43,7 +43,7 @@ pub fn write(trace: &Trace, scratch: &Path, out: &mut dyn Write) -> io::Result<(
         trace,
         packets: Packets::new(out)?,
         tracks: Tracks::new(trace),
-        records: Sorter::new(scratch),
+        records: Sorter::new(scratch)?,
         fields: Fields::new(trace),
         names: HashMap::new(),
         flow_count: 0,
@@ -51,7 +51,7 @@ pub fn write(trace: &Trace, scratch: &Path, out: &mut dyn Write) -> io::Result<(
     collector.packets.origin = trace.start.min(Nanos(0));
     trace.try_for_each_event(|event| collector.add(event))?;
     let (Collector { mut packets, mut tracks, records, .. }, mut projections) =
-        (collector, Sorter::new(scratch));
+        (collector, Sorter::new(scratch)?);
     write_log(trace, &mut packets)?;
     Layout::write(records, &mut packets, &mut tracks, Some(&mut projections))?;
     Layout::write(projections, &mut packets, &mut tracks, None)
