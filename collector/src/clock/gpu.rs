@@ -29,9 +29,17 @@ fn slope(from: &Knot, to: &Knot) -> f64 {
     to.host.saturating_sub(from.host) as f64 / (to.gpu - from.gpu) as f64
 }
 
+/// From one knot to the next.
+struct Segment {
+    rate: f64,
+    /// A change of drift inside a segment shows as a difference from the segments beside it.
+    wander: f64,
+}
+
 pub struct GpuClock {
     /// At least one, and strictly in order on both clocks.
     knots: Vec<Knot>,
+    segments: Vec<Segment>,
 }
 
 impl GpuClock {
@@ -58,7 +66,12 @@ impl GpuClock {
         {
             knots.remove(knots.len() - 2);
         }
-        Some(Self { knots })
+        let rates: Vec<f64> = knots.windows(2).map(|pair| slope(&pair[0], &pair[1])).collect();
+        let segments = rates.iter().enumerate().map(|(index, &rate)| {
+            let beside = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|at| rates.get(at));
+            Segment { rate, wander: beside.map(|other| (other - rate).abs()).sum() }
+        });
+        Some(Self { segments: segments.collect(), knots })
     }
 
     /// The time, and the most by which it can be wrong, in nanoseconds.
@@ -71,15 +84,10 @@ impl GpuClock {
             .min(knots.len().saturating_sub(2));
         let from = &knots[index];
         let without_drift = (1.0, from.half_width + after(from).abs() * WORST_DRIFT);
-        let (rate, error) = knots.get(index + 1).map_or(without_drift, |to| {
-            let (rate, length) = (slope(from, to), (to.gpu - from.gpu) as f64);
+        let (rate, error) = self.segments.get(index).map_or(without_drift, |&Segment { rate, wander }| {
+            let to = &knots[index + 1];
+            let length = (to.gpu - from.gpu) as f64;
             let [to_start, to_end] = [after(from).abs(), after(to).abs()];
-            // A change of drift inside a segment shows as a difference from the segments beside it.
-            let beside = [index.checked_sub(1), Some(index + 1)]
-                .into_iter()
-                .flatten()
-                .filter_map(|at| knots.get(at..at + 2));
-            let wander: f64 = beside.map(|pair| (slope(&pair[0], &pair[1]) - rate).abs()).sum();
             let error = (from.half_width * to_end + to.half_width * to_start) / length
                 + wander * to_start.min(to_end);
             // Two samples close together say little about the drift far outside them.

@@ -169,17 +169,23 @@ impl Trace {
 
     /// Visits every event that passes the filter, once. The order is not that of time, but is the same in each
     /// reading. Memory follows the ranges that are open, not the size of the trace.
-    pub fn for_each_event(&self, mut visit: impl FnMut(&Event)) {
+    pub fn for_each_event(&self, visit: impl FnMut(&Event)) {
+        self.read_events(true, visit);
+    }
+
+    /// [`Self::for_each_event`]. Unless it `needs_work`, GPU work may be left out: joining it to its launches is half
+    /// of a reading.
+    pub fn read_events(&self, needs_work: bool, mut visit: impl FnMut(&Event)) {
         let mut filtered = |event: &Event| {
             if self.filter.as_ref().is_none_or(|filter| filter.passes(self, event)) {
                 visit(event);
             }
         };
         match &self.origin {
-            Origin::File(file) if self.window.is_whole_run() => file.replay(self, filtered),
-            Origin::File(file) => {
-                file.replay(self, |event| self.window.clip(self, event).iter().for_each(&mut filtered))
-            }
+            Origin::File(file) if self.window.is_whole_run() => file.replay(self, needs_work, filtered),
+            Origin::File(file) => file.replay(self, needs_work, |event| {
+                self.window.clip(self, event).iter().for_each(&mut filtered)
+            }),
             Origin::Export(export) => export.for_each_event(self, &mut filtered),
             Origin::Merged(merged) => merged.for_each_event(&mut filtered),
             Origin::None => {}

@@ -24,12 +24,14 @@ struct ThreadState {
 
 impl Recorded {
     /// A thread's events come in the order in which they ended.
-    pub fn replay(&self, trace: &Trace, mut visit: impl FnMut(&Event)) {
+    pub fn replay(&self, trace: &Trace, needs_work: bool, mut visit: impl FnMut(&Event)) {
         let mut progress = Progress::new("Reading", self.file.blocks.len() as u64);
         let mut threads: Vec<ThreadState> = trace.threads.iter().map(|_| ThreadState::default()).collect();
         let (mut unpacker, mut start_ends, mut unreadable) = (Unpacker::default(), StartEnds::default(), 0);
-        let (mut launches, mut states) = (Launches::default(), States::default());
-        self.work_without_clock.set(0);
+        let (mut launches, mut states) = (needs_work.then(Launches::default), States::default());
+        if needs_work {
+            self.work_without_clock.set(0);
+        }
         for (index, block) in (0..).zip(&self.file.blocks) {
             progress.reach(index);
             if matches!(block.kind, BlockKind::Observed { .. }) {
@@ -53,7 +55,7 @@ impl Recorded {
                 thread,
                 stacks: &mut state.stacks,
                 start_ends: &mut start_ends,
-                launches: &mut launches,
+                launches: launches.as_mut(),
             };
             let decoded = unpacker.sections(&self.file, block).and_then(|sections| {
                 columns::decode(sections, |kind, ticks, fields| {
@@ -72,7 +74,7 @@ impl Recorded {
         }
         start_ends.close_all(&mut visit);
         states.close_all(trace, &mut visit);
-        launches.release_waiting(&mut visit);
+        launches.iter_mut().for_each(|launches| launches.release_waiting(&mut visit));
         self.unreadable_events.set(unreadable);
     }
 }
@@ -83,7 +85,8 @@ struct Replay<'a> {
     thread: ThreadId,
     stacks: &'a mut Stacks,
     start_ends: &'a mut StartEnds,
-    launches: &'a mut Launches,
+    /// `None` if GPU work is left out.
+    launches: Option<&'a mut Launches>,
 }
 
 impl Replay<'_> {
@@ -155,11 +158,13 @@ impl Replay<'_> {
             Kind::DriverCall | Kind::RuntimeCall | Kind::NestedDriverCall => {
                 let record: record::CudaCall = from_fields(fields);
                 let call = self.cuda_call(kind, &record);
-                if call.api != Api::DriverForRuntime {
+                if call.api != Api::DriverForRuntime
+                    && let Some(launches) = &mut self.launches
+                {
                     let end = clock.nanos(ticks.wrapping_add(record.duration)).max(start);
                     let launch =
                         Launch { thread, start, end, name: call.name, range: self.stacks.innermost() };
-                    self.launches.add_call(self.trace, &call, launch, visit);
+                    launches.add_call(self.trace, &call, launch, visit);
                 }
                 (Some(record.duration), Some(Detail::CudaCall(call)))
             }
@@ -200,10 +205,12 @@ impl Replay<'_> {
     #[inline(never)]
     fn gpu_work(&mut self, start: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
         let (trace, image) = (self.trace, self.trace.thread(self.thread).image);
-        if let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields)) {
+        if let Some(launches) = &mut self.launches
+            && let Some((start, end, work)) = trace.gpu_work(image, start, &from_fields(fields))
+        {
             self.recorded.work_without_clock.update(|count| count + u64::from(work.error_bound.is_none()));
             let event = Event::new(self.thread, start, Some(end), Detail::GpuWork(work));
-            self.launches.add_work((image, work.correlation), event, visit);
+            launches.add_work((image, work.correlation), event, visit);
         }
     }
 

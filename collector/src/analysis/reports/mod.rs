@@ -47,6 +47,7 @@ pub struct Definition {
     /// What may follow its name, after colons. One that ends with `=` takes a number.
     pub arguments: &'static [&'static str],
     ignores_ranges: bool,
+    ignores_work: bool,
     start: fn(&[String]) -> Box<dyn Report>,
 }
 
@@ -66,6 +67,7 @@ impl Definition {
             source,
             arguments: &[],
             ignores_ranges: false,
+            ignores_work: false,
             start,
         }
     }
@@ -80,6 +82,10 @@ impl Definition {
 
     const fn ignoring_ranges(self) -> Self {
         Self { ignores_ranges: true, ..self }
+    }
+
+    const fn ignoring_work(self) -> Self {
+        Self { ignores_work: true, ..self }
     }
 
     pub const fn taking(self, arguments: &'static [&'static str]) -> Self {
@@ -97,11 +103,11 @@ pub const RANK_SUM: &str = "rank_sum";
 #[rustfmt::skip]
 pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_sum", "NVTX Range Summary", Nvtx, nvtx_sums::all).formerly("nvtxsum").by_default()
-        .taking(&[STEM]).about("Time in each NVTX range, of either style."),
+        .taking(&[STEM]).ignoring_work().about("Time in each NVTX range, of either style."),
     Definition::new("nvtx_pushpop_sum", "NVTX Push/Pop Range Summary", Nvtx, nvtx_sums::push_pop).formerly("nvtxppsum")
-        .about("Time in each push/pop range."),
+        .ignoring_work().about("Time in each push/pop range."),
     Definition::new("nvtx_startend_sum", "NVTX Start/End Range Summary", Nvtx, nvtx_sums::start_end).formerly("nvtxsesum")
-        .about("Time in each start/end range."),
+        .ignoring_work().about("Time in each start/end range."),
     Definition::new("nvtx_pushpop_trace", "NVTX Push/Pop Range Trace", Nvtx, nvtx_pushpop_trace::start).formerly("nvtxpptrace")
         .about("Every push/pop range, with its parent and the time in its children."),
     Definition::new("nvtx_kern_sum", "NVTX Range Kernel Summary", Gpu, nvtx_kern_sum::start).formerly("nvtxkernsum")
@@ -111,9 +117,9 @@ pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_gpu_proj_trace", "NVTX GPU Projection Trace", Gpu, nvtx_gpu_proj::each).formerly("nvtxgpuproj")
         .about("Every range that launched GPU work, with the time from the first of it to the last."),
     Definition::new("osrt_sum", "OS Runtime Summary", Osrt, call_sums::os).formerly("osrtsum").by_default()
-        .ignoring_ranges().about("Time in each OS call."),
+        .ignoring_ranges().ignoring_work().about("Time in each OS call."),
     Definition::new("cuda_api_sum", "CUDA API Summary", Cuda, call_sums::cuda).formerly("cudaapisum").by_default()
-        .ignoring_ranges().about("Time in each CUDA call, without the driver calls that the runtime makes."),
+        .ignoring_ranges().ignoring_work().about("Time in each CUDA call, without the driver calls that the runtime makes."),
     Definition::new("cuda_api_trace", "CUDA API Trace", Cuda, cuda_api_trace::start).formerly("cudaapitrace")
         .about("Every CUDA call."),
     Definition::new("cuda_gpu_kern_sum", "CUDA GPU Kernel Summary", Gpu, gpu_sums::kernels).formerly("gpukernsum").by_default()
@@ -170,7 +176,8 @@ pub fn run<'a>(trace: &'a Trace, requests: &[Request]) -> Vec<Table<'a>> {
         // Ranges are most of a large trace, so those who want them come first and the others are spared them.
         reading.sort_by_key(|(_, definition)| definition.ignores_ranges);
         let count = reading.partition_point(|(_, definition)| !definition.ignores_ranges);
-        trace.for_each_event(|event| {
+        let needs_work = reading.iter().any(|(_, definition)| !definition.ignores_work);
+        trace.read_events(needs_work, |event| {
             let readers =
                 if matches!(event.detail, Detail::Range(..)) { &mut reading[..count] } else { &mut reading };
             readers.iter_mut().for_each(|(report, _)| report.observe(trace, event));
