@@ -60,7 +60,9 @@ pub fn tidy_up_if_interrupted() {
     signals::before_dying(|| {
         // It stays locked, so nothing more is begun.
         for path in &**std::mem::ManuallyDrop::new(PARTIAL.lock().unwrap_or_else(PoisonError::into_inner)) {
-            let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+            // A directory may get another file while it is being emptied.
+            let remove = || std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+            while remove().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty) {}
         }
     });
 }
@@ -86,6 +88,8 @@ pub fn check_free(output: &Path, overwrite: bool, force: &str) -> Result<()> {
 }
 
 fn cannot_write(output: &Path, problem: String) -> anyhow::Error {
+    // If it has failed because of an interruption's tidying, this waits to die of the signal.
+    drop(PARTIAL.lock());
     anyhow!("cannot write {}: {problem}; choose another place with -o", output.display())
 }
 
