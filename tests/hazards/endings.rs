@@ -93,7 +93,8 @@ fn a_call_that_was_left_by_a_jump_or_a_cancellation_is_not_shown_as_a_hang() {
 fn wait_primary_finishes_the_trace_and_leaves_the_descendants_running() {
     for (way, ending) in [(Way::Profile, "exit"), (Way::Preload, "exit"), (Way::Preload, "kill")] {
         let script =
-            "mkfifo go done; (read line < go; $0 late 1000000; echo $? > done) >&- 2>&- & exec $0 main 1 $1";
+            "mkfifo ready go done; (echo > ready; read line < go; $0 late 1000000; echo $? > done) >&- 2>&- &
+            read line < ready; exec $0 main 1 $1";
         let run = Sandbox::new().try_record(
             way,
             "--wait=primary",

@@ -312,7 +312,9 @@ impl Collector {
             self.dump_on_deaths(true);
             self.end_plan();
             self.recorder.commit_outputs();
-            if let Some(running) = self.recorder.processes.describe_all_but(0) {
+            let unheard =
+                || (!self.directory.lifeline_is_free()).then(|| "a child that had only just begun".into());
+            if let Some(running) = self.recorder.processes.describe_all_but(0).or_else(unheard) {
                 self.recorder.recording.log(None, diagnostics::ended_early(&running));
             }
             let exiting: Vec<Image> =
