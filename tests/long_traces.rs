@@ -2,11 +2,11 @@
 
 use cutrace_collector::analysis::diagnosis::Diagnosis;
 use cutrace_collector::analysis::timeline::Timeline;
-use cutrace_collector::model::Trace;
+use cutrace_collector::model::{Filter, Trace, Wanted};
 use serde_json::Value;
 
 use crate::diagnosis::record;
-use crate::support::gpu::gpu_sandbox;
+use crate::support::gpu::{cuda_guest, gpu_sandbox};
 use crate::support::*;
 
 fn parts_of(trace: &Trace, count: u64) -> (Timeline<'_>, u64) {
@@ -17,8 +17,12 @@ fn parts_of(trace: &Trace, count: u64) -> (Timeline<'_>, u64) {
 
 /// The diagnosis of the whole, and that from the parts. The GPUs' time must be the same in both.
 fn diagnoses(trace: &Trace, count: u64) -> [Value; 2] {
+    filtered_diagnoses(trace, None, count)
+}
+
+fn filtered_diagnoses(trace: &Trace, filter: Option<&Filter>, count: u64) -> [Value; 2] {
     let [whole, joined] = [u64::MAX, parts_of(trace, count).1].map(|most| {
-        parse_diagnosis(&serde_json::to_string(&Diagnosis::of_trace(trace, None, most)).unwrap())
+        parse_diagnosis(&serde_json::to_string(&Diagnosis::of_trace(trace, filter, most)).unwrap())
     });
     assert_contains(&joined["notes"][0].to_string(), &format!("diagnosed in {count} parts"));
     let split = |diagnosis: &Value| -> Vec<_> {
@@ -93,4 +97,26 @@ fn steps_are_from_all_parts_but_for_those_at_a_cut() {
     assert_near(&joined["steps"]["max_ns"], whole["steps"]["max_ns"].as_u64().unwrap());
     assert_contains(&joined["notes"][0].to_string(), "The steps are from 2 of them");
     assert_contains(&joined["findings"][0].to_string(), "more running `validate` on the GPU");
+}
+
+/// Two processes in turn, on one GPU, that read different files.
+fn two_readers() -> Trace {
+    let script = "$0 file; mkdir other; cd other; $0 file";
+    let program = ["sh", "-c", script, &cuda_guest("faults.c")];
+    gpu_sandbox().with_priority().record(Way::Profile, "--cpuctxsw=none", &program).trace()
+}
+
+#[test]
+fn a_finding_is_one_though_each_part_has_its_own_files() {
+    let [whole, joined] = diagnoses(&two_readers(), 2).map(|all| all["findings"][0].clone());
+    assert_eq!([&joined["kind"], &whole["kind"]], ["file"; 2]);
+    assert_near(&joined["time_ns"], whole["time_ns"].as_u64().unwrap());
+}
+
+#[test]
+fn a_shared_gpu_is_busy_in_the_parts_where_only_another_process_works() {
+    let trace = two_readers();
+    let first = trace.images.iter().find(|image| image.name == "faults").unwrap().pid;
+    let wanted = Wanted { processes: vec![first.to_string()], ..Wanted::default() };
+    filtered_diagnoses(&trace, Some(&Filter::new(&trace, &wanted).unwrap()), 4);
 }

@@ -100,6 +100,13 @@ impl<'a> Survey<'a> {
             *hull = (hull.0.min(start), hull.1.max(end));
             let (is_inside, bin) =
                 (u64::from(end >= self.time.0 && start <= self.time.1), self.bin_of(start));
+            if is_inside == 1
+                && self
+                    .filter
+                    .is_none_or(|filter| filter.has_process(self.trace.process_of(event.thread).process))
+            {
+                self.overall.used_gpus.insert(work.gpu);
+            }
             self.works += is_inside;
             self.bins[bin].works += is_inside;
             start = work.launch.map_or(start, |launch| launch.start.min(start));

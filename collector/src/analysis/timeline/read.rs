@@ -1,5 +1,7 @@
 //! Fills a timeline from a trace's events.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 
 use super::{Call, Lane, Line, Span, Timeline, Work, WorkKind, WorkName};
@@ -32,6 +34,8 @@ pub(super) struct Overall {
     has_os_calls: bool,
     /// Nsight Systems stores 0 for every OS call, which must not pass for a time-out.
     has_results: bool,
+    /// Those on which the chosen processes work in the chosen time.
+    pub used_gpus: BTreeSet<GpuId>,
 }
 
 impl Overall {
@@ -81,15 +85,13 @@ impl<'a> Reader<'a> {
     pub fn finish(self, overall: &Overall) -> Timeline<'a> {
         let (thread_names, has_os_calls) = (overall.thread_names.clone(), overall.has_os_calls);
         let mut timeline = Timeline { thread_names, has_os_calls, ..self.0 };
-        let (trace, filter) = (timeline.trace, timeline.filter);
+        let trace = timeline.trace;
         timeline.lines.iter_mut().for_each(Line::arrange);
         if overall.has_results {
             timeline.lines.iter_mut().for_each(Line::settle_time_outs);
         }
         timeline.find_creators();
-        timeline.lanes.retain(|_, lane| {
-            lane.works.iter().any(|work| filter.is_none_or(|filter| filter.has_process(work.process)))
-        });
+        timeline.lanes.retain(|gpu, lane| !lane.works.is_empty() && overall.used_gpus.contains(gpu));
         timeline.lanes.values_mut().for_each(Lane::arrange);
         if trace.alignment().is_some() {
             let processes = trace.processes();

@@ -6,12 +6,15 @@ use super::{Finding, cpu, matters, reaches};
 use crate::analysis::calls::Cause;
 use crate::analysis::diagnosis::blame::{Blame, Reason, TINY_KERNEL, is_tiny};
 use crate::analysis::diagnosis::{Facts, Subject, words};
+use crate::analysis::spelling::Spelling;
 use crate::model::ThreadId;
 use crate::text::{counted, duration, percent, time_span};
 
 const STORM: usize = 200;
 /// Allocating again and again is wrong at a smaller cost than most things, since it also fragments and synchronises.
 const REPEATED_ALLOCATIONS: u64 = 10;
+pub const LEAST_PERCENT_OF_ALLOCATIONS: u64 = 1;
+pub const ALLOCATION: &str = "allocation";
 const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
 
@@ -58,7 +61,7 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
             "Queue this GPU's next work before waiting for another stream or GPU, or order them with events.",
         ),
         Cause::Allocation => (
-            "allocation",
+            ALLOCATION,
             "was allocating and freeing in the steady state",
             "Allocate once and reuse, or use a pool such as cudaMallocAsync or the framework's caching allocator.",
         ),
@@ -152,8 +155,9 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
     let (mut kind, doing, mut remedy) = describe(cause)?;
     // Nothing can be said about a gap whose launch call is missing.
     let nanos = blame.nanos - if cause == Cause::Unknown { blame.without_launch } else { 0 };
-    let is_repeated =
-        cause == Cause::Allocation && blame.count >= REPEATED_ALLOCATIONS && reaches(nanos, steady, 1);
+    let is_repeated = cause == Cause::Allocation
+        && blame.count >= REPEATED_ALLOCATIONS
+        && reaches(nanos, steady, LEAST_PERCENT_OF_ALLOCATIONS);
     (matters(nanos, steady) || is_repeated).then_some(())?;
 
     let threads: BTreeSet<ThreadId> = blame
@@ -239,7 +243,10 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
         duration(blame.longest.0 as i64),
         duration(blame.longest.1.0)
     ));
-    Some(Finding::new(kind, title, (nanos, steady), blame.longest, remedy).with(evidence))
+    let topic = range.map(|range| Spelling::Stem.of(trace, range)).unwrap_or_default();
+    Some(
+        Finding { topic, ..Finding::new(kind, title, (nanos, steady), blame.longest, remedy) }.with(evidence),
+    )
 }
 
 fn waits_for_a_child(call: &str) -> bool {

@@ -25,6 +25,9 @@ pub struct Finding {
     /// Stays the same when the words change. docs/analyze.md lists them.
     pub kind: &'static str,
     pub title: String,
+    /// The title without what may change from one part of a long trace to the next.
+    #[serde(skip)]
+    topic: String,
     /// At stake. With several GPUs or processes, that of the one where it is most.
     pub time_ns: u64,
     /// Of the time without start-up, shutdown and waiting for requests.
@@ -47,6 +50,7 @@ impl Finding {
     ) -> Self {
         Self {
             kind,
+            topic: title.clone(),
             title,
             time_ns: nanos,
             percent: percent_of(nanos, steady),
@@ -105,16 +109,23 @@ pub(super) fn join(parts: &mut [Diagnosis], steady: u64, report: Option<&StepRep
     for part in parts {
         for mut finding in std::mem::take(&mut part.findings) {
             match report.filter(|report| finding.kind == steps::SLOW && report.slow_count > 0) {
-                Some(report) => (finding.title, finding.evidence) = (steps::title(report), report.evidence()),
+                Some(report) => {
+                    (finding.topic, finding.title, finding.evidence) =
+                        (String::new(), steps::title(report), report.evidence())
+                }
                 None => finding.evidence.insert(0, format!("This evidence is from {}.", part.spelled_time())),
             }
-            alike.entry((finding.kind, finding.title.clone())).or_default().push(finding);
+            alike.entry((finding.kind, finding.topic.clone())).or_default().push(finding);
         }
     }
     let add_up = |all: Vec<Finding>| {
         let time_ns = all.iter().map(|finding| finding.time_ns).sum();
         let worst = all.into_iter().max_by_key(|finding| finding.time_ns)?;
-        let least = if worst.kind == steps::SLOW { steps::LEAST_PERCENT_OF_STALLS } else { LEAST_PERCENT };
+        let least = match worst.kind {
+            steps::SLOW => steps::LEAST_PERCENT_OF_STALLS,
+            idleness::ALLOCATION => idleness::LEAST_PERCENT_OF_ALLOCATIONS,
+            _ => LEAST_PERCENT,
+        };
         reaches(time_ns, steady, least).then(|| Finding {
             time_ns,
             percent: percent_of(time_ns, steady),
