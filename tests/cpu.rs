@@ -17,7 +17,8 @@ fn program(flags: &[&str]) -> String {
 
 /// In a user namespace, where even root has no more right to perf events than any user. `before` goes before cutrace.
 fn record_after(before: &[&str], options: &str, program: &[&str]) -> Recorded {
-    let (sandbox, options): (_, Vec<&str>) = (gpu_sandbox(), options.split_whitespace().collect());
+    let (sandbox, options): (_, Vec<&str>) =
+        (gpu_sandbox().with_priority(), options.split_whitespace().collect());
     let ran =
         run(sandbox
             .command(&[&["unshare", "-Ur"], before, &[&RECORDER, "profile"], &options, program].concat()));
@@ -36,7 +37,7 @@ fn samples(run: &Recorded, report: &str, function: &str, column: &str) -> u64 {
 }
 
 fn start_hog() -> Dialogue {
-    let mut hog = Dialogue::start(Sandbox::new().command(&[&program(&[]), "hog"]));
+    let mut hog = Dialogue::start(Sandbox::new().with_priority().command(&[&program(&[]), "hog"]));
     assert_eq!(hog.hear(), "ready");
     hog
 }
@@ -206,4 +207,19 @@ fn a_later_window_a_bare_preload_and_a_front_end_have_their_scheduling_and_names
     puppet.does("sleep 50");
     front_end.ask("stop");
     assert!(blocked(&sandbox.recorded("asked")) >= 49 * MILLI);
+}
+
+#[test]
+fn under_a_front_end_a_child_that_is_forked_at_once_is_sampled_however_late_the_collector_is() {
+    let (sandbox, child, mut shell) = (gpu_sandbox(), program(&[]), None);
+    let options = format!("-t none --sample=cpu --session-new {}", sandbox.session_name());
+    let mut front_end = FrontEnd::start(&sandbox, &options);
+    sandbox.with_collector_stopped(|| {
+        shell = Some(front_end.launch(&sandbox, &["sh", "-c", "$0 family; true", &child]));
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    });
+    shell.unwrap().end().succeeded();
+    front_end.ask("finish");
+    let hot = samples(&sandbox.recorded("report1"), "cpu_sample_sum", "hot_function", "Self Samples");
+    assert!((60..=100).contains(&hot), "{hot}");
 }

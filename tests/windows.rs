@@ -324,7 +324,7 @@ fn a_stopped_collector_holds_up_an_edge_only_for_a_while() {
 #[test]
 fn a_trace_that_is_named_after_its_program_has_what_came_before_the_collector_heard_of_it() {
     let sandbox = Sandbox::new();
-    let options = format!("-t nvtx -o run_%p --session-new {}", sandbox.session_name());
+    let options = format!("-t nvtx --cpuctxsw=none -o run_%p --session-new {}", sandbox.session_name());
     let (mut front_end, mut pid) = (FrontEnd::start(&sandbox, &options), 0);
     sandbox.with_collector_stopped(|| {
         let program = front_end.puppet(&sandbox, "ranges early 3");

@@ -97,8 +97,8 @@ impl FrontEnd {
         Self { greeting: serde_json::from_str(&dialogue.hear()).unwrap(), dialogue }
     }
 
-    pub fn puppet(&self, sandbox: &Sandbox, script: &str) -> Dialogue {
-        let mut command = sandbox.command(&puppet(""));
+    pub fn launch(&self, sandbox: &Sandbox, program: &[impl AsRef<std::ffi::OsStr>]) -> Dialogue {
+        let mut command = sandbox.command(program);
         command.envs(
             self.greeting["environment"]
                 .as_object()
@@ -106,7 +106,11 @@ impl FrontEnd {
                 .iter()
                 .map(|(name, value)| (name, value.as_str().unwrap())),
         );
-        let mut puppet = Dialogue::start(command);
+        Dialogue::start(command)
+    }
+
+    pub fn puppet(&self, sandbox: &Sandbox, script: &str) -> Dialogue {
+        let mut puppet = self.launch(sandbox, &puppet(""));
         puppet.does(script);
         puppet
     }

@@ -92,6 +92,8 @@ impl Options {
             names_files: (self.names_files && self.records(Source::Osrt)).into(),
             libraries: self.libraries,
             annotates_python: self.annotates_python.into(),
+            adopts: (self.is_for_front_end && (self.records(Source::Sched) || self.records(Source::Sample)))
+                .into(),
             backtrace_ticks: self
                 .backtrace_nanos
                 .map(|nanos| nanos.map_or(u64::MAX, |nanos| sampler.ticks_in(Duration::from_nanos(nanos)))),

@@ -99,7 +99,9 @@ pub struct Settings {
     /// The [`crate::calls::Library::bit`] of each whose calls are recorded.
     pub libraries: u32,
     /// Not 0: Python is to load the script in the session's [`PYTHON_DIRECTORY`].
-    pub annotates_python: u64,
+    pub annotates_python: u32,
+    /// Not 0: a new program waits until the collector has opened its perf events, so that its children inherit them.
+    pub adopts: u32,
     /// By [`Backtraced`]: from how many ticks on a call gets a backtrace.
     pub backtrace_ticks: [u64; Backtraced::ALL.len()],
 }

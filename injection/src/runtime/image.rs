@@ -46,7 +46,7 @@ fn frontier(chunk: u32, address: *mut u8) -> u64 {
 }
 
 impl Image {
-    /// Makes an arena and hands it to the collector, without waiting for an answer.
+    /// Makes an arena and hands it to the collector.
     pub fn attach(session: &'static Session, forked: bool) -> Result<&'static Self, Errno> {
         let start_ticks = session.tick_source().now();
         // A size past the limit on files would raise SIGXFSZ.
@@ -87,7 +87,10 @@ impl Image {
         image.next_chunk.store(1, Relaxed);
         image.frontier.store(frontier(0, header.cast()), Relaxed);
         image.note_rank();
-        session.send(RequestKind::Attach, 0, b"", Some(arena.as_fd()))?;
+        let connection = session.send(RequestKind::Attach, 0, b"", Some(arena.as_fd()))?;
+        if session.settings.adopts != 0 && !forked {
+            session.await_answer(&connection);
+        }
         image.live.store(true, Relaxed);
         Ok(image)
     }

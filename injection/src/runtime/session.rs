@@ -158,9 +158,14 @@ impl Session {
     pub fn ask(&self, kind: RequestKind, value: i32, text: &[u8], meanwhile: impl FnOnce()) -> Answer {
         let Ok(socket) = self.send(kind, value, text, None) else { return Answer::Silent };
         meanwhile();
-        let _ = set_socket_timeout(&socket, Timeout::Recv, Some(STALL));
+        self.await_answer(&socket)
+    }
+
+    /// Also returns when the collector closes the connection, or has stalled.
+    pub fn await_answer(&self, socket: &OwnedFd) -> Answer {
+        let _ = set_socket_timeout(socket, Timeout::Recv, Some(STALL));
         let mut answer = [Answer::Silent as u8];
-        self.wait_patiently(|| match rustix::io::read(&socket, &mut answer) {
+        self.wait_patiently(|| match rustix::io::read(socket, &mut answer) {
             Err(Errno::AGAIN | Errno::INTR) => None,
             _ => Some(true),
         });

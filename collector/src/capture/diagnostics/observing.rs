@@ -22,11 +22,25 @@ pub fn kernel_too_old() -> Finding {
     coarse("Linux before 4.17 does not say why a thread left its CPU.")
 }
 
-pub fn refused(source: Source, error: &io::Error) -> Finding {
-    let why = match error.kind() {
+fn why_refused(error: &io::Error) -> String {
+    match error.kind() {
         io::ErrorKind::OutOfMemory => "this user may lock no more memory for perf events. Raise `ulimit -l`, or kernel.perf_event_mlock_kb.".into(),
         _ => format!("perf_event_open is refused ({}). {}", cause(error), perf::remedy()),
-    };
+    }
+}
+
+pub fn unobserved(pid: u32, source: Source, error: &io::Error) -> Finding {
+    finding!(
+        Warning,
+        "process-unobserved",
+        "Process {pid} and its children have no {} events, because {}",
+        title(source),
+        why_refused(error)
+    )
+}
+
+pub fn refused(source: Source, error: &io::Error) -> Finding {
+    let why = why_refused(error);
     match source {
         Source::Sched => coarse(&why),
         _ => finding!(Error, "sampling-refused", "No CPU samples, because {why}").explaining(Source::Sample),

@@ -68,7 +68,7 @@ impl Image {
         let name = strings(&identity.name).into_iter().next().unwrap_or_default();
         let command = strings(identity.command.get(..identity.command_len as usize).unwrap_or_default());
         let process = processes.arrive(pid, &name, &identity);
-        recording.observer.add_process(pid, identity.parent_pid);
+        recording.observer.add_process(pid, identity.parent_pid, identity.forked != 0);
         let id = recording.new_image();
         let label = format!("process {pid} ({name})");
         let start = ImageStart {

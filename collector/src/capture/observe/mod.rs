@@ -141,13 +141,19 @@ impl Observer {
         self.mapped.clear();
     }
 
-    pub fn add_process(&mut self, pid: u32, parent: u32) {
+    pub fn add_process(&mut self, pid: u32, parent: u32, is_fork: bool) {
         let mut pids = lock(&self.shared.pids);
         let is_stranger = !pids.contains(&parent) & pids.insert(pid);
         drop(pids);
         if is_stranger {
             self.read_mappings(pid);
-            self.events.iter().filter(|_| self.adopts).for_each(|events| _ = lock(events).open(pid));
+            // A fork has inherited the events, even if its parent has ended.
+            let events = self.events.iter().filter(|_| self.adopts && !is_fork);
+            for (source, error) in events.flat_map(|events| lock(events).open(pid)) {
+                let _ = self
+                    .sender
+                    .send(Observation::Said(diagnostics::observing::unobserved(pid, source, &error)));
+            }
         }
     }
 

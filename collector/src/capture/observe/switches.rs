@@ -13,6 +13,7 @@ use cutrace_ffi::wire::ticks::system_nanos;
 use hashbrown::HashMap;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Resource, getrlimit};
 
 use super::perf::{self, Buffer};
 use super::stacks::{Job, Mapping, Snapshot};
@@ -24,7 +25,7 @@ use crate::store::observed::{self, Switch, ThreadState};
 const STACK_BYTES: u32 = 32 << 10;
 /// The largest and the smallest buffer for a CPU. A user may lock only so much memory, in all processes together.
 const SWITCH_BUFFER: [usize; 2] = [128 << 10, 16 << 10];
-/// With few CPUs the reader waits longer for one, so each buffer is larger until all together have this much.
+/// With few CPUs the reader waits longer for one. Where enough memory may be locked, the buffers then share this much.
 const ALL_SWITCH_BUFFERS: usize = 1 << 20;
 const SAMPLE_BUFFER: [usize; 2] = [2 << 20, 128 << 10];
 /// Another CPU may still be writing a record that is this old.
@@ -66,6 +67,14 @@ fn inherited(software_event: u32) -> perf_event_attr {
     event
 }
 
+fn switch_buffer() -> [usize; 2] {
+    let [most, least] = SWITCH_BUFFER;
+    let has_room =
+        getrlimit(Resource::Memlock).current.is_none_or(|limit| limit >= 4 * ALL_SWITCH_BUFFERS as u64);
+    let share = ALL_SWITCH_BUFFERS / proc::cpus().len().max(2).next_power_of_two();
+    [if has_room { most.max(share) } else { most }, least]
+}
+
 fn kernel_tells_preemptions() -> bool {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
     release
@@ -86,9 +95,7 @@ impl Events {
         if options.records(Source::Sched) {
             let mut event = inherited(sys::PERF_COUNT_SW_DUMMY);
             event.set_context_switch(1);
-            let [most, least] = SWITCH_BUFFER;
-            let share = ALL_SWITCH_BUFFERS / proc::cpus().len().max(2).next_power_of_two();
-            kinds.push((Source::Sched, event, [most.max(share), least]));
+            kinds.push((Source::Sched, event, switch_buffer()));
         }
         if options.records(Source::Sample) {
             let mut event = inherited(sys::PERF_COUNT_SW_CPU_CLOCK);
@@ -142,6 +149,10 @@ impl Events {
                 let each = tids
                     .iter()
                     .flat_map(|&tid| cpus.iter().map(move |&cpu| Buffer::open(event, tid, cpu, bytes)));
+                // A thread may end meanwhile.
+                let each = each.filter(|opened| {
+                    opened.as_ref().err().and_then(io::Error::raw_os_error) != Some(libc::ESRCH)
+                });
                 match each.collect::<io::Result<Vec<Buffer>>>() {
                     Err(error) if error.kind() == io::ErrorKind::OutOfMemory && bytes > least => bytes /= 2,
                     opened => break opened,

@@ -46,13 +46,17 @@ fn rivals(facts: &Facts, threads: &BTreeSet<ThreadId>) -> Option<String> {
     let (timeline, trace, mut seen) = (facts.timeline, facts.timeline.trace, Shares::default());
     for &thread in threads {
         let pauses = timeline.line(thread).cpu.pauses.iter().filter(|pause| pause.cause == Cause::Preempted);
-        let (cpus, host): (BTreeSet<u32>, _) =
+        let (mut cpus, host): (BTreeSet<u32>, _) =
             (pauses.map(|pause| pause.cpu).collect(), &trace.process_of(thread).host);
-        let near = timeline.machines.rivals.iter().filter(|(machine, rival)| {
-            trace.process_of(*machine).host == *host
-                && rival.tid != trace.thread(thread).tid
-                && (cpus.is_empty() || cpus.contains(&rival.cpu))
-        });
+        let all =
+            timeline.machines.rivals.iter().filter(|(machine, _)| trace.process_of(*machine).host == *host);
+        let (own, others): (Vec<_>, Vec<_>) =
+            all.partition(|(_, rival)| rival.tid == trace.thread(thread).tid);
+        // With coarse scheduling, only these sightings tell its CPUs.
+        cpus.extend(
+            own.iter().map(|(_, rival)| rival.cpu).filter(|_| !timeline.line(thread).cpu.waits.is_empty()),
+        );
+        let near = others.into_iter().filter(|(_, rival)| cpus.is_empty() || cpus.contains(&rival.cpu));
         near.for_each(|(_, rival)| seen.add(Some((rival.name, rival.pid, rival.tid)), 1));
     }
     let ranked = seen.ranked();
