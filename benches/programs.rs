@@ -41,7 +41,12 @@ pub fn measure(bench: &Bench) {
         ("build", "A parallel build", "", launched(BUILD)),
         ("server", "Redis, saturated", "", served(CLIENT)),
         ("pipelined", "Redis, 16 requests in a pipeline", "", served(&format!("{CLIENT} -P 16 -n 160000"))),
-        ("sampling", "A sort, sampled at 1 kHz", "--sample=cpu", format!("$LAUNCHER {compute}")),
+        (
+            "sampling",
+            "A sort, with scheduling and samples at 1 kHz",
+            "--sample=cpu",
+            format!("$LAUNCHER {compute}"),
+        ),
     ];
     for (_, title, options, script) in programs.into_iter().filter(|program| bench.wants_scene(program.0)) {
         let launchers = ["env".into(), format!("cutrace profile -f true -o program {options}")];
