@@ -70,11 +70,12 @@ fn arguments_streams_and_status_pass_and_the_trace_comes_back() {
 fn ctrl_c_and_other_signals_reach_the_program_and_the_trace_is_whole() {
     let board = Board::start("");
     let desk = board.desk();
+    // The child says that it is ready, because dash loses a Ctrl-C that comes while it forks.
+    let program = "echo ready > said; tail -f said; true";
     // With its stderr elsewhere, the program gets no terminal.
     for redirection in ["", "2>errors"] {
-        let script = format!(
-            "exec cutrace profile --remote board -o run -f true sh -c 'echo ready; sleep 100; true' {redirection}"
-        );
+        let script =
+            format!("exec cutrace profile --remote board -o run -f true sh -c '{program}' {redirection}");
         assert_contains(&on_terminal(&desk, &script, &["ready", CTRL_C]), "status -2");
         desk.recorded("run").assert_whole();
         std::fs::remove_file(desk.path("run.cutrace")).unwrap();
