@@ -9,6 +9,8 @@ use super::{Nanos, SHORTEST_SEGMENT_NANOS};
 const WORST_DRIFT: f64 = 500e-6;
 /// Covers the error of the host's own conversion from ticks.
 const HOST_ERROR_NANOS: f64 = 100.0;
+/// Both clocks count whole nanoseconds. Outside two close samples, that error grows with the distance.
+const ROUNDING_NANOS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct GpuSample {
@@ -89,6 +91,7 @@ impl GpuClock {
             let length = (to.gpu - from.gpu) as f64;
             let [to_start, to_end] = [after(from).abs(), after(to).abs()];
             let error = (from.half_width * to_end + to.half_width * to_start) / length
+                + ROUNDING_NANOS * ((to_start + to_end) / length - 1.0)
                 + wander * to_start.min(to_end);
             // Two samples close together say little about the drift far outside them.
             if to_start.max(to_end) > 2.0 * length && without_drift.1 < error {

@@ -28,8 +28,17 @@ fn check(clock: &GpuClock, host: f64, drift: f64) -> (u64, u64) {
     (error, bound)
 }
 
+#[test]
+fn the_bound_holds_far_from_two_close_samples_that_are_each_as_wrong_as_they_can_be() {
+    for step in 0..100_000 {
+        let (drift, gap) = (f64::from(step % 599 - 299) * 1e-6, 1e6 + f64::from(step) * 987.654);
+        let samples = [sample(SECOND, drift, 0, 3000), sample(SECOND + gap, drift, 3000, 0)];
+        check(&GpuClock::fit(&samples).unwrap(), 2.75 * SECOND, drift);
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(8))]
+    #![proptest_config(ProptestConfig { cases: 8, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     /// Every other hour is idle and has no samples, and one sample in fifty is interrupted.
     #[test]
