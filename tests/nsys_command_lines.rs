@@ -85,6 +85,8 @@ fn a_mistake_stops_the_launch_and_says_what_to_type() {
         ("--flight-recorder 5 --trigger gpu-idle>5ms -t nvtx", "add cuda to --trace"),
         ("--flight-recorder 5 -d 5", "runs all the time"),
         ("--nvtx-domain-include a --nvtx-domain-exclude b", "remove --nvtx-domain-exclude"),
+        ("--overflow drop --overflow-timeout 1s", "never waits; remove"),
+        ("--overflow-timeout 0", "more than 0"),
         ("--command-file missing", "check the path"),
     ] {
         let sandbox = Sandbox::new();

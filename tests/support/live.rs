@@ -164,8 +164,9 @@ impl Sandbox {
         // SAFETY: the collector is this test's own, and lives as long as its program or its front-end.
         let signal = |signal| unsafe { libc::kill(collector, signal) };
         signal(libc::SIGSTOP);
-        work();
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         signal(libc::SIGCONT);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     }
 
     /// One of several traces, once it is whole.

@@ -239,6 +239,9 @@ pub fn send_signal(child: &std::process::Child, signal: i32) {
 /// Options under which the tracer makes no hooked driver call of its own.
 pub const HOOKS_ONLY: &str = "--gpu-timing=none";
 
+/// For a guest that can fill its ring and must lose nothing: the other tests may keep its collector from a core.
+pub const PATIENT: &str = "--overflow-timeout=30s";
+
 /// A real two-GPU PyTorch run, exported by Nsight Systems.
 pub fn sample() -> Option<PathBuf> {
     let path = repository("../shared/data/h100-2gpu.sqlite");

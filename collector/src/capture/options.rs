@@ -16,7 +16,8 @@ pub struct Options {
     /// The [`Source::bit`] of each that is on.
     pub sources: u32,
     pub osrt_threshold_nanos: u64,
-    pub never_wait: bool,
+    /// How long a thread whose ring is full waits for a stalled collector. `None` if it never waits.
+    pub overflow_timeout: Option<Duration>,
     /// The session goes on until the program's descendants have ended too.
     pub waits_for_all: bool,
     /// Under `cutrace profile`, what it is about to run.
@@ -64,6 +65,11 @@ impl Options {
         Timing::ALL.iter().copied().filter(|timing| self.gpu_timings & timing.bit() != 0).collect()
     }
 
+    /// A front-end starts the program itself, which then inherits no perf events and must be given its own.
+    pub(super) fn adopts(&self) -> bool {
+        self.is_for_front_end && (self.records(Source::Sched) || self.records(Source::Sample))
+    }
+
     /// `first_pid` is 0 unless the library has started the collector.
     pub(super) fn settings(&self, sampler: &Sampler, first_pid: u32) -> Settings {
         // An export or a summary is worth a longer wait than a file is. So is the GPU's work, for a dump.
@@ -82,7 +88,9 @@ impl Options {
             sources: self.sources,
             osrt_threshold_ticks: sampler.ticks_in(Duration::from_nanos(self.osrt_threshold_nanos)),
             tick_source: sampler.source as u32,
-            never_wait: self.never_wait.into(),
+            overflow_millis: self
+                .overflow_timeout
+                .map_or(0, |time| time.as_millis().clamp(1, u32::MAX.into()) as u32),
             first_pid,
             goodbye_seconds,
             ticks_per_milli: sampler.ticks_in(Duration::from_millis(1)) as u32,
@@ -92,8 +100,7 @@ impl Options {
             names_files: (self.names_files && self.records(Source::Osrt)).into(),
             libraries: self.libraries,
             annotates_python: self.annotates_python.into(),
-            adopts: (self.is_for_front_end && (self.records(Source::Sched) || self.records(Source::Sample)))
-                .into(),
+            adopts: self.adopts().into(),
             backtrace_ticks: self
                 .backtrace_nanos
                 .map(|nanos| nanos.map_or(u64::MAX, |nanos| sampler.ticks_in(Duration::from_nanos(nanos)))),

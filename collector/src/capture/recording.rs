@@ -128,7 +128,7 @@ impl Recording {
 
     /// Counts records that a ring did not take.
     pub fn lose(&mut self, image: u32, source: Source, count: u64) {
-        self.log(Some(image), diagnostics::events_lost(self.options.never_wait));
+        self.log(Some(image), diagnostics::events_lost(self.options.overflow_timeout));
         self.count_loss(image, source, count);
     }
 

@@ -81,8 +81,8 @@ pub struct Settings {
     pub osrt_threshold_ticks: u64,
     /// A [`super::ticks::TickSource`].
     pub tick_source: u32,
-    /// Not 0: a thread whose ring is full drops events without waiting.
-    pub never_wait: u32,
+    /// How long a thread whose ring is full waits for a collector that makes no progress. With 0 it never waits.
+    pub overflow_millis: u32,
     /// Under a bare preload, the process that prints the closing message. Otherwise 0.
     pub first_pid: u32,
     /// How long that process waits for the message.

@@ -28,9 +28,9 @@ use crate::sys::{kernel, stderr};
 /// A socket's path is short, so the session's is too.
 pub type SessionPath = Path<108>;
 
-/// How long the collector may make no progress before a thread stops waiting for room.
-pub const STALL: Duration = Duration::from_millis(100);
-/// The same for a flush, which also waits for the disk.
+/// The longest that one system call waits for the collector.
+const STALL: Duration = Duration::from_millis(100);
+/// How long the collector may make no progress before a flush, which also waits for the disk, gives up.
 const FLUSH_STALL: Duration = Duration::from_secs(2);
 
 pub struct Session {

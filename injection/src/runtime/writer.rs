@@ -13,7 +13,6 @@ use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::wire::ticks::system_nanos;
 
 use super::failure;
-use super::session::STALL;
 use super::thread::Thread;
 use crate::sys::{self, kernel};
 
@@ -193,11 +192,13 @@ impl Writer<'_> {
 
     fn wait_for_room(self) -> Option<()> {
         let session = self.thread.image.session;
-        if session.settings.never_wait != 0 || kernel::thread_is_real_time() {
+        let stall = Duration::from_millis(session.settings.overflow_millis.into());
+        if stall.is_zero() || kernel::thread_is_real_time() {
             return None;
         }
-        let (start, deadline) = (self.thread.now(), system_nanos() + LONGEST_WAIT.as_nanos() as u64);
-        let found = session.wait_on_collector(STALL, || {
+        let start = self.thread.now();
+        let deadline = system_nanos() + LONGEST_WAIT.max(stall).as_nanos() as u64;
+        let found = session.wait_on_collector(stall, || {
             kernel::sleep(WAIT_STEP);
             // A signal handler may have forked while we slept.
             if !self.thread.is_in_this_process() {

@@ -9,6 +9,7 @@ pub mod windows;
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use cutrace_ffi::wire::arena::MAX_RINGS;
 use cutrace_ffi::wire::notice::NoticeKind;
@@ -18,7 +19,7 @@ use cutrace_ffi::wire::session::Source;
 use super::drain::Heard;
 use super::executable::find_obstacle;
 use crate::store::notes::Severity::{self, Error, Info, Warning};
-use crate::text::{cause, counted};
+use crate::text::{cause, counted, time_span};
 
 pub struct Finding {
     pub severity: Severity,
@@ -284,17 +285,20 @@ pub fn rings_cannot_grow(process: &str, errno: i32) -> Finding {
     )
 }
 
-pub fn events_lost(never_wait: bool) -> Finding {
-    let full = if never_wait {
-        "--overflow=drop is set"
-    } else {
-        "the collector had stalled or the thread is a real-time one"
+pub fn events_lost(timeout: Option<Duration>) -> Finding {
+    let (full, wait) = match timeout.map(time_span) {
+        None => ("--overflow=drop is set".into(), "--overflow=wait"),
+        Some(time) => (
+            format!("the collector had stalled for {time} or the thread is a real-time one"),
+            "--overflow-timeout",
+        ),
     };
     finding!(
         Warning,
         "events-lost",
         "Events were dropped and counted: either a ring was full and {full}, or a signal handler made a call while its \
-         thread was writing a record. Record less (--trace, --osrt-threshold), or give the collector a free core and a faster disk."
+         thread was writing a record. Record less (--trace, --osrt-threshold), give the collector a free core and a faster disk, \
+         or let threads wait for it ({wait})."
     )
 }
 

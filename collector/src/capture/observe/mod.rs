@@ -77,7 +77,7 @@ pub struct Observer {
     events: Option<Arc<Mutex<Events>>>,
     jobs: Option<Sender<Job>>,
     threads: Vec<std::thread::Thread>,
-    /// A front-end starts the program itself, so that it inherits no perf events.
+    /// See [`Options::adopts`].
     adopts: bool,
     /// The processes whose mappings have been read in this pass.
     mapped: BTreeSet<u32>,
@@ -118,7 +118,7 @@ impl Observer {
             let (shared, sender) = (shared.clone(), sender.clone());
             spawn("metrics", Box::new(move || metrics::watch(&wanted, &shared, &sender)))?;
         }
-        let (jobs, adopts) = (has_stacks.then_some(jobs), options.is_for_front_end);
+        let (jobs, adopts) = (has_stacks.then_some(jobs), options.adopts());
         Ok(Self { shared, events, jobs, threads, adopts, mapped: BTreeSet::new(), sender, observations })
     }
 

@@ -1,5 +1,7 @@
 //! The options that say what is recorded. They hold for the whole of a session.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use clap::{ArgAction, ValueEnum};
 use cutrace_ffi::calls::Library;
@@ -9,6 +11,8 @@ use cutrace_ffi::wire::session::Source;
 use super::nsys;
 use super::values::{self, Domains};
 use crate::capture::options::Options;
+
+const OVERFLOW_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Overflow {
@@ -101,6 +105,10 @@ pub struct TracingOptions {
     #[arg(long, value_name = "POLICY", value_enum, default_value_t = Overflow::Wait)]
     overflow: Overflow,
 
+    /// How long that thread waits for a collector that has stalled [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = values::some_time)]
+    overflow_timeout: Option<Duration>,
+
     /// What stamps the host's events
     #[arg(long, value_name = "CLOCK", value_enum, ignore_case = true, default_value_t = HostClock::Auto)]
     host_clock: HostClock,
@@ -142,12 +150,16 @@ impl TracingOptions {
                 "--nvtx-domain-include already leaves out every other domain; remove --nvtx-domain-exclude"
             );
         }
+        if self.overflow == Overflow::Drop && self.overflow_timeout.is_some() {
+            bail!("--overflow=drop never waits; remove it or --overflow-timeout");
+        }
         let (sources, libraries) = sources(&self.trace, warnings)?;
         Ok(Options {
             sources,
             libraries,
             osrt_threshold_nanos: self.osrt_threshold,
-            never_wait: self.overflow == Overflow::Drop,
+            overflow_timeout: (self.overflow == Overflow::Wait)
+                .then(|| self.overflow_timeout.unwrap_or(OVERFLOW_TIMEOUT)),
             gpu_timings: match self.gpu_timing {
                 GpuTiming::Auto => Timing::Cupti.bit() | Timing::Events.bit(),
                 GpuTiming::Cupti => Timing::Cupti.bit(),
