@@ -123,9 +123,11 @@ impl Output {
     /// The program has started, so the trace stays. If it cannot take the old one's place, it keeps its own.
     pub fn commit(&mut self) -> io::Result<()> {
         self.is_committed = true;
-        if let Some((target, _lock)) = self.replaces.take() {
+        if let Some((target, old)) = self.replaces.take() {
             std::fs::rename(&self.path, &target).inspect_err(|_| self.name = self.path.clone())?;
             self.path = target;
+            // Closing it frees its blocks, which for a large trace takes longer than a full ring waits.
+            let _ = std::thread::Builder::new().spawn(move || drop(old));
         }
         Ok(())
     }
