@@ -23,7 +23,7 @@ impl Diagnosis {
         }
         parts.sort_by_key(|(part, _)| part.start_ns);
         let (start_ns, end_ns, count) = (parts[0].0.start_ns, parts[parts.len() - 1].0.end_ns, parts.len());
-        // Under a filter, some parts may have only other processes' work.
+        // Under a filter, a part may have no work on any of the GPUs that are wanted.
         if parts.iter().any(|(part, _)| !part.gpus.is_empty()) {
             parts.retain(|(part, _)| !part.gpus.is_empty());
         }

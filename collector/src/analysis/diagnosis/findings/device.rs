@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::{Finding, matters, reaches};
+use super::{Finding, LEAST_PERCENT, reaches};
 use crate::analysis::cover::Cover;
 use crate::analysis::diagnosis::blame::Shares;
 use crate::analysis::diagnosis::{Facts, Subject, cover, words};
@@ -76,12 +76,8 @@ pub fn copies(facts: &Facts) -> Vec<Finding> {
     let find = |(work_kind, kind, title, remedy): (WorkKind, _, &str, _)| {
         let worst = exposed(facts, work_kind).max_by_key(|exposed| exposed.nanos)?;
         let (nanos, steady) = (worst.nanos, worst.subject.steady_nanos);
-        if work_kind == WorkKind::OtherCopy {
-            reaches(nanos, steady, LEAST_PERCENT_IF_SOUND)
-        } else {
-            matters(nanos, steady)
-        }
-        .then_some(())?;
+        let least = if work_kind == WorkKind::OtherCopy { LEAST_PERCENT_IF_SOUND } else { LEAST_PERCENT };
+        reaches(nanos, steady, least).then_some(())?;
         let mut by_name: std::collections::BTreeMap<String, (u64, u64, u64)> = Default::default();
         let (mut calls, mut ranges, mut all) = (Shares::default(), Shares::default(), 0u64);
         for work in &worst.works {
@@ -104,6 +100,7 @@ pub fn copies(facts: &Facts) -> Vec<Finding> {
             )
         };
         let finding = Finding::new(kind, title.into(), (nanos, steady), worst.longest(), remedy)
+            .mattering_from(least)
             .with(by_name.into_iter().map(describe));
         let finding = finding.with(
             words::shares(&calls, all, |name| words::call(trace, name))
@@ -140,6 +137,7 @@ pub fn communication(facts: &Facts) -> Option<Finding> {
             least.longest(),
             remedy,
         )
+        .mattering_from(LEAST_PERCENT_IF_SOUND)
         .with([evidence]),
     )
 }

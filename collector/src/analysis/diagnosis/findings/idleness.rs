@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, cpu, matters, reaches};
+use super::{Finding, LEAST_PERCENT, cpu, reaches};
 use crate::analysis::calls::Cause;
 use crate::analysis::diagnosis::blame::{Blame, Reason, TINY_KERNEL, is_tiny};
 use crate::analysis::diagnosis::{Facts, Subject, words};
@@ -13,8 +13,7 @@ use crate::text::{counted, duration, percent, time_span};
 const STORM: usize = 200;
 /// Allocating again and again is wrong at a smaller cost than most things, since it also fragments and synchronises.
 const REPEATED_ALLOCATIONS: u64 = 10;
-pub const LEAST_PERCENT_OF_ALLOCATIONS: u64 = 1;
-pub const ALLOCATION: &str = "allocation";
+const LEAST_PERCENT_OF_ALLOCATIONS: u64 = 1;
 const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
 
@@ -61,7 +60,7 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
             "Queue this GPU's next work before waiting for another stream or GPU, or order them with events.",
         ),
         Cause::Allocation => (
-            ALLOCATION,
+            "allocation",
             "was allocating and freeing in the steady state",
             "Allocate once and reuse, or use a pool such as cudaMallocAsync or the framework's caching allocator.",
         ),
@@ -155,10 +154,9 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
     let (mut kind, doing, mut remedy) = describe(cause)?;
     // Nothing can be said about a gap whose launch call is missing.
     let nanos = blame.nanos - if cause == Cause::Unknown { blame.without_launch } else { 0 };
-    let is_repeated = cause == Cause::Allocation
-        && blame.count >= REPEATED_ALLOCATIONS
-        && reaches(nanos, steady, LEAST_PERCENT_OF_ALLOCATIONS);
-    (matters(nanos, steady) || is_repeated).then_some(())?;
+    let is_repeated = cause == Cause::Allocation && blame.count >= REPEATED_ALLOCATIONS;
+    let least = if is_repeated { LEAST_PERCENT_OF_ALLOCATIONS } else { LEAST_PERCENT };
+    reaches(nanos, steady, least).then_some(())?;
 
     let threads: BTreeSet<ThreadId> = blame
         .threads
@@ -245,7 +243,9 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
     ));
     let topic = range.map(|range| Spelling::Stem.of(trace, range)).unwrap_or_default();
     Some(
-        Finding { topic, ..Finding::new(kind, title, (nanos, steady), blame.longest, remedy) }.with(evidence),
+        Finding { topic, ..Finding::new(kind, title, (nanos, steady), blame.longest, remedy) }
+            .mattering_from(least)
+            .with(evidence),
     )
 }
 

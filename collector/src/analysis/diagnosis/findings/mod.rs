@@ -28,6 +28,9 @@ pub struct Finding {
     /// The title without what may change from one part of a long trace to the next.
     #[serde(skip)]
     topic: String,
+    /// The share of the steady time from which it matters.
+    #[serde(skip)]
+    least_percent: u64,
     /// At stake. With several GPUs or processes, that of the one where it is most.
     pub time_ns: u64,
     /// Of the time without start-up, shutdown and waiting for requests.
@@ -51,6 +54,7 @@ impl Finding {
         Self {
             kind,
             topic: title.clone(),
+            least_percent: LEAST_PERCENT,
             title,
             time_ns: nanos,
             percent: percent_of(nanos, steady),
@@ -59,6 +63,10 @@ impl Finding {
             start_ns: longest.1.0,
             end_ns: longest.1.0.saturating_add_unsigned(longest.0),
         }
+    }
+
+    fn mattering_from(self, least_percent: u64) -> Self {
+        Self { least_percent, ..self }
     }
 
     fn with(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
@@ -118,21 +126,38 @@ pub(super) fn join(parts: &mut [Diagnosis], steady: u64, report: Option<&StepRep
             alike.entry((finding.kind, finding.topic.clone())).or_default().push(finding);
         }
     }
-    let add_up = |all: Vec<Finding>| {
-        let time_ns = all.iter().map(|finding| finding.time_ns).sum();
-        let worst = all.into_iter().max_by_key(|finding| finding.time_ns)?;
-        let least = match worst.kind {
-            steps::SLOW => steps::LEAST_PERCENT_OF_STALLS,
-            idleness::ALLOCATION => idleness::LEAST_PERCENT_OF_ALLOCATIONS,
-            _ => LEAST_PERCENT,
-        };
-        reaches(time_ns, steady, least).then(|| Finding {
-            time_ns,
-            percent: percent_of(time_ns, steady),
-            ..worst
-        })
-    };
-    let mut findings: Vec<Finding> = alike.into_values().filter_map(add_up).collect();
+    let mut findings: Vec<Finding> = alike.into_values().filter_map(|all| add_up(all, steady)).collect();
     findings.sort_by_key(|finding| Reverse(finding.time_ns));
     findings
+}
+
+/// `None` if they matter in their parts, but not in the whole.
+fn add_up(all: Vec<Finding>, steady: u64) -> Option<Finding> {
+    let time_ns = all.iter().map(|finding| finding.time_ns).sum();
+    let least_percent = all.iter().map(|finding| finding.least_percent).min()?;
+    let worst = all.into_iter().max_by_key(|finding| finding.time_ns)?;
+    reaches(time_ns, steady, least_percent).then(|| Finding {
+        time_ns,
+        percent: percent_of(time_ns, steady),
+        ..worst
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn findings_of_parts_must_reach_their_own_share_of_the_whole() {
+        const SECOND: u64 = 1_000_000_000;
+        let percent_of_whole = |least_percent, whole_seconds| {
+            let part = || {
+                Finding::new("", String::new(), (SECOND, 2 * SECOND), (0, Nanos(0)), "")
+                    .mattering_from(least_percent)
+            };
+            add_up(vec![part(), part()], whole_seconds * SECOND).map(|finding| finding.percent)
+        };
+        assert_eq!([percent_of_whole(20, 10), percent_of_whole(20, 20)], [Some(20.0), None]);
+        assert_eq!([percent_of_whole(1, 200), percent_of_whole(1, 400)], [Some(1.0), None]);
+    }
 }

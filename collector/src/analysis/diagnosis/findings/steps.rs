@@ -9,7 +9,7 @@ use crate::clock::Nanos;
 use crate::text::{counted, duration};
 
 /// One stall can matter more than its share of the time says.
-pub const LEAST_PERCENT_OF_STALLS: u64 = 2;
+const LEAST_PERCENT_OF_STALLS: u64 = 2;
 /// In median deviations. Steps that vary with their input, as with the length of a sequence, stay under this.
 const STANDS_OUT: u64 = 6;
 
@@ -42,6 +42,7 @@ pub fn slow(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
     let remedy = "Move what only these steps do off the critical path, or spread it over all of them.";
     Some(
         Finding::new(SLOW, title(report), times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
+            .mattering_from(LEAST_PERCENT_OF_STALLS)
             .with(report.evidence()),
     )
 }
