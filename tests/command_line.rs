@@ -165,7 +165,8 @@ fn a_signal_to_the_whole_job_reaches_the_program_once() {
 #[test]
 fn ctrl_c_stops_a_shells_loop_and_leaves_a_whole_trace() {
     let sandbox = Sandbox::new();
-    let script = "for round in 1 2; do $0 profile sh -c 'echo ready; exec sleep 100'; done";
+    // One program both prints and waits: a shell may lose a Ctrl-C that comes just before its `exec`.
+    let script = "for round in 1 2; do $0 profile cat - /dev/tty <<< ready; done";
     let ran = sandbox.type_at(&["bash", "-c", script, CUTRACE], &["ready", CTRL_C]);
     assert_eq!((ran.stdout.as_str(), sandbox.files()), ("-2\n", vec!["report1.cutrace".to_owned()]));
     Recorded::new(sandbox, ran).assert_whole();

@@ -58,6 +58,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn overlap_counts_once(spans in prop::collection::vec((0..100i64, 0..20i64), 0..20), start in 0..120i64, len in 0..120i64) {
             let cover = Cover::new(spans.iter().map(|&(start, len)| (Nanos(start), Nanos(start + len))).collect());

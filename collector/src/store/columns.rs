@@ -102,6 +102,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn any_records_come_back_as_they_went_in(records in prop::collection::vec((any::<u8>(), any::<u64>(), prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(field, shift)| field >> shift), 0..40)), 0..50)) {
             let (mut columns, mut decoded) = (Columns::default(), Vec::new());

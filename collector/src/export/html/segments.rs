@@ -96,6 +96,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn a_summary_keeps_every_item_and_all_their_time_within_its_budget(lengths in prop::collection::vec((0..9000i64, 0..9000i64), 0..300), budget in 1..50usize) {
             let mut time = 0;
