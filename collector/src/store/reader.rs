@@ -106,8 +106,9 @@ impl TraceFile {
         self.bytes.len() as u64
     }
 
-    fn let_go_after(&self, read: Range<usize>) {
-        if read.start / HELD_BYTES != read.end / HELD_BYTES {
+    /// `stretch` is the one that this reader was last in. It may have skipped blocks since.
+    fn let_go_after(&self, read: &Range<usize>, stretch: &mut usize) {
+        if std::mem::replace(stretch, read.end / HELD_BYTES) != *stretch {
             // SAFETY: the mapping is of a file and is never written, so its pages come back the same.
             let _ = unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
         }
@@ -116,13 +117,13 @@ impl TraceFile {
     fn find_blocks(&mut self) {
         let mut next = size_of::<FileHeader>();
         let finder = memchr::memmem::Finder::new(&BLOCK_MAGIC);
-        let mut search_from = next;
+        let (mut search_from, mut stretch) = (next, 0);
         while let Some(found) = self.bytes.get(search_from..).and_then(|rest| finder.find(rest)) {
             let start = search_from + found;
             search_from = start + 1;
             if let Some((header, body)) = self.block_at(start) {
                 self.damaged_bytes += start - next;
-                self.let_go_after(next..body.end);
+                self.let_go_after(&body, &mut stretch);
                 (next, search_from) = (body.end, body.end);
                 self.blocks.extend(BlockKind::from_header(&header).map(|kind| StoredBlock { kind, body }));
             }
@@ -169,6 +170,7 @@ fn check_header(path: &Path, bytes: &[u8]) -> Result<(), String> {
 pub struct Unpacker {
     decompressor: zstd::bulk::Decompressor<'static>,
     sections: [Vec<u8>; MAX_SECTIONS],
+    stretch: usize,
 }
 
 impl Unpacker {
@@ -185,7 +187,7 @@ impl Unpacker {
             self.decompressor.decompress_to_buffer(frame, section).ok()?;
             count += 1;
         }
-        file.let_go_after(block.body.clone());
+        file.let_go_after(&block.body, &mut self.stretch);
         Some(&self.sections[..count])
     }
 }
