@@ -223,3 +223,34 @@ fn under_a_front_end_a_child_that_is_forked_at_once_is_sampled_however_late_the_
     let hot = samples(&sandbox.recorded("report1"), "cpu_sample_sum", "hot_function", "Self Samples");
     assert!((60..=100).contains(&hot), "{hot}");
 }
+
+#[test]
+fn a_front_ends_program_that_may_not_be_observed_says_so_and_keeps_its_ranges() {
+    let sandbox = gpu_sandbox();
+    // From a user namespace, perf events are refused for a process outside it.
+    let mut front_end = FrontEnd::start_after(&["unshare", "--map-current-user"], &sandbox, "");
+    let puppet = front_end.puppet(&sandbox, "ranges kept 3");
+    let wanted = format!("Process {} and its children have no scheduling events", puppet.pid());
+    puppet.end().succeeded();
+    front_end.ask("finish");
+    let run = sandbox.recorded("report1");
+    assert_contains(&run.diagnostic("process-unobserved"), &wanted);
+    run.assert_counts("nvtx_sum", &[(":kept", 3)]);
+}
+
+#[test]
+fn a_user_who_may_lock_little_memory_still_gets_samples() {
+    // For each CPU, an eighth of what the samples' buffer takes at first.
+    let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap().matches("processor\t").count();
+    let limit = format!("--memlock={}", (cpus * (256 << 10)).min(8 << 20));
+    let run = record_after(
+        &["prlimit", &limit],
+        "-t none --sample=cpu --cpuctxsw=none",
+        &[&program(&[]), "family"],
+    );
+    assert!(
+        samples(&run, "cpu_sample_sum", "hot_function", "Self Samples") > 0,
+        "{}",
+        run.read("info").stdout
+    );
+}

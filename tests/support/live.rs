@@ -91,7 +91,12 @@ pub struct FrontEnd {
 
 impl FrontEnd {
     pub fn start(sandbox: &Sandbox, options: &str) -> Self {
-        let mut command = sandbox.command(&[CUTRACE, "collect"]);
+        Self::start_after(&[], sandbox, options)
+    }
+
+    /// `before` goes before cutrace.
+    pub fn start_after(before: &[&str], sandbox: &Sandbox, options: &str) -> Self {
+        let mut command = sandbox.command(&[before, &[CUTRACE, "collect"]].concat());
         command.args(options.split_whitespace());
         let mut dialogue = Dialogue::start(command);
         Self { greeting: serde_json::from_str(&dialogue.hear()).unwrap(), dialogue }
