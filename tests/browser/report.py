@@ -65,12 +65,15 @@ def keyboard(page):
     page.keyboard.press("Enter")
     page.wait_for_selector("#rows:focus")
     linked = shown(page)
-    assert whole[0] < linked[0] <= start < end <= linked[1] < whole[1] and linked[1] - linked[0] <= 3 * (end - start)
+    assert whole[0] <= linked[0] <= start < end <= linked[1] <= whole[1]
+    assert linked != whole and linked[1] - linked[0] == 3 * (end - start)
     page.keyboard.press("ArrowDown")
     page.keyboard.press("ArrowDown")
     print(page.inner_text("#selection"))
+    page.keyboard.press("+")
+    closer = shown(page)
     page.keyboard.press("ArrowLeft")
-    assert shown(page)[0] < linked[0]
+    assert linked[0] < shown(page)[0] < closer[0]
     page.keyboard.press("0")
     assert shown(page) == whole
     tab_to("th button")

@@ -255,10 +255,9 @@ function moveChoice(down, along) {
     Math.min(Math.max(place, 0), all.length - 1);
   const row = chosen ? within(chosen.row + down, rows) : 0;
   const { segments, top } = rows[row];
-  const at = within(
-    chosen?.row === row ? chosen.at + along : firstAfter(segments, (view.start + view.end) / 2),
-    segments,
-  );
+  // A finding's case is off centre when it lies at either end of the trace.
+  const { start, end } = marked && marked.start >= view.start && marked.end <= view.end ? marked : view;
+  const at = within(chosen?.row === row ? chosen.at + along : firstAfter(segments, (start + end) / 2), segments);
   choose({ row, at });
   if (along && (segments[at].end < view.start || segments[at].start > view.end))
     show(segments[at].start - span() / 2, span());
