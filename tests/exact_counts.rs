@@ -5,8 +5,7 @@ use crate::support::*;
 #[test]
 fn half_a_million_ranges_and_over_a_million_os_calls_come_back_exactly() {
     for way in BOTH_WAYS {
-        let run =
-            Sandbox::new().record(way, &format!("{PATIENT} --osrt-threshold=0"), &[guest("many_events.c")]);
+        let run = Sandbox::new().record(way, "--osrt-threshold=0", &[guest("many_events.c")]);
         run.assert_counts("nvtx_sum", &[(":outer", 100_000), (":inner", 400_000)]);
         let threads = [("pthread_create", 8), ("pthread_join", 8), ("fork", 1), ("waitpid", 1)];
         let mut calls = run.counts("osrt_sum");
@@ -24,7 +23,7 @@ fn half_a_million_ranges_and_over_a_million_os_calls_come_back_exactly() {
 
 #[test]
 fn a_thread_that_writes_many_times_its_ring_loses_nothing() {
-    let run = Sandbox::new().record(Way::Profile, PATIENT, &[&guest("ranges.c"), "fast", "3000000"]);
+    let run = Sandbox::new().record(Way::Profile, "", &[&guest("ranges.c"), "fast", "3000000"]);
     run.assert_counts("nvtx_sum", &[(":fast", 3_000_000)]);
     run.assert_whole();
 }
@@ -43,7 +42,7 @@ fn recorded_plus_dropped_equals_issued_when_the_collector_stalls() {
     for (options, cause) in
         [("-t nvtx", "had stalled for 100 ms"), ("-t nvtx --overflow=drop", "--overflow=drop is set")]
     {
-        let run = Sandbox::new().record(Way::Profile, options, &[guest("stalled_collector.c")]);
+        let run = Sandbox::new().impatient().record(Way::Profile, options, &[guest("stalled_collector.c")]);
         let recorded: u64 = run.query("SELECT count(*) FROM NVTX_EVENTS")[0].parse().unwrap();
         assert_eq!(recorded + run.trace().lost["nvtx"], 1_000_012);
         assert_eq!(run.counts("nvtx_sum")[":after"], 10);
@@ -62,8 +61,8 @@ fn recorded_plus_dropped_equals_issued_when_the_collector_stalls() {
 
 #[test]
 fn a_longer_overflow_timeout_outlasts_a_stall_of_the_collector() {
-    let sandbox = Sandbox::new();
-    let mut program = sandbox.live(Way::Profile, PATIENT, "");
+    let sandbox = Sandbox::new().impatient();
+    let mut program = sandbox.live(Way::Profile, "--overflow-timeout=1min", "");
     std::thread::scope(|scope| {
         sandbox.with_collector_stopped(|| {
             scope.spawn(|| program.does("ranges flood 1000000"));

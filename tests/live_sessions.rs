@@ -143,7 +143,7 @@ fn sessions_are_listed_in_the_columns_of_nsys_and_found_by_id() {
 #[test]
 fn two_hundred_cycles_on_a_busy_program_lose_nothing_and_leak_nothing() {
     let sandbox = Sandbox::new();
-    let mut program = sandbox.live(Way::Profile, &format!("{PATIENT} -Y true"), "busy, busy");
+    let mut program = sandbox.live(Way::Profile, "-Y true", "busy, busy");
     let session = sandbox.session().unwrap();
     let entries =
         |pid: &str, what: &str| std::fs::read_dir(format!("/proc/{}/{what}", session[pid])).unwrap().count();

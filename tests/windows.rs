@@ -1,5 +1,8 @@
 //! Capture windows: what is inside each, exactly, and what is not.
 
+use cutrace_collector::capture::session::client::Session;
+use cutrace_collector::capture::session::protocol::State;
+
 use crate::support::gpu::{TIMINGS, gpu_sandbox};
 use crate::support::live::{Dialogue, FrontEnd, puppet};
 use crate::support::*;
@@ -266,8 +269,10 @@ fn a_window_that_never_opened_says_so_and_names_the_ranges_that_were_seen() {
 fn a_delay_and_a_duration_bound_the_capture_and_then_end_the_program() {
     let sandbox = Sandbox::new();
     let mut program = sandbox.live(Way::Profile, "-t nvtx --delay 3 --duration 3s", "ranges before 50");
-    assert_eq!(sandbox.session().unwrap()["state"], "DelayedCollection");
-    wait_until("the delay has passed", || sandbox.session().unwrap()["state"] == "Collection");
+    // `sessions list` could miss the window: it waits for the collectors that other tests have stopped.
+    let session = Session::find(Some(&sandbox.session_name())).unwrap();
+    assert_eq!(serde_json::json!(session.status().state), "DelayedCollection");
+    wait_until("the delay has passed", || matches!(session.status().state, State::Collection));
     program.does("ranges inside 60");
     assert_eq!(program.hear(), "");
     assert_contains(&program.end().succeeded().stderr, "sent signal 15 to 1 process");

@@ -4,7 +4,11 @@ use super::*;
 
 /// In a process group of its own, so that the guest may signal that.
 fn record_as_job(way: Way, options: &str, name: &str) -> Recorded {
-    let sandbox = Sandbox::new().with("CUTRACE", CUTRACE);
+    record_as_job_in(Sandbox::new(), way, options, name)
+}
+
+fn record_as_job_in(sandbox: Sandbox, way: Way, options: &str, name: &str) -> Recorded {
+    let sandbox = sandbox.with("CUTRACE", CUTRACE);
     let mut command = sandbox.traced(way, options, &scene("endings.c", name));
     command.process_group(0);
     let ran = run(command);
@@ -45,7 +49,12 @@ fn a_sigterm_to_every_process_leaves_the_collector_draining() {
 #[test]
 fn a_program_outlives_a_collector_that_is_killed_or_stopped_and_what_was_written_opens() {
     for (way, signal) in BOTH_WAYS.into_iter().flat_map(|way| [(way, libc::SIGKILL), (way, libc::SIGSTOP)]) {
-        let run = record_as_job(way, "-t nvtx", &format!("signal_collector {signal}"));
+        let run = record_as_job_in(
+            Sandbox::new().impatient(),
+            way,
+            "-t nvtx",
+            &format!("signal_collector {signal}"),
+        );
         assert_eq!((status_of(&run.ran), run.ran.stdout.as_str()), (0, "finished\n"));
         assert_contains(&run.ran.stderr, "`cutrace info` shows what reached the trace");
         assert_contains(&run.info("Warning"), "cut short");

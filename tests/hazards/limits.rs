@@ -40,7 +40,7 @@ fn however_events_are_lost_no_range_gets_another_ones_end() {
     for seed in ["1", "2", "3"] {
         // The limit on file size keeps the ring at its smallest.
         let program = ["sh", "-c", "ulimit -f 400; exec $0 $1", &guest("hazards/lossy.c"), seed];
-        let run = Sandbox::new().record(Way::Profile, "-t nvtx --overflow=drop", &program);
+        let run = Sandbox::new().impatient().record(Way::Profile, "-t nvtx --overflow=drop", &program);
         let numbers =
             |row: &str| row.split([' ', '|']).filter_map(|word| word.parse().ok()).collect::<Vec<i64>>();
         let popped_at: HashMap<i64, i64> =

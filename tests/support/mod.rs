@@ -23,6 +23,8 @@ use tempfile::TempDir;
 pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
 /// Only a hang takes this long.
 const TIME_LIMIT: Duration = Duration::from_secs(100);
+/// The other tests may keep a collector from its core for longer than a full ring waits by default.
+pub const PATIENT: &str = "--overflow-timeout=30s";
 
 /// The build that records. tests/platforms/within names another.
 pub static RECORDER: LazyLock<String> =
@@ -91,12 +93,17 @@ pub struct Sandbox {
     directory: TempDir,
     environment: Vec<(String, String)>,
     has_priority: bool,
+    is_patient: bool,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox =
-            Self { directory: TempDir::new().unwrap(), environment: Vec::new(), has_priority: false };
+        let sandbox = Self {
+            directory: TempDir::new().unwrap(),
+            environment: Vec::new(),
+            has_priority: false,
+            is_patient: true,
+        };
         sandbox.with("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
     }
 
@@ -108,6 +115,12 @@ impl Sandbox {
     /// For a scene whose times are checked: where the user may, it runs ahead of the other tests.
     pub fn with_priority(mut self) -> Self {
         self.has_priority = true;
+        self
+    }
+
+    /// For a test of what a full ring does. Other recordings are [`PATIENT`].
+    pub fn impatient(mut self) -> Self {
+        self.is_patient = false;
         self
     }
 
@@ -168,8 +181,11 @@ impl Sandbox {
         serde_json::from_str(&run_with_input(command, sql).succeeded().stdout).unwrap()
     }
 
-    /// `options` are split at spaces.
+    /// `options` are split at spaces. A preload with none stays bare, with nothing else set.
     pub fn traced(&self, way: Way, options: &str, program: &[impl AsRef<OsStr>]) -> Command {
+        let is_bare = way == Way::Preload && options.is_empty();
+        let options =
+            &if self.is_patient && !is_bare { format!("{PATIENT} {options}") } else { options.into() };
         let mut command;
         if way == Way::Profile {
             command = self.command(&[&RECORDER, "profile"]);
@@ -238,9 +254,6 @@ pub fn send_signal(child: &std::process::Child, signal: i32) {
 
 /// Options under which the tracer makes no hooked driver call of its own.
 pub const HOOKS_ONLY: &str = "--gpu-timing=none";
-
-/// For a guest that can fill its ring and must lose nothing: the other tests may keep its collector from a core.
-pub const PATIENT: &str = "--overflow-timeout=30s";
 
 /// A real two-GPU PyTorch run, exported by Nsight Systems.
 pub fn sample() -> Option<PathBuf> {

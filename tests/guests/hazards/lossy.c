@@ -1,5 +1,6 @@
 // lossy SEED: pushes and pops at random, while its collector stops and goes. Each range is named for the step that
 // pushed it. It prints that step and the one that popped it.
+#include "../../../include/cutrace.h"
 #include "../collector.h"
 #include "../guest.h"
 
@@ -9,7 +10,7 @@ int main(int argc, char **argv) {
     int open[12], depth = 0;
     for (int step = 0; step < 200000; step++) {
         if (step % 20000 == 0) kill(collector, SIGSTOP);
-        if (step % 20000 == 15000) kill(collector, SIGCONT), usleep(60000);
+        if (step % 20000 == 15000) kill(collector, SIGCONT), cutrace_flush();
         if (depth == 0 || (depth < 12 && rand() % 2)) {
             char name[16];
             sprintf(name, "%d", open[depth++] = step);
