@@ -19,9 +19,9 @@ fn program(flags: &[&str]) -> String {
 fn record_after(before: &[&str], options: &str, program: &[&str]) -> Recorded {
     let (sandbox, options): (_, Vec<&str>) =
         (gpu_sandbox().with_priority(), options.split_whitespace().collect());
-    let ran =
-        run(sandbox
-            .command(&[&["unshare", "-Ur"], before, &[&RECORDER, "profile"], &options, program].concat()));
+    let ran = run(sandbox.command(
+        &[&["unshare", "-Ur"], before, &[&RECORDER, "profile", PATIENT], &options, program].concat(),
+    ));
     Recorded::new(sandbox, ran.succeeded())
 }
 
@@ -222,6 +222,20 @@ fn under_a_front_end_a_child_that_is_forked_at_once_is_sampled_however_late_the_
     front_end.ask("finish");
     let hot = samples(&sandbox.recorded("report1"), "cpu_sample_sum", "hot_function", "Self Samples");
     assert!((60..=100).contains(&hot), "{hot}");
+}
+
+#[test]
+fn under_a_front_end_the_child_of_an_untraced_launcher_is_observed_once() {
+    let (sandbox, launcher) = (gpu_sandbox(), Guest::new("static.c").flags(&["-static"]).build());
+    let mut front_end = FrontEnd::start(&sandbox, "-t none --sample=cpu --cpuctxsw=process-tree");
+    let script = ["sh", "-c", "$0 $1 family; true", &launcher, &program(&[])];
+    front_end.launch(&sandbox, &script).end().succeeded();
+    front_end.ask("finish");
+    let run = sandbox.recorded("report1");
+    let hot = samples(&run, "cpu_sample_sum", "hot_function", "Self Samples");
+    assert!((60..=100).contains(&hot), "{hot}");
+    let ends = "SELECT DISTINCT count(*) FROM SCHED_EVENTS WHERE threadState = 5 GROUP BY globalTid";
+    assert_eq!(run.query(ends), ["1"]);
 }
 
 #[test]

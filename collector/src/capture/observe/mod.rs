@@ -7,6 +7,7 @@ mod metrics;
 pub mod perf;
 mod poller;
 mod proc;
+mod reporters;
 mod stacks;
 mod storing;
 mod switches;

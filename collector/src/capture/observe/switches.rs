@@ -16,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Resource, getrlimit};
 
 use super::perf::{self, Buffer};
+use super::reporters::{Reporter, Reporters};
 use super::stacks::{Job, Mapping, Snapshot};
 use super::{Observation, Shared, lock, proc};
 use crate::capture::diagnostics::{Finding, observing};
@@ -39,15 +40,27 @@ const LEAST_KERNEL: [u32; 2] = [4, 17];
 enum Record {
     Switch(Switch),
     Job(Job),
-    Lost(Source, u64),
+    /// Each a pid and a tid.
+    Forked {
+        parent: (u32, u32),
+        child: (u32, u32),
+    },
+    Lost(u64),
+}
+
+struct Report {
+    time: u64,
+    tid: u32,
+    reporter: Reporter,
+    record: Record,
 }
 
 pub struct Events {
     /// What is to be opened for a process.
     kinds: Vec<(Source, perf_event_attr, [usize; 2])>,
-    buffers: Vec<(Source, Buffer)>,
-    /// Each with its time.
-    unsettled: Vec<(u64, Record)>,
+    buffers: Vec<(Reporter, Buffer)>,
+    unsettled: Vec<Report>,
+    reporters: Reporters,
     /// By tid.
     preempted_at: HashMap<u64, u64>,
     copy: Vec<u64>,
@@ -108,8 +121,8 @@ impl Events {
             event.set_comm_exec(1);
             kinds.push((Source::Sample, event, SAMPLE_BUFFER));
         }
-        let (buffers, unsettled, preempted_at, copy) = Default::default();
-        Self { kinds, buffers, unsettled, preempted_at, copy, shared, observations, jobs }
+        let (buffers, unsettled, reporters, preempted_at, copy) = Default::default();
+        Self { kinds, buffers, unsettled, reporters, preempted_at, copy, shared, observations, jobs }
     }
 
     pub fn has_switches(&self) -> bool {
@@ -158,37 +171,53 @@ impl Events {
                     opened => break opened,
                 }
             };
+            tids.iter().for_each(|&tid| self.reporters.forget(source, tid));
+            let reporter = Reporter { source, root: pid };
             match opened {
-                Ok(buffers) => self.buffers.extend(buffers.into_iter().map(|buffer| (source, buffer))),
+                Ok(buffers) => self.buffers.extend(buffers.into_iter().map(|buffer| (reporter, buffer))),
                 Err(error) => failures.push((source, error)),
             }
         }
         if self.shared.is_on.load(Relaxed) {
-            self.turn(true);
+            self.buffers.iter().for_each(|(_, buffer)| buffer.turn(true));
         }
         failures
     }
 
     pub fn turn(&mut self, is_on: bool) {
+        // The threads that begin while it is off are not reported.
+        if is_on {
+            self.reporters.forget_all();
+        }
         self.buffers.iter().for_each(|(_, buffer)| buffer.turn(is_on));
     }
 
     /// Passes on the records in the order of time. Unless `is_last`, it holds back the newest.
     pub fn read(&mut self, is_last: bool) {
         let settled = if is_last { u64::MAX } else { system_nanos() - SETTLING_NANOS };
-        for (source, buffer) in &mut self.buffers {
+        for (reporter, buffer) in &mut self.buffers {
             let cpu = buffer.cpu.into();
             buffer.read(&mut self.copy, |kind, flags, words| {
-                self.unsettled.extend(parse(*source, cpu, kind, flags.into(), words))
+                self.unsettled.extend(parse(*reporter, cpu, kind, flags.into(), words))
             });
         }
-        self.unsettled.sort_by_key(|record| record.0);
+        self.unsettled.sort_by_key(|report| report.time);
         let mut switches = Vec::new();
         let send = |observation| _ = self.observations.send(observation);
-        for (time, record) in
-            self.unsettled.drain(..self.unsettled.partition_point(|record| record.0 <= settled))
+        let queue = |job, time| {
+            if self.jobs.try_send(job).is_err() {
+                send(Observation::Lost(time, Source::Sample, 1));
+            }
+        };
+        for Report { time, tid, reporter, record } in
+            self.unsettled.drain(..self.unsettled.partition_point(|report| report.time <= settled))
         {
             match record {
+                Record::Lost(count) => {
+                    send(Observation::Switches(std::mem::take(&mut switches)));
+                    send(Observation::Lost(time, reporter.source, count));
+                }
+                _ if !self.reporters.speaks_for(reporter, tid) => {}
                 Record::Switch(switch) => {
                     if let Some(since) = self.preempted_at.remove(&switch.tid)
                         && self.shared.preempted_nanos.fetch_add(time.saturating_sub(since), Relaxed) == 0
@@ -200,14 +229,12 @@ impl Events {
                     );
                     switches.push((time, switch));
                 }
-                Record::Job(job) => {
-                    if self.jobs.try_send(job).is_err() {
-                        send(Observation::Lost(time, Source::Sample, 1));
+                Record::Job(job) => queue(job, time),
+                Record::Forked { parent, child } => {
+                    self.reporters.forget(reporter.source, child.1);
+                    if reporter.source == Source::Sample {
+                        queue(Job::Forked { parent, child }, time);
                     }
-                }
-                Record::Lost(source, count) => {
-                    send(Observation::Switches(std::mem::take(&mut switches)));
-                    send(Observation::Lost(time, source, count));
                 }
             }
         }
@@ -226,9 +253,9 @@ fn text(words: &[u64]) -> &[u8] {
 }
 
 /// perf_event_open(2) has the layouts. All but a sample end with the thread and the time.
-fn parse(source: Source, cpu: u64, kind: u32, flags: u32, words: &[u64]) -> Option<(u64, Record)> {
+fn parse(reporter: Reporter, cpu: u64, kind: u32, flags: u32, words: &[u64]) -> Option<Report> {
     if kind == sys::PERF_RECORD_SAMPLE {
-        return parse_sample(cpu, words);
+        return parse_sample(reporter, cpu, words);
     }
     let [ref own @ .., thread, time] = *words else { return None };
     let (pid, tid) = halves(thread);
@@ -242,11 +269,11 @@ fn parse(source: Source, cpu: u64, kind: u32, flags: u32, words: &[u64]) -> Opti
             switch(ThreadState::Preempted)
         }
         (sys::PERF_RECORD_SWITCH, _) => switch(ThreadState::Blocked),
-        (sys::PERF_RECORD_EXIT, _) if source == Source::Sched => switch(ThreadState::Ended),
-        (sys::PERF_RECORD_FORK, &[pids, tids, ..]) if source == Source::Sample => Record::Job(Job::Forked {
+        (sys::PERF_RECORD_EXIT, _) if reporter.source == Source::Sched => switch(ThreadState::Ended),
+        (sys::PERF_RECORD_FORK, &[pids, tids, ..]) => Record::Forked {
             parent: (halves(pids).1, halves(tids).1),
             child: (halves(pids).0, halves(tids).0),
-        }),
+        },
         (sys::PERF_RECORD_COMM, [named, name @ ..]) => Record::Job(Job::Named {
             thread: halves(*named),
             name: String::from_utf8_lossy(text(name)).into(),
@@ -255,13 +282,13 @@ fn parse(source: Source, cpu: u64, kind: u32, flags: u32, words: &[u64]) -> Opti
         (sys::PERF_RECORD_MMAP, &[_, start, len, offset, ref path @ ..]) => {
             Record::Job(Job::Mapped(pid, vec![Mapping::new(start..start + len, offset, text(path))]))
         }
-        (sys::PERF_RECORD_LOST, &[_, count]) => Record::Lost(source, count),
+        (sys::PERF_RECORD_LOST, &[_, count]) => Record::Lost(count),
         _ => return None,
     };
-    Some((time, record))
+    Some(Report { time, tid, reporter, record })
 }
 
-fn parse_sample(cpu: u64, words: &[u64]) -> Option<(u64, Record)> {
+fn parse_sample(reporter: Reporter, cpu: u64, words: &[u64]) -> Option<Report> {
     let [thread, time, abi, ref rest @ ..] = *words else { return None };
     (abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
     let (registers, [_, stack @ .., used]) = rest.split_at_checked(REGISTERS.count_ones() as usize)? else {
@@ -274,7 +301,8 @@ fn parse_sample(cpu: u64, words: &[u64]) -> Option<(u64, Record)> {
     };
     let ((pid, tid), words) = (halves(thread), stack.get(..*used as usize / 8)?.into());
     let stack = observed::Stack { pid: pid.into(), tid: tid.into(), name: 0, duration: 0, cpu };
-    Some((time, Record::Job(Job::Unwind(Snapshot { time, stack, call: None, registers, words }))))
+    let record = Record::Job(Job::Unwind(Snapshot { time, stack, call: None, registers, words }));
+    Some(Report { time, tid, reporter, record })
 }
 
 pub fn read_for_ever(events: &Mutex<Events>) {
