@@ -141,6 +141,15 @@ fn sessions_are_listed_in_the_columns_of_nsys_and_found_by_id() {
 }
 
 #[test]
+fn a_session_whose_collector_is_stopped_is_listed_as_not_answering() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.live(Way::Profile, "-t nvtx", "");
+    sandbox.with_collector_stopped(|| assert_eq!(sandbox.session().unwrap()["state"], "NotAnswering"));
+    assert_eq!(sandbox.session().unwrap()["state"], "Collection");
+    program.end().succeeded();
+}
+
+#[test]
 fn two_hundred_cycles_on_a_busy_program_lose_nothing_and_leak_nothing() {
     let sandbox = Sandbox::new();
     let mut program = sandbox.live(Way::Profile, "-Y true", "busy, busy");

@@ -93,7 +93,7 @@ impl FrontEnd {
         let session =
             Session::at(directory).context("the session's directory is full; set TMPDIR to one with room")?;
         let mut front_end = Self { session, news, files: Vec::new(), said: String::new(), has_ended: false };
-        front_end.reply(json!({"session": sessions::describe(&front_end.session), "environment": environment, "warnings": options.ignored}));
+        front_end.reply(json!({"session": sessions::describe(&front_end.session, &front_end.session.status()), "environment": environment, "warnings": options.ignored}));
         Ok(front_end)
     }
 
@@ -119,7 +119,7 @@ impl FrontEnd {
 
     fn serve(&mut self, Request { command, options }: Request) -> Result<Value> {
         match command.as_str() {
-            "status" => Ok(json!({"session": sessions::describe(&self.session)})),
+            "status" => Ok(json!({"session": sessions::describe(&self.session, &self.session.status())})),
             "finish" => self.finish(),
             "start" | "stop" | "dump" | "shutdown" => {
                 let words = ["cutrace".into(), command].into_iter().chain(options).map(OsString::from);

@@ -1,6 +1,8 @@
 //! `cutrace sessions list`.
 
 use std::io::{self, Write};
+use std::panic::resume_unwind;
+use std::thread;
 
 use anyhow::Result;
 use clap::{ArgAction, ValueEnum};
@@ -31,15 +33,25 @@ pub enum Arguments {
     },
 }
 
-pub fn describe(session: &Session) -> Value {
-    let Status { state, seconds, pid, processes, .. } = session.status();
+pub fn describe(session: &Session, &Status { state, seconds, pid, processes, .. }: &Status) -> Value {
     json!({"id": session.about.id, "name": session.about.name, "state": state, "seconds": seconds, "pid": pid, "processes": processes})
+}
+
+/// All at once, since one that does not answer takes seconds.
+fn ask_all(sessions: &[Session]) -> io::Result<Vec<Status>> {
+    thread::scope(|scope| {
+        let ask = |session| thread::Builder::new().spawn_scoped(scope, move || Session::status(session));
+        let asked: Vec<_> = sessions.iter().map(ask).collect::<io::Result<_>>()?;
+        Ok(asked.into_iter().map(|asked| asked.join().unwrap_or_else(|panic| resume_unwind(panic))).collect())
+    })
 }
 
 pub fn run(&Arguments::List { show_header, output_format }: &Arguments) -> Result<()> {
     let (sessions, mut out) = (Session::all(), io::stdout().lock());
+    let answers = sessions.iter().zip(ask_all(&sessions)?);
     if output_format == ListFormat::Json {
-        return Ok(writeln!(out, "{}", Value::from_iter(sessions.iter().map(describe)))?);
+        let described = answers.map(|(session, status)| describe(session, &status));
+        return Ok(writeln!(out, "{}", Value::from_iter(described))?);
     }
     let mut row = |[id, time, state, launch, name]: [&str; 5]| {
         writeln!(out, "{id:>8} {time:>9} {state:>18} {launch:>6} {name}")
@@ -47,8 +59,7 @@ pub fn run(&Arguments::List { show_header, output_format }: &Arguments) -> Resul
     if show_header {
         row(["ID", "TIME", "STATE", "LAUNCH", "NAME"])?;
     }
-    for session in sessions {
-        let Status { state, seconds, pid, .. } = session.status();
+    for (session, Status { state, seconds, pid, .. }) in answers {
         let hours = if seconds >= 3600 { format!("{}:", seconds / 3600) } else { String::new() };
         let time = format!("{hours}{:02}:{:02}", seconds / 60 % 60, seconds % 60);
         let launch = if pid.is_some() { "1" } else { "0" };
