@@ -25,7 +25,7 @@ fn kill_at_some_moment(seed: u64) -> u64 {
             .collect()
     };
     let mut job = sandbox
-        .traced(way, "", &[guest("hazards/soak.c")])
+        .traced(way, PATIENT, &[guest("hazards/soak.c")])
         .process_group(0)
         .stderr(Stdio::null())
         .spawn()

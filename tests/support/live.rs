@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 
 use super::gpu::simulated_driver;
-use super::{CUTRACE, Guest, Ran, Recorded, Sandbox, Way, repository};
+use super::{CUTRACE, Guest, PATIENT, Ran, Recorded, Sandbox, Way, repository};
 
 /// The command for puppet.c. `script` is split at commas.
 pub fn puppet(script: &str) -> Vec<String> {
@@ -96,7 +96,7 @@ impl FrontEnd {
 
     /// `before` goes before cutrace.
     pub fn start_after(before: &[&str], sandbox: &Sandbox, options: &str) -> Self {
-        let mut command = sandbox.command(&[before, &[CUTRACE, "collect"]].concat());
+        let mut command = sandbox.command(&[before, &[CUTRACE, "collect", PATIENT]].concat());
         command.args(options.split_whitespace());
         let mut dialogue = Dialogue::start(command);
         Self { greeting: serde_json::from_str(&dialogue.hear()).unwrap(), dialogue }
