@@ -47,7 +47,7 @@ static void *keep_busy(void *unused) {
         nvtxRangePushA("outer");
         nvtxMarkEx(&mark);
         ranges("inner", 1);
-        if (mark.payload.ullValue % 64 == 0) usleep(1);
+        if (mark.payload.ullValue % 64 == 0) usleep(250);
         nvtxRangePop();
     }
     return NULL;
