@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from multiprocessing import connection
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -16,6 +17,13 @@ class Slow(Dataset):
         return torch.zeros(16)
 
 
+def timed_wait(*arguments, wait=connection.wait):
+    start = time.perf_counter_ns()
+    ready = wait(*arguments)
+    waits[-1] += time.perf_counter_ns() - start
+    return ready
+
+
 cuda, handles = ctypes.CDLL("libcuda.so.1"), [ctypes.c_void_p() for _ in range(3)]
 context, module, kernel = handles
 batches = iter(DataLoader(Slow(), batch_size=4, num_workers=2))
@@ -23,10 +31,10 @@ assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
 assert cuda.cuModuleLoadData(ctypes.byref(module), b"") == 0
 assert cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"train") == 0
 
-waits = []
+# Only the wait for a batch counts: receiving it is time on a socket, which is another cause.
+waits, connection.wait = [], timed_wait
 for _ in range(60):
-    start = time.perf_counter_ns()
+    waits.append(0)
     next(batches)
-    waits.append(time.perf_counter_ns() - start)
     assert cuda.cuLaunchKernel(kernel, 5000, 1, 1, 32, 1, 1, 0, None, None, None) == cuda.cuCtxSynchronize() == 0
 print(sum(waits[2:]))
