@@ -31,6 +31,42 @@ fn every_way_to_start_a_child_is_followed() {
     }
 }
 
+/// The guest as it is, and as an emulator would run it.
+fn with_both_vforks(source: &str) -> [String; 2] {
+    let copying = Guest::new("copying_vfork.c").library("libcopying_vfork.so").build();
+    [guest(source), Guest::new(source).linked_to(&copying).build()]
+}
+
+#[test]
+fn a_vfork_child_leaves_its_parents_events_whole_even_as_a_copy() {
+    for parent in with_both_vforks("vforks.c") {
+        let run = Sandbox::new().record(Way::Profile, "-t nvtx,osrt", &[parent, guest("ranges.c")]);
+        run.assert_counts(
+            "nvtx_sum",
+            &[
+                (":parent", 1),
+                (":meanwhile", 400),
+                (":vfork", 1),
+                (":clone", 1),
+                (":forked", 1),
+                (":grandchild", 1),
+            ],
+        );
+        assert_eq!(run.counts("osrt_sum")["usleep"], 5, "the parent's four and the grandchild's");
+        assert_eq!(run.warnings(), [""; 0]);
+    }
+}
+
+#[test]
+fn each_vfork_child_that_cannot_be_traced_is_named() {
+    let linked_statically = Guest::new("static.c").flags(&["-static"]).build();
+    for parent in with_both_vforks("vforks.c") {
+        let run = Sandbox::new().record(Way::Profile, "-t nvtx", &[&parent, &linked_statically]);
+        assert_eq!(run.warnings(), ["untraced-process"; 3]);
+        assert_eq!(run.read("info").stdout.matches(&format!("{linked_statically} (process ")).count(), 3);
+    }
+}
+
 #[test]
 fn a_raw_clone_gets_rings_of_its_own() {
     let run = Sandbox::new().record(Way::Profile, "", &[guest("raw_fork.c")]);
@@ -43,13 +79,15 @@ fn a_raw_clone_gets_rings_of_its_own() {
 
 #[test]
 fn a_child_that_outlives_its_parent_is_never_missed() {
-    for (how, way) in
-        ["spawn", "popen", "daemon", "fork"].into_iter().flat_map(|how| BOTH_WAYS.map(|way| (how, way)))
+    let [plain, copying] = with_both_vforks("orphan.c");
+    let starts = ["spawn", "popen", "daemon", "fork", "vfork"].map(|how| (&plain, how));
+    for ((parent, how), way) in
+        starts.into_iter().chain([(&copying, "vfork")]).flat_map(|start| BOTH_WAYS.map(|way| (start, way)))
     {
         for _ in 0..10 {
-            let run = Sandbox::new().record(way, "", &[&guest("orphan.c"), how, &guest("ranges.c")]);
+            let run = Sandbox::new().record(way, "", &[parent, how, &guest("ranges.c")]);
             wait_until("the trace is finished", || run.trace().flaws().is_empty());
-            assert_eq!(run.counts("nvtx_sum").get(":orphan"), Some(&3), "{how} {way:?}");
+            assert_eq!(run.counts("nvtx_sum").get(":orphan"), Some(&3), "{parent} {how} {way:?}");
         }
     }
 }

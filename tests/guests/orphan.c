@@ -11,4 +11,5 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "popen")) REQUIRE(popen(command, "w"));
     if (!strcmp(argv[1], "daemon") && daemon(1, 0) == 0) execv(argv[2], arguments);
     if (!strcmp(argv[1], "fork") && fork() == 0) execv(argv[2], arguments);
+    if (!strcmp(argv[1], "vfork") && vfork() == 0) execv(argv[2], arguments), _exit(1);
 }

@@ -30,6 +30,10 @@ impl Collector {
         let (pid, ticket) = (incoming.pid, incoming.value);
         match kind {
             RequestKind::Attach => self.attach(incoming),
+            RequestKind::ExecStarting => {
+                self.recorder.processes.expect_next(pid, String::from_utf8_lossy(&incoming.text).into_owned())
+            }
+            RequestKind::ExecFailed => self.recorder.processes.expect_nothing(pid),
             RequestKind::ProgramForked => {
                 self.is_primary_reaped = true;
                 self.learn_primary(pid);

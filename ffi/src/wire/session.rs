@@ -152,6 +152,9 @@ numbered! {
         Listen = 9,
         /// Its text is a command of the collector's own kind.
         Command = 10,
+        /// These two are the notices of the same names, from a vfork child that must not use its parent's ring.
+        ExecStarting = 11,
+        ExecFailed = 12,
 
         /// The program has entered its capture range, with the [`super::window::Holder::ticket`] `value`. This and
         /// those below get a [`super::window::Answer`].

@@ -15,7 +15,7 @@ enum Mode {
     Recording = 0,
     /// Our own code is calling libc or the driver.
     Hidden,
-    /// vfork was called. Until the pid is ours again, this is the child, borrowing our memory.
+    /// vfork was called. Until the pid is ours again, this is the child, which has our memory or a copy of it.
     Vforked,
     /// Other libraries' fork handlers are running, in the parent or in the child.
     Forking,
@@ -87,7 +87,7 @@ fn find_thread() -> Option<&'static Thread> {
     }
 }
 
-/// Like [`thread`], but a vfork child gets the state of the thread that is suspended for it.
+/// Like [`thread`], but a vfork child gets its parent's state. Only [`super::exec`] may write to that one's ring.
 pub fn thread_or_vfork_parent() -> Option<&'static Thread> {
     thread().or_else(|| local().own.get().filter(|_| local().mode.get() == Mode::Vforked))
 }
@@ -106,6 +106,13 @@ pub(super) fn begin_fork() {
 
 pub(super) fn end_fork() {
     if local().mode.get() == Mode::Forking {
+        set_mode(Mode::Recording);
+    }
+}
+
+/// What a vfork child forks is a process like any other.
+pub(super) fn end_fork_in_child() {
+    if matches!(local().mode.get(), Mode::Forking | Mode::Vforked) {
         set_mode(Mode::Recording);
     }
 }

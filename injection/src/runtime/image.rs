@@ -28,6 +28,7 @@ const CHUNK_BITS: u32 = 20;
 /// Lives in memory that a fork zeroes, so that even a raw `clone` cannot write to its parent's rings.
 pub struct Image {
     live: AtomicBool,
+    is_wiped_on_fork: bool,
     pub pid: u32,
     pub session: &'static Session,
     header: &'static ArenaHeader,
@@ -75,7 +76,9 @@ impl Image {
         unsafe {
             describe(&mut (*header).identity, start_ticks, forked);
             // Before Linux 4.14 this fails, and the fork handler's `disown` stands in.
-            let _ = mm::madvise(image.cast(), size_of::<Self>(), Advice::LinuxWipeOnFork);
+            let advised = mm::madvise(image.cast(), size_of::<Self>(), Advice::LinuxWipeOnFork);
+            // An old qemu, which copies no mapping, accepts all advice and follows none.
+            (&raw mut (*image).is_wiped_on_fork).write(advised.is_ok() && reserved.is_null());
             (&raw mut (*image).pid).write((*header).identity.pid);
             (&raw mut (*image).session).write(session);
             (&raw mut (*image).header).write(&*header);
@@ -99,6 +102,11 @@ impl Image {
     #[inline(always)]
     pub fn is_live(&self) -> bool {
         self.live.load(Relaxed)
+    }
+
+    /// Whether this is known to be the very memory of the process that attached. False if that cannot be told.
+    pub fn is_no_copy(&self) -> bool {
+        self.is_live() && self.is_wiped_on_fork
     }
 
     pub fn report_failure(&self, why: &[u8]) {

@@ -4,6 +4,7 @@ pub mod backtrace;
 pub mod child_environment;
 mod collector;
 pub mod current;
+pub mod exec;
 pub mod failure;
 mod image;
 pub mod interned;

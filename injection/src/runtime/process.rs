@@ -142,7 +142,7 @@ pub fn leave_parents_image() {
 
 extern "C" fn in_fork_child() {
     leave_parents_image();
-    current::end_fork();
+    current::end_fork_in_child();
     current::thread();
 }
 

@@ -35,6 +35,8 @@ pub struct Executable {
     /// Absolute, as far as that can be told.
     pub name: Path,
     pub rejects_us: bool,
+    /// It was named by a path at which there is nothing.
+    pub is_missing: bool,
     path: Path,
     head: [u8; HEAD_BYTES],
 }
@@ -43,11 +45,11 @@ impl Executable {
     /// `None` if the name is a bad pointer, which the real call will report. Call [`Self::release`] on the result.
     pub fn inspect(named: Named) -> Option<&'static mut Self> {
         let (Named::Path(text) | Named::Command(text) | Named::Behind(_, text)) = named;
-        // SAFETY: the kernel checks the pointer before we follow it, and the mapping is new.
+        // SAFETY: the kernel checks the pointer.
+        let access = unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, text as usize, 0, 0]) };
+        (access != -libc::EFAULT as isize).then_some(())?;
+        // SAFETY: the kernel could follow the pointer, and the mapping is new.
         let (text, this) = unsafe {
-            (syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, text as usize, 0, 0])
-                != -libc::EFAULT as isize)
-                .then_some(())?;
             (
                 CStr::from_ptr(text).to_bytes(),
                 &mut *kernel::map_zeroed(size_of::<Self>()).ok()?.cast::<Self>(),
@@ -63,6 +65,7 @@ impl Executable {
         if this.name.bytes().is_empty() {
             this.name.set_absolute(this.path.bytes());
         }
+        this.is_missing = matches!(named, Named::Path(_)) && access == -libc::ENOENT as isize;
         this.rejects_us = this.has_another_loader();
         Some(this)
     }

@@ -145,6 +145,11 @@ impl Processes {
         }
     }
 
+    /// [`Self::expect`], for an announcement that came by the socket, and so ahead of the program's image.
+    pub fn expect_next(&mut self, pid: u32, program: String) {
+        self.expect(pid, program, self.arrivals.get(&pid).map_or(0, |arrival| arrival.exec_ticks));
+    }
+
     pub fn expect_nothing(&mut self, pid: u32) {
         self.watched_process(pid).expected = None;
     }

@@ -12,29 +12,31 @@ use cutrace_ffi::{Ptr, Text};
 use super::{missing, timed};
 use crate::gpu::{self, Occasion};
 use crate::runtime::child_environment::{self, Scratch};
+use crate::runtime::exec::Announcement;
 use crate::runtime::{self, current};
 use crate::sys::environ::Environment;
 use crate::sys::executable::{Executable, Named};
-use crate::sys::{kernel, symbols::next};
+use crate::sys::symbols::next;
 
 type Arguments = *const Text;
 
 fn exec(named: Named, environment: Environment, real: impl FnOnce(Environment) -> Option<i32>) -> i32 {
     let (thread, executable) = (current::thread_or_vfork_parent(), Executable::inspect(named));
-    let (pid, rejects_us) =
-        (kernel::pid().into(), executable.as_ref().is_some_and(|executable| executable.rejects_us));
+    let rejects_us = executable.as_ref().is_some_and(|executable| executable.rejects_us);
+    let mut announced = None;
     if let (Some(thread), Some(executable)) = (thread, &executable) {
         gpu::harvest(Occasion::Exec);
         crate::hooks::control::let_mappings_be_read();
-        if child_environment::joins_our_session(environment) {
-            thread.notify(NoticeKind::ExecStarting, pid, executable.name.bytes(), thread.now());
+        // Shells and Python try each directory of PATH in turn.
+        if !executable.is_missing && child_environment::joins_our_session(environment) {
+            announced = Some(Announcement::make(thread, executable.name.bytes()));
         }
     }
     executable.into_iter().for_each(Executable::release);
     let spare = Scratch::new();
     let result = real(thread.map_or(&spare, |thread| &thread.scratch).complete(environment, rejects_us))
         .unwrap_or_else(missing);
-    thread.inspect(|thread| thread.notify(NoticeKind::ExecFailed, pid, b"", thread.now()));
+    announced.into_iter().for_each(Announcement::withdraw);
     result
 }
 

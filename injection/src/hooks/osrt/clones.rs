@@ -6,7 +6,7 @@
 use cutrace_ffi::Ptr;
 
 use super::missing;
-use crate::runtime::process;
+use crate::runtime::{current, process};
 use crate::sys::symbols::next;
 
 type Start = unsafe extern "C" fn(Ptr) -> i32;
@@ -44,6 +44,10 @@ unsafe extern "C" fn clone(
     let Some(real) = next!(clone: unsafe extern "C" fn(Option<Start>, Ptr, i32, Ptr, ...) -> i32) else {
         return missing();
     };
+    const AS_VFORK: i32 = libc::CLONE_VM | libc::CLONE_VFORK;
+    if flags & AS_VFORK == AS_VFORK {
+        current::begin_vfork();
+    }
     // SAFETY: the program's own arguments, or a function that passes them on.
     unsafe {
         match start.filter(|_| flags & libc::CLONE_VM == 0) {
