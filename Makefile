@@ -64,8 +64,9 @@ test-portable: $(TEST_DEPS) dist-quick $(PORTABLE_DEPS)
 	cargo test --locked --test portable
 	tests/platforms/run
 
+# One at a time: beside the build of `cargo install`, Ray can take longer than a test's time limit.
 test-programs: $(TEST_DEPS) $(DEPS)/python-3.8/installed $(DEPS)/python-3.12/installed
-	cargo test --locked --test more_programs
+	cargo test --locked --test more_programs -- --test-threads=1
 
 # Needs cargo-fuzz. The collector's parsers are safe Rust, so they run with overflow checks and no sanitizer.
 fuzz-%:
