@@ -5,7 +5,7 @@ import time
 from multiprocessing import connection
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 
 class Slow(Dataset):
@@ -13,7 +13,8 @@ class Slow(Dataset):
         return 240
 
     def __getitem__(self, index):
-        time.sleep(0.02)
+        # Each is the slower one for half of the run. At equal speeds, only the later starter may be waited for.
+        time.sleep(0.02 if get_worker_info().id == index // 120 else 0.01)
         return torch.zeros(16)
 
 
