@@ -108,7 +108,7 @@ fn past_its_bound_on_gpu_work_the_page_covers_the_start_and_says_so() {
 
 #[test]
 fn a_trace_with_no_events_and_a_real_export_both_make_a_page() {
-    let run = Sandbox::new().record(Way::Profile, "-t none", &["true"]);
+    let run = Sandbox::new().record(Way::Profile, "-t none --cpuctxsw=none", &["true"]);
     run.read("report");
     assert_contains(&run.sandbox.check_page(PAGE, "text"), "No finding");
     let Some(sample) = sample() else { return };
