@@ -100,6 +100,21 @@ fn shutdown_finishes_the_capture_and_ends_the_session() {
 }
 
 #[test]
+fn a_program_never_waits_for_a_collector_that_has_finished() {
+    // Unloading waits for backtraces to be read, and new names fill the ring even outside a capture.
+    for step in ["unique - 1000000", "unload"] {
+        let sandbox = Sandbox::new();
+        let mut program = sandbox.live(Way::Profile, "--osrt-backtrace-threshold 1000", "sleep 2");
+        sandbox.control("shutdown --kill none").succeeded();
+        let before: u64 = program.ask("times-blocked").parse().unwrap();
+        program.does(step);
+        let blocked = program.ask("times-blocked").parse::<u64>().unwrap() - before;
+        assert!(blocked < 10, "`{step}` blocked {blocked} times");
+        program.end().succeeded();
+    }
+}
+
+#[test]
 fn a_command_that_makes_no_sense_is_refused_with_a_remedy_and_the_session_goes_on() {
     let sandbox = Sandbox::new();
     let mut program = sandbox.live(Way::Profile, "-Y true -t nvtx", "");

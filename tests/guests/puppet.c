@@ -1,7 +1,9 @@
 // Does as it is told: by its arguments, and then by the lines of stdin, each of which it answers with a number.
 #include <cutrace.h>
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExtCuda.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "collector.h"
 #include "cuda_guest.h"
@@ -53,6 +55,12 @@ static void *keep_busy(void *unused) {
     return NULL;
 }
 
+static int times_blocked(void) {
+    struct rusage usage;
+    REQUIRE(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return usage.ru_nvcsw;
+}
+
 static int obey(const char *line) {
     char verb[32] = "", word[256] = "";
     long count = 1;
@@ -85,11 +93,13 @@ static int obey(const char *line) {
     ON("sync", CU(cuCtxSynchronize()));
     ON("profiler-start", CU(cuProfilerStart()));
     ON("profiler-stop", CU(cuProfilerStop()));
+    ON("unload", dlclose(dlopen(NULL, RTLD_NOW)));
     ON("echo", puts(word); fflush(stdout));
     ON("daemon", if (fork()) exit(0));
     ON("exit", exit(atoi(word)));
     ON("crash", raise(SIGKILL));
     if (!strcmp(verb, "collector")) return find_collector();
+    if (!strcmp(verb, "times-blocked")) return times_blocked();
     if (!strcmp(verb, "api-start")) return cutrace_start(name);
     if (!strcmp(verb, "api-stop")) return cutrace_stop();
     if (!strcmp(verb, "api-dump")) return cutrace_dump(name);

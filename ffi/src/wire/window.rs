@@ -8,8 +8,10 @@ pub mod gate {
     pub const IDLE: u32 = 1;
     /// An NVTX range may open a window, or some domains are left out.
     pub const CHOOSY: u32 = 2;
-    /// The collector has finished its files and gone.
+    /// The session is over, and the collector is finishing its files or has gone.
     pub const ENDED: u32 = 4;
+    /// It has read the rings for the last time.
+    pub const DRAINED: u32 = 8;
 }
 
 numbered! {

@@ -78,6 +78,11 @@ impl Session {
         self.control.gate.load(Relaxed) & gate::ENDED != 0
     }
 
+    /// Whether nothing will read the rings again, so that a wait for it would only hold up the program.
+    pub fn is_drained(&self) -> bool {
+        self.control.gate.load(Relaxed) & gate::DRAINED != 0
+    }
+
     pub fn gpu_deadlines(&self) -> u64 {
         self.control.gpu_deadlines.load(Relaxed)
     }
@@ -124,7 +129,7 @@ impl Session {
         }
     }
 
-    /// Returns once all that any thread has recorded is in the file, or with false if the collector has stalled.
+    /// Returns once all that any thread has recorded is in the file, or with false if the collector has stalled or ended.
     pub fn flush(&self) -> bool {
         let control = self.control;
         let ticket = control.flushes_asked.fetch_add(1, SeqCst).wrapping_add(1);
@@ -133,6 +138,9 @@ impl Session {
             let done = control.flushes_done.load(Acquire);
             if done.wrapping_sub(ticket) as i32 >= 0 {
                 return Some(true);
+            }
+            if self.is_drained() {
+                return Some(false);
             }
             let _ = futex::wait(
                 &control.flushes_done,

@@ -206,7 +206,7 @@ impl Writer<'_> {
             } else if self.next_chunk() {
                 Some(true)
             } else {
-                (system_nanos() > deadline).then_some(false)
+                (session.is_drained() || system_nanos() > deadline).then_some(false)
             }
         });
         found.then_some(())?;

@@ -324,6 +324,7 @@ impl Recorder {
         self.control.gate.fetch_or(gate::IDLE | gate::ENDED, SeqCst);
         self.catch_up();
         std::mem::take(&mut self.images).into_iter().for_each(|image| image.close(&mut self.recording));
+        self.control.gate.fetch_or(gate::DRAINED, SeqCst);
         std::iter::from_fn(|| self.finish(self.captures.first()?.id)).collect()
     }
 
