@@ -160,31 +160,37 @@ fn a_binary_report_of_nsight_systems_gets_the_way_to_export_it() {
 #[test]
 fn nsys_ai_reads_our_export_and_agrees_with_our_counts() {
     let run = exported();
+    let export = run.sandbox.path("report1.sqlite");
     let nsys_ai = |arguments: &str| {
-        let command = ["unshare", "-Urn", &build::dependency("python/bin/nsys-ai")]
-            .map(String::from)
-            .into_iter()
-            .chain(arguments.split(' ').map(String::from));
-        let mut command = run.sandbox.command(&command.collect::<Vec<_>>());
-        command.env("HOME", run.sandbox.path(""));
+        let (sandbox, program) = (Sandbox::new(), build::dependency("python/bin/nsys-ai"));
+        std::fs::copy(&export, sandbox.path("report1.sqlite")).unwrap();
+        let mut command = sandbox.command(&["unshare", "-Urn", &program]);
+        command.args(arguments.split(' ')).env("HOME", sandbox.path(""));
         crate::support::run(command).succeeded().stdout
     };
+    // Side by side, because each first waits for DuckDB to give up on a download.
+    let [info, summary, top, timeline] = std::thread::scope(|scope| {
+        [
+            "info report1.sqlite",
+            "summary report1.sqlite --gpu 0",
+            "skill run top_kernels report1.sqlite --format json",
+            "export report1.sqlite --gpu 0 --trim 0 100 -o out",
+        ]
+        .map(|arguments| scope.spawn(move || nsys_ai(arguments)))
+        .map(|thread| thread.join().unwrap())
+    });
     let (kernels, ranges) = (
         run.counts("cuda_gpu_kern_sum").values().sum::<u64>(),
         run.query("SELECT count(*) FROM NVTX_EVENTS"),
     );
-    assert_contains(&nsys_ai("info report1.sqlite"), &format!("Kernels: {kernels}  |  NVTX: {}", ranges[0]));
-    assert_contains(&nsys_ai("summary report1.sqlite --gpu 0"), &format!("{kernels} kernels"));
-    let top: serde_json::Value =
-        serde_json::from_str(&nsys_ai("skill run top_kernels report1.sqlite --format json")).unwrap();
+    assert_contains(&info, &format!("Kernels: {kernels}  |  NVTX: {}", ranges[0]));
+    assert_contains(&summary, &format!("{kernels} kernels"));
+    let top: serde_json::Value = serde_json::from_str(&top).unwrap();
     let ours = &run.report("cuda_gpu_kern_sum")[0];
     assert_eq!(top[0]["invocations"].to_string(), ours["Instances"]);
     assert!(
         (top[0]["total_ms"].as_f64().unwrap() - ours["Total Time (ns)"].parse::<f64>().unwrap() / 1e6).abs()
             < 0.006
     );
-    assert_contains(
-        &nsys_ai("export report1.sqlite --gpu 0 --trim 0 100 -o out"),
-        &format!("{kernels} kernels"),
-    );
+    assert_contains(&timeline, &format!("{kernels} kernels"));
 }
