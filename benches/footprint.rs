@@ -37,6 +37,19 @@ pub fn measure(bench: &Bench) {
         "Memory added to 256 quiet threads | {:.0} MB",
         ask(PROFILE, "threads")[0] - ask("", "threads")[0]
     ));
+    let blocked_share = |_| {
+        ask(PROFILE, "busy");
+        let states = run(&mut bench.command("cutrace stats -q -f csv -r sched_sum footprint.cutrace"));
+        let rows =
+            states.lines().skip(1).map(|row| numbers(&row.split(',').take(7).collect::<Vec<_>>().join(" ")));
+        // The main thread only waits for the others.
+        let busy: Vec<_> = rows.filter(|row| row[5] != row[6]).collect();
+        busy.iter().map(|row| row[2]).sum::<f64>() / busy.iter().flat_map(|row| &row[..4]).sum::<f64>()
+    };
+    table.row(format_args!(
+        "Time in which 48 threads that start together and flood their rings are blocked | {:.1}%",
+        100.0 * median((0..ROUNDS).map(blocked_share))
+    ));
     for (title, options) in [("capturing", ""), ("not capturing", "--start-later=true")] {
         let share = ask(&format!("{PROFILE} {options}"), "idle")[0];
         table.row(format_args!(

@@ -87,3 +87,15 @@ fn the_unified_memory_and_the_overhead_of_format_1_are_read() {
         ["copy", "cpu_page_fault", "gpu_page_fault", "driver_overhead"].map(|kind| run.lines(kind).len());
     assert_eq!(counts, [10, 2, 7, 6]);
 }
+
+/// Four threads flood their rings inside a capture that a range has opened.
+#[test]
+fn each_cause_of_our_own_overhead_in_format_1_is_read() {
+    let run = Recorded::fixture("format-1-overhead");
+    run.assert_counts("nvtx_sum", &[(":work", 80_000), (":window", 1)]);
+    let mut causes: Vec<String> = run.lines("overhead").iter().map(|line| line["name"].to_string()).collect();
+    causes.sort();
+    let capture = "Starting or ending a capture";
+    let wanted = ["Growing a cutrace buffer", capture, capture, "Starting to trace a thread"];
+    assert_eq!(causes, wanted.map(|name| format!("{name:?}")));
+}

@@ -4,13 +4,15 @@
 #include "turns.h"
 #include "usage.h"
 
-enum { THREADS = 256 };
+enum { THREADS = 256, BUSY_THREADS = 48 };
 
 // Mostly asleep, as a server's workers are.
 static void *be_quiet(void *unused) {
     for (int i = 0; i < 30; i++) ranges("request", 3), usleep(100000);
     return unused;
 }
+
+static void *be_busy(void *unused) { return ranges(NAME, 400000), unused; }
 
 int main(int argc, char **argv) {
     const char *scene = argc > 1 ? argv[1] : "";
@@ -25,6 +27,8 @@ int main(int argc, char **argv) {
     } else if (!strcmp(scene, "threads")) {
         on_threads(THREADS, be_quiet, NULL);
         printf("%f", peak_megabytes(getpid()));
+    } else if (!strcmp(scene, "busy")) {
+        on_threads(BUSY_THREADS, be_busy, NULL);
     } else if (!strcmp(scene, "idle")) {
         pid_t collector = find_collector();
         sleep(1);

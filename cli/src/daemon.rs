@@ -44,11 +44,8 @@ fn fit_within_limits() {
         let maximum = getrlimit(resource).maximum;
         let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
     }
-    #[cfg(target_env = "gnu")]
     if getrlimit(Resource::As).current.is_some() {
-        // Otherwise each of our threads would reserve 64 MiB for a heap of its own.
-        // SAFETY: it only sets an option, before there are other threads.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+        crate::memory::share_one_heap();
     }
 }
 

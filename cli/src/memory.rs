@@ -42,12 +42,19 @@ pub fn explain_if_exhausted() {
         format!("cutrace: out of memory; {remedy}; most commands also need less with --filter-time\n")
     });
     if !limits.is_empty() {
-        // glibc would set 64 MiB of address space aside for each thread.
-        // SAFETY: the call takes only numbers.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+        share_one_heap();
         IS_LIMITED.store(true, Relaxed);
         count(CHECK_EVERY);
     }
+}
+
+/// glibc would set 64 MiB of address space aside for each thread. Call before there are other threads.
+pub(crate) fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only numbers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
 }
 
 #[inline]

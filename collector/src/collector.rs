@@ -18,7 +18,7 @@ use rustix::thread::futex;
 use crate::drain::EndedImage;
 use crate::files::Series;
 use crate::memory::{MemoryWatch, Pressure};
-use crate::options::{Extras, Options};
+use crate::options::Options;
 use crate::recorder::Recorder;
 use crate::sampler::Sampler;
 use crate::session::announcer::{Announcer, MakeExtras};
@@ -45,8 +45,6 @@ pub struct Collector {
     next_upkeep: Instant,
     /// The directory was damaged at the last upkeep.
     was_damaged: bool,
-    /// The program needs what we hold, so there is no time or memory for exports and summaries.
-    is_giving_way: bool,
     /// The names of the current plan's windows.
     window_files: Series,
     /// The names of the dumps that choose none.
@@ -82,7 +80,6 @@ impl Collector {
             memory: MemoryWatch::start(&directory.control().ring_budget, options.ring_budget),
             next_upkeep: Instant::now() + UPKEEP_INTERVAL,
             was_damaged: false,
-            is_giving_way: false,
             state: SessionState::new(options, starter, Instant::now()),
             directory,
             requests: Requests::new(listener),
@@ -215,14 +212,9 @@ impl Collector {
             }
             Pressure::Exhausted(limit) => {
                 self.recorder.log(diagnostics::limits::out_of_memory(limit));
-                self.give_way("the control group has run out of memory");
+                self.dispatch(Event::GiveWay { cause: "the control group has run out of memory" });
             }
         }
-    }
-
-    fn give_way(&mut self, cause: &'static str) {
-        self.is_giving_way = true;
-        self.dispatch(Event::GiveWay { cause });
     }
 
     /// Returns whether any process had ended.
@@ -301,7 +293,7 @@ impl Collector {
             RequestKind::OutOfTasks => {
                 if !can_start_thread(value.try_into().ok()) {
                     self.recorder.log(diagnostics::limits::out_of_tasks());
-                    self.give_way("no more threads or processes were allowed");
+                    self.dispatch(Event::GiveWay { cause: "no more threads or processes were allowed" });
                     // The program tries again once our exit has closed it.
                     std::mem::forget(client);
                 }
@@ -409,10 +401,9 @@ impl Collector {
                 control.gpu_deadlines.fetch_add(1, SeqCst);
             }
             Action::LogLateGpuWork { id, waited } => self.recorder.log_late_gpu_work(id, waited),
-            Action::Finish { id, mut extras, commands } => {
+            Action::Finish { id, extras, has_left_out_extras, commands } => {
                 let (path, mut summary) = self.recorder.finish(id);
-                if self.is_giving_way && (extras.stats || !extras.exports.is_empty()) {
-                    extras = Extras::default();
+                if has_left_out_extras {
                     summary += &Outcome::saying(
                         "--stats and --export were left out; run `cutrace stats` or `cutrace export`",
                     )

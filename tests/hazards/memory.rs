@@ -47,6 +47,28 @@ fn locking_all_memory_does_not_fill_the_arena() {
 }
 
 #[test]
+fn locking_all_memory_fills_the_programs_own_and_not_our_spare_room() {
+    skip_without!(Root);
+    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &scene("memory.c", "locks_after_threads 8"));
+    let (private, shared) = run.ran.stdout.split_once(' ').unwrap();
+    let [private, shared] = [private, shared].map(|kilobytes| kilobytes.parse::<u64>().unwrap());
+    assert!((16 << 10..20 << 10).contains(&private) && shared < 1024, "{private} and {shared} kB");
+    run.assert_counts("nvtx_sum", &[(":work", 80)]);
+}
+
+#[test]
+fn threads_that_start_together_and_flood_share_a_few_mappings() {
+    let run = Sandbox::new().with_lossless_floods().record(
+        Way::Profile,
+        "-t nvtx",
+        &scene("memory.c", "counts_mappings 48"),
+    );
+    let mappings: u32 = run.ran.stdout.parse().unwrap();
+    assert!((2..=4).contains(&mappings), "{mappings}");
+    run.assert_counts("nvtx_sum", &[(":work", 960_000)]);
+}
+
+#[test]
 fn with_400_mb_of_address_space_for_the_collector_too_200_threads_lose_nothing() {
     let sandbox = Sandbox::new();
     let script = "ulimit -v 400000; exec $0 profile -t nvtx --overflow-timeout=30s $1 many_threads 200";

@@ -38,7 +38,7 @@ pub enum Action<C> {
     /// Note in a capture's log whose GPU work is missing.
     LogLateGpuWork { id: FileId, waited: Duration },
     /// Finish a file, make its extras, and tell `commands`, or if there is none, the user.
-    Finish { id: FileId, extras: Extras, commands: Vec<C> },
+    Finish { id: FileId, extras: Extras, has_left_out_extras: bool, commands: Vec<C> },
     /// Wait until all that has been recorded is in the files.
     WaitUntilWritten,
     /// Tell the user about a file that is still open, and make these extras. Without a `line`, use its summary.

@@ -48,11 +48,13 @@ struct Capture<C> {
 pub struct Captures<C> {
     unfinished: Vec<Capture<C>>,
     has_finished_any: bool,
+    /// The program needs what we hold, so there is no time or memory for exports and summaries.
+    pub is_giving_way: bool,
 }
 
 impl<C> Captures<C> {
     pub fn new() -> Self {
-        Self { unfinished: Vec::new(), has_finished_any: false }
+        Self { unfinished: Vec::new(), has_finished_any: false, is_giving_way: false }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -155,7 +157,10 @@ impl<C> Captures<C> {
             }
         }
         self.has_finished_any = true;
-        actions.push(Action::Finish { id: capture.id, extras: capture.extras, commands });
+        let has_left_out_extras =
+            self.is_giving_way && (capture.extras.stats || !capture.extras.exports.is_empty());
+        let extras = if has_left_out_extras { Extras::default() } else { capture.extras };
+        actions.push(Action::Finish { id: capture.id, extras, has_left_out_extras, commands });
     }
 }
 

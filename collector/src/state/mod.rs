@@ -191,8 +191,9 @@ impl<C> Router<C> {
                     step.emit(Action::Forget { pid: launcher });
                 }
             }
-            Event::GiveWay { .. } if self.exit.ending().is_some() => {}
+            Event::GiveWay { .. } if self.exit.ending().is_some() => step.captures.is_giving_way = true,
             Event::GiveWay { cause } => {
+                step.captures.is_giving_way = true;
                 self.dumps.dump_crash(cause.into(), true, step);
                 self.exit.finish(step.program.starter().launcher().unwrap_or(0), None, step);
             }

@@ -1,10 +1,12 @@
 //! The memory that this process shares with the collector, and the chunks that it has for rings.
 //!
 //! The arena is mapped in *segments*, each an eighth larger than the last. A mapping takes a lock that the whole process
-//! shares, and on a busy machine threads queue for it for long. So mappings are few, and made by one thread at a time.
+//! shares, and on a busy machine threads queue for it for long. So mappings are made by one thread at a time. Where
+//! address space is not limited, many segments are mapped at once, and a burst maps them before they are needed.
 //!
 //! Runs in any hook.
 
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
@@ -24,6 +26,9 @@ use crate::sys::{kernel, mappings};
 const RESERVED_CHUNKS: u64 = 1 << 14;
 /// Borrowed chunks never take more than this part of a limit on address space. The rest of our share is for threads.
 const BORROWED_SHARE: u64 = 64;
+/// With no limit on address space, a mapping reaches this many times the chunks that are in use, and 32 MiB at least.
+const GROWTH: u32 = 8;
+const MIN_REACH: u32 = 512;
 const SEGMENTS: usize = segment_of(MAX_ARENA_CHUNKS);
 
 const fn segment_of(chunk: u32) -> usize {
@@ -128,7 +133,7 @@ impl Arena {
         loop {
             match self.take_mapped(HOME_CHUNKS as u32) {
                 Ok(first) => return Ok([self.chunk(first), self.chunk(first + 1)]),
-                Err(segment) => self.map_segment(segment)?,
+                Err(segment) => self.map_from(segment)?,
             }
         }
     }
@@ -162,26 +167,44 @@ impl Arena {
             return Err(Shortage::Limited(self.capacity_limit));
         }
         let pooled_bytes = u64::from(pooled) * CHUNK_BYTES as u64;
-        if mappings::limit_of(Resource::As).is_some_and(|limit| pooled_bytes >= limit / BORROWED_SHARE) {
+        let address_space = mappings::limit_of(Resource::As);
+        if address_space.is_some_and(|limit| pooled_bytes >= limit / BORROWED_SHARE) {
             return Err(Shortage::Limited(Limit::AddressSpace));
         }
         loop {
-            match self.take_mapped(1) {
-                Ok(index) => {
-                    self.pooled.fetch_add(1, Relaxed);
-                    return Ok(index);
-                }
-                // A signal handler that jumped out would leave the flag set.
-                Err(segment) => kernel::without_signals(|| {
-                    if self.is_growing.swap(true, Relaxed) && can_wait() {
-                        return Err(Shortage::Growing);
-                    }
-                    let mapped = self.map_segment(segment);
-                    self.is_growing.store(false, Relaxed);
-                    mapped.map_err(Shortage::Limited)
-                })?,
+            let Ok(index) = self.take_mapped(1) else {
+                self.grow(&can_wait)?;
+                continue;
+            };
+            self.pooled.fetch_add(1, Relaxed);
+            let mapped = start_of(self.segment_count.load(Relaxed) as usize);
+            if address_space.is_none() && 2 * index >= mapped && mapped < self.capacity && can_wait() {
+                // A failure is reported when the chunks are needed.
+                let _ = self.grow(|| true);
             }
+            return Ok(index);
         }
+    }
+
+    fn grow(&self, can_wait: impl Fn() -> bool) -> Result<(), Shortage> {
+        // Read first, so that a thread that another has overtaken maps nothing further.
+        let segment = self.segment_count.load(Acquire) as usize;
+        // A signal handler that jumped out would leave the flag set.
+        kernel::without_signals(|| {
+            if self.is_growing.swap(true, Relaxed) && can_wait() {
+                return Err(Shortage::Growing);
+            }
+            let mapped = self.map_from(segment);
+            self.is_growing.store(false, Relaxed);
+            mapped.map_err(Shortage::Limited)
+        })
+    }
+
+    /// Maps this segment, and more unless address space is limited.
+    fn map_from(&self, first: usize) -> Result<(), Limit> {
+        let is_limited = mappings::limit_of(Resource::As).is_some();
+        let wanted = if is_limited { 0 } else { MIN_REACH.max(GROWTH * self.next_chunk.load(Relaxed)) };
+        self.map_segments(first..segment_of(wanted.min(self.capacity)).max(first + 1))
     }
 
     /// The first of `count` chunks that have never been used, or else the segment that must be mapped.
@@ -199,33 +222,43 @@ impl Arena {
         Chunk { index, address: self.segments[segment].load(Acquire).wrapping_add(offset) }
     }
 
-    /// Several threads may map the same segment at once. The first to finish keeps its mapping.
-    fn map_segment(&self, segment: usize) -> Result<(), Limit> {
-        let start = start_of(segment);
+    /// Several threads may map a segment at once. The first to finish provides its address.
+    fn map_segments(&self, segments: Range<usize>) -> Result<(), Limit> {
+        let start = start_of(segments.start);
         if start >= self.capacity {
             return Err(self.capacity_limit);
         }
-        let len = (start_of(segment + 1).min(self.capacity) - start) as usize * CHUNK_BYTES;
+        let len = (start_of(segments.end).min(self.capacity) - start) as usize * CHUNK_BYTES;
         let last = self.chunk(start - 1).address;
         if self.is_reserved {
             let address =
                 make_accessible(last.wrapping_add(CHUNK_BYTES), len).map_err(mappings::limit_behind)?;
-            self.segments[segment].store(address, Release);
+            self.publish(segments, address);
         } else {
             mappings::check_room(len, false)?;
             // The descriptor is long closed, so this stretches a copy of the last chunk's mapping.
             let copy = copy_mapping(last, CHUNK_BYTES + len).map_err(mappings::limit_behind)?;
             let address = copy.wrapping_add(CHUNK_BYTES);
-            let is_first =
-                self.segments[segment].compare_exchange(ptr::null_mut(), address, AcqRel, Acquire).is_ok();
-            if is_first {
+            let is_used = self.publish(segments, address);
+            if is_used {
                 mappings::keep(address, len);
             }
             // SAFETY: this is the part of the new mapping that nothing refers to.
-            let _ = unsafe { mm::munmap(copy.cast(), CHUNK_BYTES + if is_first { 0 } else { len }) };
+            let _ = unsafe { mm::munmap(copy.cast(), CHUNK_BYTES + if is_used { 0 } else { len }) };
         }
-        self.segment_count.fetch_max(segment as u32 + 1, Release);
         Ok(())
+    }
+
+    /// Gives each of the segments that has no address yet its place in this mapping. Returns whether there was one.
+    fn publish(&self, segments: Range<usize>, mapping: *mut u8) -> bool {
+        let mut is_used = false;
+        for segment in segments.clone() {
+            let offset = (start_of(segment) - start_of(segments.start)) as usize * CHUNK_BYTES;
+            let (slot, address) = (&self.segments[segment], mapping.wrapping_add(offset));
+            is_used |= slot.compare_exchange(ptr::null_mut(), address, AcqRel, Acquire).is_ok();
+        }
+        self.segment_count.fetch_max(segments.end as u32, Release);
+        is_used
     }
 }
 

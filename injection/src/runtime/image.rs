@@ -8,7 +8,6 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use cutrace_ffi::wire::arena::{ArenaHeader, EXITED, Identity};
 use cutrace_ffi::wire::session::RequestKind;
 use rustix::fd::AsFd;
-use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice};
 
@@ -99,8 +98,6 @@ fn describe(identity: &mut Identity, start_ticks: u64, forked: bool) {
     identity.parent_pid = rustix::process::Pid::as_raw(rustix::process::getppid()) as u32;
     identity.forked = forked.into();
     identity.name = kernel::thread_name();
-    if let Ok(file) = rustix::fs::open(c"/proc/self/cmdline", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
-    {
-        identity.command_len = rustix::io::read(file, &mut identity.command).unwrap_or(0) as u32;
-    }
+    let len = kernel::with_file(c"/proc/self/cmdline", |file| rustix::io::read(file, &mut identity.command));
+    identity.command_len = len.and_then(Result::ok).unwrap_or(0) as u32;
 }

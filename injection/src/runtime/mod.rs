@@ -26,6 +26,7 @@ pub mod session;
 mod startup;
 pub mod thread;
 mod thread_end;
+mod thread_memory;
 mod thread_pool;
 pub mod writer;
 

@@ -14,7 +14,6 @@ use cutrace_ffi::wire::ring::{Chunk, HOME_CHUNKS, MAX_OPEN_CALLS, RingWriter};
 use cutrace_ffi::wire::session::{Settings, Source};
 use cutrace_ffi::wire::ticks::TickSource;
 use cutrace_ffi::wire::window::{Holder, gate};
-use rustix::io::Errno;
 use rustix::process::Resource;
 
 use super::image::Image;
@@ -117,6 +116,8 @@ pub struct Thread {
 /// How much memory a new thread's state gets.
 pub(super) struct Size {
     pub bytes: usize,
+    /// The process has a limit on address space or on data.
+    pub is_limited: bool,
     pool_words: usize,
 }
 
@@ -125,18 +126,20 @@ impl Thread {
     pub(super) fn size() -> Size {
         let is_limited = mappings::limit_of(Resource::As).or(mappings::limit_of(Resource::Data)).is_some();
         let pool_words = if is_limited { name_cache::SMALL_POOL_WORDS } else { name_cache::POOL_WORDS };
-        Size { bytes: size_of::<Self>() + pool_words * 8, pool_words }
+        Size { bytes: size_of::<Self>() + pool_words * 8, is_limited, pool_words }
     }
 
-    pub(super) fn create(
+    /// # Safety
+    /// `memory` is zeroed, of this `size`, and this thread's for good.
+    pub(super) unsafe fn create(
         image: &'static Image,
+        memory: *mut u8,
         size: Size,
         home: [Chunk; HOME_CHUNKS],
         tid: u32,
-    ) -> Result<&'static Self, Errno> {
-        let thread = mappings::map_private(size.bytes)?.cast::<Self>();
-        let session = image.session;
-        // SAFETY: the mapping is new and never removed, the chunks are this ring's alone, and the pool has its room.
+    ) -> &'static Self {
+        let (thread, session) = (memory.cast::<Self>(), image.session);
+        // SAFETY: the caller's promise, and the chunks are this ring's alone.
         unsafe {
             (&raw mut (*thread).image).write(image);
             (&raw mut (*thread).tick_source).write(session.tick_source());
@@ -147,7 +150,7 @@ impl Thread {
             (&raw mut (*thread).pid).write(image.pid);
             (&raw mut (*thread).owner).write(AtomicU32::new(tid));
             (*thread).names.set_pool_words(size.pool_words);
-            Ok(&*thread)
+            &*thread
         }
     }
 

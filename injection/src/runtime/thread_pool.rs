@@ -15,8 +15,8 @@ use cutrace_ffi::wire::session::Source;
 
 use super::image::Image;
 use super::thread::{DOMAIN_COUNT, Thread};
-use super::thread_end;
-use crate::sys::{kernel, mappings};
+use super::{thread_end, thread_memory};
+use crate::sys::kernel;
 
 /// How many rings a new thread checks for an owner that has ended, before it makes its own.
 const REUSE_PROBES: u32 = 8;
@@ -63,12 +63,10 @@ fn create(image: &'static Image, tid: u32, count: u32) -> Result<&'static Thread
         return Err(Limit::Arena);
     }
     let size = Thread::size();
-    // Each process gets one ring, even the fork of one that has used up our share.
-    if count > 0 {
-        mappings::check_room(size.bytes, true)?;
-    }
+    let memory = thread_memory::take(&size, count)?;
     let home = image.arena.take_home()?;
-    let thread = Thread::create(image, size, home, tid).map_err(mappings::limit_behind)?;
+    // SAFETY: the memory has just been taken for it.
+    let thread = unsafe { Thread::create(image, memory, size, home, tid) };
     let take = |count: u32| ((count as usize) < MAX_RINGS).then(|| count + 1);
     let index =
         image.header().ring_count.fetch_update(Relaxed, Relaxed, take).map_err(|_| Limit::Arena)? as usize;

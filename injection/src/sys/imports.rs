@@ -127,7 +127,7 @@ impl Importer {
     /// # Safety
     /// `entry` is one of this object's, which has been relocated, and `function` stands for what it holds.
     pub unsafe fn redirect(&self, entry: usize, function: Ptr) -> rustix::io::Result<()> {
-        let page_bytes = rustix::param::page_size();
+        let page_bytes = super::mappings::page_size();
         let page = entry & !(page_bytes - 1);
         // The loader protects only whole pages.
         let is_protected = self.protected.start <= entry && page + page_bytes <= self.protected.end;

@@ -13,14 +13,17 @@ use rustix::process::Resource;
 use super::kernel;
 use super::mappings::{self, Usage};
 
+/// With more than this mapped, most of it has never been used, or has been given back.
+const MAX_FILLED_BYTES: u64 = 4 << 20;
+
 /// Wraps the program's `mlockall(flags)`, which is `real`.
 pub fn lock_all(flags: i32, real: impl FnOnce() -> i32) -> i32 {
-    let Some(limit) = mappings::limit_of(Resource::Memlock) else { return real() };
     if flags & libc::MCL_FUTURE != 0 {
         mappings::expect_locking();
     }
     let errno = super::errno();
-    let result = real();
+    let result = if lock_without_filling_ours(flags).is_some() { 0 } else { real() };
+    let Some(limit) = mappings::limit_of(Resource::Memlock) else { return result };
     if flags & libc::MCL_CURRENT == 0 || result != 0 && super::errno() != libc::ENOMEM {
         return result;
     }
@@ -34,6 +37,18 @@ pub fn lock_all(flags: i32, real: impl FnOnce() -> i32) -> i32 {
     }
     super::set_errno(errno);
     0
+}
+
+/// `MCL_CURRENT` fills every mapping. So all are locked as they are touched, and then only the program's are filled.
+fn lock_without_filling_ours(flags: i32) -> Option<()> {
+    let fills = flags & (libc::MCL_CURRENT | libc::MCL_ONFAULT) == libc::MCL_CURRENT;
+    if !fills || mappings::kept_bytes() <= MAX_FILLED_BYTES {
+        return None;
+    }
+    kernel::with_file(c"/proc/self/maps", |maps| {
+        mm::mlockall(MlockAllFlags::from_bits_retain((flags | libc::MCL_ONFAULT) as u32)).ok()?;
+        lock_listed(maps, flags)
+    })?
 }
 
 /// `None` if the program's own memory is too much, and then nothing has been locked.

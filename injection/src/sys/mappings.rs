@@ -45,6 +45,10 @@ pub fn keep(start: *mut u8, len: usize) {
     }
 }
 
+pub fn kept_bytes() -> u64 {
+    BYTES.load(Relaxed)
+}
+
 /// All that [`keep`] was given, and the library's own code and data.
 pub fn all() -> impl Iterator<Item = Range<usize>> {
     let range = |entry: usize| {
@@ -95,7 +99,7 @@ pub fn check_room(len: usize, is_private: bool) -> Result<(), Limit> {
         return Ok(());
     }
     let usage = Usage::read().unwrap_or(Usage { total: 0, data: 0 });
-    let ours = BYTES.load(Relaxed) + len as u64;
+    let ours = kept_bytes() + len as u64;
     let is_tight = |limit: Option<u64>, used: u64| {
         limit.is_some_and(|limit| {
             ours > (limit / ADDRESS_SPACE_SHARE).min(limit.saturating_sub(used + len as u64))
@@ -120,6 +124,10 @@ pub fn limit_behind(error: Errno) -> Limit {
     }
 }
 
+pub fn locks_future() -> bool {
+    LOCKS_FUTURE.load(Relaxed)
+}
+
 pub fn expect_locking() {
     LOCKS_FUTURE.store(true, Relaxed);
 }
@@ -139,7 +147,7 @@ pub fn map_private(len: usize) -> Result<*mut u8, Errno> {
 
 /// This also notices an `mlockall` that did not go through libc.
 fn map_unless_locked(len: usize) -> Result<Option<*mut u8>, Errno> {
-    if LOCKS_FUTURE.load(Relaxed) {
+    if locks_future() {
         return Ok(None);
     }
     match kernel::map_zeroed(len) {

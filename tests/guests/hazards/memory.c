@@ -74,7 +74,27 @@ static void locks_and_forks(void) {
     REQUIRE(status_kilobytes("RssShmem") < 20000);
 }
 
+// Its own memory must be filled, now and later, and the room that was mapped for further threads must not.
+static void locks_after_threads(void) {
+    start_threads(10);
+    map_kilobytes(8 << 10);
+    long before = status_kilobytes("RssAnon");
+    REQUIRE(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    map_kilobytes(8 << 10);
+    printf("%ld %ld", status_kilobytes("RssAnon") - before, status_kilobytes("RssShmem"));
+}
+
 static void many_threads(void) { start_threads(10000); }
+
+// Prints how many mappings of the arena there are. Those that two threads made at once are removed again.
+static void counts_mappings(void) {
+    start_threads(20000);
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:cutrace ") && line[strcspn(line, " ") + 1] == 'r';
+    printf("%d", count);
+}
 
 // Takes four fifths of its address space, the most of it last.
 static void fills_up(void) {
@@ -101,7 +121,9 @@ int main(int argc, char **argv) {
     SCENE(locks_unseen);
     SCENE(locks_too_much);
     SCENE(locks_and_forks);
+    SCENE(locks_after_threads);
     SCENE(many_threads);
+    SCENE(counts_mappings);
     SCENE(fills_up);
     SCENE(bursts);
     return 2;

@@ -38,7 +38,7 @@ fn report(session: &mut Session, others: Option<&str>, is_lifeline_free: bool) -
 }
 
 fn finish_with(extras: Extras) -> Action<Client> {
-    Action::Finish { id: FIRST, extras, commands: Vec::new() }
+    Action::Finish { id: FIRST, extras, has_left_out_extras: false, commands: Vec::new() }
 }
 
 #[test]
@@ -292,4 +292,15 @@ fn to_give_way_a_flight_recorder_dumps_once_and_the_session_ends() {
     assert!(matches!(&actions[0], Action::OpenDump(dump) if dump.cause == "no memory"));
     assert_eq!(session.send(Event::GiveWay { cause: "no memory" }), NOTHING);
     assert!(session.state.is_over(false));
+}
+
+#[test]
+fn to_give_way_a_capture_is_finished_without_its_summary() {
+    let mut options = planned(Plan::default());
+    options.delivery.extras = Some(Extras { stats: true, ..Extras::default() });
+    let mut session = Session::launched(options);
+    session.send(Event::GiveWay { cause: "no memory" });
+    let extras = Extras::default();
+    let finish = Action::Finish { id: FIRST, extras, has_left_out_extras: true, commands: Vec::new() };
+    assert_eq!(session.stop_recording(), [finish]);
 }

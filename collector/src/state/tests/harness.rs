@@ -171,7 +171,7 @@ pub fn close(id: FileId, cause: &str) -> Action<Client> {
 }
 
 pub fn finish(id: FileId, commands: &[Client]) -> Action<Client> {
-    Action::Finish { id, extras: Extras::default(), commands: commands.into() }
+    Action::Finish { id, extras: Extras::default(), has_left_out_extras: false, commands: commands.into() }
 }
 
 pub fn ready(text: &str) -> Action<Client> {

@@ -290,7 +290,10 @@ fn a_capture_has_the_sessions_extras_unless_it_chooses_its_own() {
             delivery: Delivery { naming: None, extras: chosen },
             ..Plan::default()
         }));
-        assert_eq!(session.stop_recording(), [Action::Finish { id: FIRST, extras, commands: Vec::new() }]);
+        assert_eq!(
+            session.stop_recording(),
+            [Action::Finish { id: FIRST, extras, has_left_out_extras: false, commands: Vec::new() }]
+        );
     }
 }
 
