@@ -112,10 +112,11 @@ fn a_file_that_is_no_trace_is_refused_by_every_reader() {
     ];
     files.iter().for_each(|(name, bytes, _)| fs::write(sandbox.path(name), bytes).unwrap());
     let cases = files.map(|(name, _, cause)| (name, cause));
-    for (name, cause) in cases
-        .into_iter()
-        .chain([("absent", "No such file or directory; check the path"), (".", "not a regular file")])
-    {
+    for (name, cause) in cases.into_iter().chain([
+        ("absent", "No such file or directory; check the path"),
+        ("/dev/null", "not a regular file"),
+        (".", "a directory with no trace"),
+    ]) {
         for command in ["info", "stats", "export"] {
             assert_one_line(&sandbox.cutrace(&[command, name]), 1, &[name, cause]);
         }

@@ -119,6 +119,16 @@ fn a_slow_range_sets_off_a_dump_that_holds_it_and_what_led_up_to_it() {
 }
 
 #[test]
+fn a_trigger_fires_on_a_name_with_a_counter_and_the_diagnosis_opens_with_what_that_range_did() {
+    let script = "ranges request#1 20, push request#2, push lookup, sleep 1200, pop, pop";
+    let run =
+        Sandbox::new().record(Way::Profile, "--flight-recorder 100 --trigger request>1s", &puppet(script));
+    let finding = &run.sandbox.recorded("report1.1").diagnosis("")["findings"][0];
+    assert_eq!(finding["kind"], "trigger");
+    assert_contains(&finding["evidence"].to_string(), "inside `lookup`");
+}
+
+#[test]
 fn a_range_that_never_ends_is_dumped_a_second_after_its_limit_and_only_once() {
     let sandbox = Sandbox::new();
     let mut program = sandbox.live(

@@ -95,7 +95,7 @@ fn a_trace_with_no_events_and_a_real_export_both_make_a_page() {
     skip_without!(Chromium);
     let run = Sandbox::new().record(Way::Profile, "-t none --cpuctxsw=none", &["true"]);
     run.read("report");
-    assert_contains(&run.sandbox.check_page(PAGE, "text"), "No finding");
+    assert_contains(&run.sandbox.check_page(PAGE, "text"), "There is no GPU work here");
     let Some(sample) = sample() else { return };
     run.sandbox.cutrace(&["report", "-o", "real.html", sample.to_str().unwrap()]).succeeded();
     assert_in_order(&run.sandbox.check_page("real.html", "text"), &["on copies", "GPU 1", "aten::copy_\t"]);

@@ -85,10 +85,33 @@ fn the_rank_whose_nccl_kernels_are_shortest_is_the_one_that_was_waited_for() {
         &["sh", "-c", script, &on_the_gpu("plugin").linked_to(&library(3)).build()],
     );
     let finding = run.finding("awaited_rank");
-    ["waited for rank 1", "ncclAllReduce of 2,000 bytes"]
+    ["waited for rank 1", "AllReduce of 2,000 bytes"]
         .iter()
         .for_each(|words| assert_contains(&finding.to_string(), words));
     assert_near(&finding["time_ns"], 10 * 8_000_000);
+}
+
+/// For each communicator with collectives of these many bytes, the ranks that used it.
+fn ranks_by_communicator(run: &Recorded, bytes: u32) -> Vec<String> {
+    run.query(&format!(
+        "SELECT group_concat(rank) FROM (SELECT DISTINCT communicator, rank FROM CUTRACE_LIBRARY_CALLS
+         JOIN CUTRACE_PROCESSES ON globalPid = globalTid >> 24 << 24 WHERE bytes = {bytes} AND communicator ORDER BY rank)
+         GROUP BY communicator ORDER BY 1"
+    ))
+}
+
+#[test]
+fn a_communicator_of_nccl_has_one_number_on_all_its_ranks_after_a_split_too() {
+    let source = Guest::new("libraries/communicators.c");
+    let nccl = source.clone().flags(&["-DLIBRARY"]).library("libnccl.so.2").build();
+    let program = [
+        "sh",
+        "-c",
+        "for rank in 0 1 2 3; do RANK=$rank $0 $rank || exit; done",
+        &source.linked_to(&nccl).build(),
+    ];
+    let run = Sandbox::new().record(Way::Profile, "-t nccl", &program);
+    assert_eq!([4, 2].map(|bytes| ranks_by_communicator(&run, bytes)), [vec!["0,1,2,3"], vec!["0,1", "2,3"]]);
 }
 
 #[test]
@@ -128,6 +151,13 @@ fn open_mpis_collectives_have_their_sizes_and_the_late_rank_is_named() {
         run.ran
     );
     assert_contains(&run.finding("awaited_rank").to_string(), "waited for rank 1");
+}
+
+#[test]
+fn a_communicator_of_open_mpi_has_one_number_on_all_its_ranks_and_another_after_a_split() {
+    skip_without!(OpenMpi);
+    let run = under_mpirun(&["split"]);
+    assert_eq!([16, 8].map(|bytes| ranks_by_communicator(&run, bytes)), [vec!["0,1"], vec!["0", "1"]]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The rows for other libraries, and our use of NVML, agree with the real headers.
 
-use cutrace_ffi::calls::{LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, Size};
+use cutrace_ffi::calls::{Communicator, LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, Size};
 
 use crate::support::gpu::CUDA_13;
 use crate::support::headers::Headers;
@@ -11,7 +11,7 @@ fn headers(names: &str) -> Headers {
     Headers::new(&format!("{macros} {names}"), &[&own[..], CUDA_13.headers].concat())
 }
 
-/// Claims that each call exists, can be passed on, and has its size where its row says.
+/// Claims that each call exists, can be passed on, and has its size and its communicator where its row says.
 fn checks(calls: impl Iterator<Item = &'static LibraryCall>) -> String {
     let checks = calls.map(|call| {
         let shape = format!("shape<decltype(&{})>", call.symbol);
@@ -27,6 +27,18 @@ fn checks(calls: impl Iterator<Item = &'static LibraryCall>) -> String {
             Size::MpiLarge(buffer, count) => message(buffer, count, "MPI_Count"),
             Size::Unknown | Size::Lookup => String::new(),
         };
+        let handle = if call.library == Library::Mpi { "MPI_Comm" } else { "ncclComm_t" };
+        let size = size
+            + &match call.communicator {
+                Communicator::At(place) => is(place, handle),
+                Communicator::FromId => {
+                    is(0, "ncclComm_t *") + &is(2, "ncclUniqueId") + " && sizeof(ncclUniqueId) == 128"
+                }
+                Communicator::FromIds => is(0, "ncclComm_t *") + &is(4, "ncclUniqueId *"),
+                Communicator::Split => is(0, handle) + &is(1, "int") + &is(3, "ncclComm_t *"),
+                Communicator::End => is(0, handle),
+                Communicator::Unrelated => String::new(),
+            };
         // A macro would mean that programs call another name.
         match call.symbol {
             // C++ has a second overload of these, so only the name can be checked.

@@ -10,7 +10,10 @@ use crate::support::*;
 fn the_parts_of_a_real_export_add_up_to_the_whole() {
     let Some(trace) = sample().map(|path| Trace::open(&path).unwrap()) else { return };
     let [whole, joined] = [u64::MAX, 1000].map(|most_works| {
-        parse_diagnosis(&serde_json::to_string(&Diagnosis::of_trace(&trace, None, most_works)).unwrap())
+        parse_diagnosis(
+            &serde_json::to_string(&Diagnosis::of_trace(&trace, None, most_works, &Default::default()))
+                .unwrap(),
+        )
     });
     assert_contains(&joined["notes"][0].to_string(), "To bound memory, the trace was diagnosed in");
     for gpu in 0..2 {

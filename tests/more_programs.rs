@@ -69,6 +69,23 @@ fn pytorchs_phases_get_ranges_with_no_change_to_the_script() {
 }
 
 #[test]
+fn a_file_that_pytorch_has_just_written_has_its_steps_its_shapes_and_its_frames() {
+    let (sandbox, script) = (Sandbox::new(), repository("tests/guests/programs/profiled.py"));
+    run(sandbox.command(&["python3", script.to_str().unwrap()])).succeeded();
+    let profile = Recorded::copy_of(&sandbox.path("profile.json.gz"));
+    let diagnosis = profile.diagnosis("");
+    assert_eq!(diagnosis["steps"]["count"], 4);
+    assert_contains(&diagnosis["findings"][0].to_string(), "num_workers");
+    let shapes =
+        "SELECT jsonText ->> 'shapes', count(*) FROM NVTX_EVENTS WHERE text = 'aten::linear' GROUP BY 1";
+    assert_eq!(profile.query(shapes), ["[[2,16],[4,16],[4]]|4"]);
+    assert_eq!(
+        profile.query("SELECT count(*) FROM NVTX_EVENTS WHERE text LIKE '%profiled.py(%): __getitem__'"),
+        ["8"]
+    );
+}
+
+#[test]
 fn an_old_and_a_new_python_are_annotated_and_the_new_one_names_its_frames() {
     let script = repository("tests/guests/unannotated.py");
     for version in ["3.8", "3.12"] {

@@ -99,3 +99,16 @@ fn each_cause_of_our_own_overhead_in_format_1_is_read() {
     let wanted = ["Growing a cutrace buffer", capture, capture, "Starting to trace a thread"];
     assert_eq!(causes, wanted.map(|name| format!("{name:?}")));
 }
+
+/// The scene `streams` of cures.c on a simulated GPU, and four ranks of libraries/communicators.c.
+#[test]
+fn the_waits_and_the_communicators_of_format_1_are_read() {
+    let run = Recorded::fixture("format-1-waits");
+    run.assert_whole();
+    assert_eq!(["synchronisation", "event_record"].map(|kind| run.lines(kind).len()), [24, 24]);
+    assert_eq!(run.query("SELECT count(DISTINCT communicator) FROM CUTRACE_LIBRARY_CALLS"), ["3"]);
+    let path = &run.diagnosis("")["critical_path"];
+    let works = path["chain"].as_array().unwrap().iter().filter(|link| link["kind"] == "compute");
+    assert_eq!(works.map(|link| link["name"].as_str().unwrap()).collect::<Vec<_>>(), ["produce", "consume"]);
+    assert_eq!([&path["recorded_dependencies"], &path["inferred_dependencies"]], [24, 0]);
+}

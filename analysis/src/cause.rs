@@ -25,6 +25,8 @@ pub enum Cause {
     /// A short gap between two migrations of unified memory.
     Migration,
     Launching,
+    /// The GPU's own short pause before work that was queued long before.
+    BetweenKernels,
     HostCode,
     /// Python's global interpreter lock.
     Gil,
@@ -85,6 +87,7 @@ impl Cause {
             Self::Compiling => "JIT compiling",
             Self::Migration => "between migrations",
             Self::Launching => "launching",
+            Self::BetweenKernels => "between queued kernels",
             Self::HostCode => "host code",
             Self::Gil => "the GIL",
             Self::Library => "MPI and OpenGL",

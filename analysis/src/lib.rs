@@ -4,6 +4,7 @@
 
 pub mod alignment;
 mod cause;
+mod dependencies;
 pub mod diagnosis;
 pub mod diff;
 mod distribution;
@@ -12,6 +13,7 @@ mod intervals;
 pub mod last_moments;
 mod launch_count;
 pub mod overview;
+mod replay;
 pub mod reports;
 pub mod rules;
 pub mod segment_tree;

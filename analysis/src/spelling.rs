@@ -1,7 +1,9 @@
 //! How reports spell the names of kernels, calls, ranges and kinds of memory.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use cutrace_text::{layer_stem, stem};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
@@ -10,7 +12,7 @@ use cutrace_model::{
     Annotation, Direction, Frame, GpuWork, MemoryKind, NameId, Operation, StackId, Style, Trace, WHOLE_GRAPH,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Spelling {
     Demangled,
     Base,
@@ -19,6 +21,8 @@ pub enum Spelling {
     Unversioned,
     /// A range, without what differs from one instance to the next.
     Stem,
+    /// A range's stem, without the number of its layer.
+    Layers,
 }
 
 impl Spelling {
@@ -34,25 +38,18 @@ impl Spelling {
                 _ => name.into(),
             },
             Self::Stem => stem(&name).into(),
+            Self::Layers => layer_stem(&name).into(),
         }
     }
 }
 
-/// PyTorch appends counters and shapes to its ranges, and people append the number of the step.
-fn stem(name: &str) -> &str {
-    let name = [", op_id = ", ", seq = ", ", sizes = "].iter().fold(name, |name, tail| {
-        if name.contains(',') { name.split(tail).next().unwrap_or(name) } else { name }
-    });
-    let unnumbered =
-        name.trim_end_matches([')', ']']).trim_end_matches(|last: char| last.is_ascii_digit() || last == '/');
-    let stem = unnumbered.trim_end_matches([' ', '_', '#', '-', ':', '=', '(', '[']);
-    // `conv2` and `layer.3` are names of their own. `step2` is not.
-    let is_counter = unnumbered.len() < name.trim_end_matches([')', ']']).len()
-        && (stem.len() < unnumbered.len()
-            || ["step", "iter", "iteration", "frame", "batch"]
-                .iter()
-                .any(|word| word.eq_ignore_ascii_case(stem)));
-    if is_counter && !stem.is_empty() { stem } else { name }
+pub(crate) fn is_named_like_a_step(name: &str) -> bool {
+    const WORDS: [&str; 8] =
+        ["step", "iteration", "iter", "frame", "request", "batch", "profilerstep", "tick"];
+    let name = name.to_lowercase();
+    let words: Vec<&str> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
+    words.iter().any(|word| WORDS.contains(word))
+        && !words.iter().any(|word| ["wait", "load", "fetch", "next", "get", "optimizer"].contains(word))
 }
 
 /// Gives one id to all names that are spelled alike. Its clones give the same ids, so that partial results merge.
@@ -72,14 +69,14 @@ impl Synonyms {
     }
 }
 
-pub(crate) const NAME_ARGUMENTS: &[&str] = &["base", "mangled"];
-pub(crate) const NAME_AND_RANGE_ARGUMENTS: &[&str] = &["base", "mangled", "nvtx-name"];
+pub(crate) const NAME_AND_RANGE_ARGUMENTS: &[&str] = &["base", "mangled", "nvtx-name", STEM, "layers"];
 
 /// Names kernels as a report's arguments ask.
 #[derive(Clone)]
 pub(crate) struct KernelNamer {
     spelling: Spelling,
-    with_range: bool,
+    /// `Some` if the range around each launch is a part of the name.
+    ranges: Option<RangeNamer>,
     alike: Synonyms,
 }
 
@@ -87,7 +84,7 @@ pub(crate) struct KernelNamer {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct KernelName {
     spelling: Spelling,
-    range: Option<NameId>,
+    range: Option<(NameId, Option<Spelling>)>,
     kernel: Option<NameId>,
 }
 
@@ -101,7 +98,11 @@ impl KernelNamer {
         } else {
             Spelling::Demangled
         };
-        Self { spelling, with_range: has("nvtx-name"), alike: Synonyms::default() }
+        Self {
+            spelling,
+            ranges: has("nvtx-name").then(|| RangeNamer::new(arguments)),
+            alike: Synonyms::default(),
+        }
     }
 
     /// `None` for a memory operation.
@@ -113,7 +114,11 @@ impl KernelNamer {
         };
         Some(KernelName {
             spelling: self.spelling,
-            range: work.launch.and_then(|launch| launch.range).filter(|_| self.with_range),
+            range: work
+                .launch
+                .and_then(|launch| launch.range)
+                .zip(self.ranges.as_mut())
+                .map(|(range, namer)| (namer.fold(trace, range), namer.folding)),
             kernel,
         })
     }
@@ -122,8 +127,49 @@ impl KernelNamer {
 impl KernelName {
     pub fn text(&self, trace: &Trace) -> String {
         let name = self.kernel.map_or(WHOLE_GRAPH.into(), |kernel| self.spelling.of(trace, kernel));
-        self.range.map_or(name.clone(), |range| format!("{}/{name}", trace.names.text(range)))
+        self.range
+            .map_or(name.clone(), |(range, folding)| format!("{}/{name}", spell_range(trace, range, folding)))
     }
+}
+
+pub const STEM: &str = "stem";
+pub(crate) const RANGE_ARGUMENTS: &[&str] = &[STEM, "layers"];
+pub(crate) const KERNEL_AND_RANGE_ARGUMENTS: &[&str] = &["base", "mangled", STEM, "layers"];
+
+/// Names ranges as a report's arguments ask.
+#[derive(Clone)]
+pub(crate) struct RangeNamer {
+    /// `None` keeps each name whole.
+    folding: Option<Spelling>,
+    alike: Synonyms,
+}
+
+impl RangeNamer {
+    pub fn new(arguments: &[String]) -> Self {
+        let has = |wanted| arguments.iter().any(|argument| argument == wanted);
+        let folding =
+            if has("layers") { Some(Spelling::Layers) } else { has(STEM).then_some(Spelling::Stem) };
+        Self { folding, alike: Synonyms::default() }
+    }
+
+    #[inline]
+    fn fold(&mut self, trace: &Trace, name: NameId) -> NameId {
+        self.folding.map_or(name, |spelling| self.alike.first(trace, name, spelling))
+    }
+
+    #[inline]
+    pub fn name(&mut self, trace: &Trace, annotation: &Annotation, style: &Style) -> RangeName {
+        RangeName {
+            domain: annotation.domain,
+            name: self.fold(trace, annotation.name),
+            is_push_pop: matches!(style, Style::PushPop { .. }),
+            folding: self.folding,
+        }
+    }
+}
+
+fn spell_range(trace: &Trace, name: NameId, folding: Option<Spelling>) -> Cow<'_, str> {
+    folding.map_or_else(|| trace.names.text(name), |spelling| spelling.of(trace, name).into())
 }
 
 /// What a range is called in a row.
@@ -132,20 +178,12 @@ pub(crate) struct RangeName {
     pub domain: NameId,
     pub name: NameId,
     pub is_push_pop: bool,
+    folding: Option<Spelling>,
 }
 
 impl RangeName {
-    #[inline]
-    pub fn of(annotation: &Annotation, style: &Style) -> Self {
-        Self {
-            domain: annotation.domain,
-            name: annotation.name,
-            is_push_pop: matches!(style, Style::PushPop { .. }),
-        }
-    }
-
     pub fn text(&self, trace: &Trace) -> String {
-        format!("{}:{}", trace.names.text(self.domain), trace.names.text(self.name))
+        format!("{}:{}", trace.names.text(self.domain), spell_range(trace, self.name, self.folding))
     }
 
     pub fn style(&self) -> &'static str {
@@ -206,21 +244,4 @@ pub(crate) fn spell_callers(trace: &Trace, callers: &[NameId]) -> String {
 pub fn memory_kind(kind: MemoryKind) -> &'static str {
     ["Unknown", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"]
         [kind as usize]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stem_loses_counters_and_keeps_names_that_end_in_digits() {
-        for name in
-            ["step 12", "step_12", "step#3", "step(7)", "step12", "step 3/100", "step, seq = 4, op_id = 9"]
-        {
-            assert_eq!(stem(name), "step");
-        }
-        for name in ["conv2", "layer.3", "42", "f(x)", "wait:"] {
-            assert_eq!(stem(name), name);
-        }
-    }
 }

@@ -3,12 +3,13 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 
 use super::filters::Filters;
-use super::messages::say_all;
+use super::messages::{Misuse, say_all};
+use super::step_name::StepName;
 use super::tables::{self, Presentation, Wanted};
-use cutrace_analysis::diagnosis::Diagnosis;
+use cutrace_analysis::diagnosis::{Diagnosis, Questions, Supposition};
 use cutrace_analysis::rules::RULES;
 use cutrace_analysis::table::Format;
 use cutrace_analysis::timeline::MOST_WORKS;
@@ -16,7 +17,7 @@ use cutrace_text::escaped_json;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .cutrace file, a SQLite export of cutrace or of Nsight Systems, or a database of nvprof
+    /// A .cutrace file, a file or a directory of torch.profiler, a SQLite export, or a database of nvprof
     #[arg(required_unless_present_any = ["help_rules", "input"])]
     file: Option<PathBuf>,
 
@@ -32,8 +33,15 @@ pub struct Arguments {
     #[arg(long, value_name = "RULE", num_args = 0..=1, default_missing_value = "all")]
     help_rules: Option<String>,
 
+    /// Say how long the run would take if this kernel, range or call took so many times as long, as in gemm=0.5x. Several add up
+    #[arg(long, value_name = "NAME=FACTOR", conflicts_with = "rule")]
+    what_if: Vec<Supposition>,
+
     #[command(flatten)]
     presentation: Presentation,
+
+    #[command(flatten)]
+    step: StepName,
 
     #[command(flatten)]
     filters: Filters,
@@ -62,7 +70,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let requests: Vec<Wanted> = arguments.rule.iter().flat_map(|rules| rules.0.clone()).collect();
         return arguments.presentation.print(&trace, file, &requests, true, true);
     }
-    print(&Diagnosis::of_trace(&trace, filter.as_ref(), MOST_WORKS), &arguments.presentation, file)?;
+    let questions = Questions { step: arguments.step.checked(&trace)?, what_if: arguments.what_if.clone() };
+    let diagnosis = Diagnosis::of_trace(&trace, filter.as_ref(), MOST_WORKS, &questions);
+    if let Some(unknown) =
+        diagnosis.what_if.iter().flat_map(|what_if| &what_if.changes).find(|change| change.count == 0)
+    {
+        bail!(Misuse(anyhow!(
+            "--what-if: no range or call is named `{}`, and no kernel's name contains that; `cutrace stats` lists the names",
+            unknown.name
+        )));
+    }
+    print(&diagnosis, &arguments.presentation, file)?;
     arguments.presentation.export_if_asked(&trace, file)
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::filters::Filters;
+use super::step_name::StepName;
 use crate::terminal::terminal_width;
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::timeline::Timeline;
@@ -27,7 +28,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The trace from before: a .cutrace file or a SQLite export
+    /// The trace from before: a .cutrace file, a file or a directory of torch.profiler, or a SQLite export
     a: PathBuf,
 
     /// The trace from after
@@ -36,13 +37,16 @@ pub struct Arguments {
     #[arg(short, long, value_enum, ignore_case = true, default_value_t = Format::Table)]
     format: Format,
 
-    /// Exit with 3 if the step, a kernel, a copy or a range is slower by more than this, beyond the noise
+    /// Exit with 3 if the step, a kernel, all kernels together, a copy or a range is slower by more than this, beyond the noise
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
 
     /// How many changes a table shows
     #[arg(long, value_name = "N", default_value_t = 20)]
     rows: usize,
+
+    #[command(flatten)]
+    step: StepName,
 
     #[command(flatten)]
     filters: Filters,
@@ -60,7 +64,10 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let [a, b] = [arguments.filters.open(&arguments.a)?, arguments.filters.open(&arguments.b)?];
-    let timelines = [&a, &b].map(|(trace, filter)| Timeline::read(trace, filter.as_ref()));
+    let mut timelines = [&a, &b].map(|(trace, filter)| Timeline::read(trace, filter.as_ref()));
+    for timeline in &mut timelines {
+        timeline.step_name = arguments.step.checked(timeline.trace)?;
+    }
     // A gate must not pass because the second run has recorded nothing.
     for (timeline, path) in timelines.iter().zip([&arguments.a, &arguments.b]) {
         if timeline.gpu_tracks.is_empty()

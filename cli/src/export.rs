@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(short, long)]
     quiet: bool,
 
-    /// A .cutrace file, a SQLite export, or a database of nvprof
+    /// A .cutrace file, a file or a directory of torch.profiler, a SQLite export, or a database of nvprof
     file: PathBuf,
 
     #[command(flatten)]
@@ -104,9 +104,9 @@ pub fn write(
 /// Leaves NAME.sqlite beside a recording, as `nsys stats` does, for the script that goes on to query it. The reports do
 /// not need it, so a failure is only a warning.
 pub fn leave_beside(trace: &Trace, input: &Path, is_forced: bool) {
-    let output = input.with_extension(ExportType::Sqlite.extension());
+    let output = files::beside(input, ExportType::Sqlite.extension());
     let modified = |path: &Path| path.metadata().and_then(|about| about.modified()).ok();
-    if trace.exported_by.is_some() || !is_forced && modified(&output) >= modified(&locate(input)) {
+    if trace.is_an_export() || !is_forced && modified(&output) >= modified(&locate(input)) {
         return;
     }
     let is_ours = |old: Trace| old.exported_by.as_ref().is_some_and(|by| by.starts_with("cutrace "));

@@ -29,9 +29,19 @@ impl Overwrite {
     pub const OPTION: &str = "-f true";
 }
 
+/// The input's path with this extension in place of its own, which may be `.json.gz`.
+pub fn beside(input: &Path, extension: &str) -> PathBuf {
+    let is_packed = input.extension().is_some_and(|own| own == "gz");
+    if is_packed {
+        input.with_extension("").with_extension(extension)
+    } else {
+        input.with_extension(extension)
+    }
+}
+
 /// The `chosen` place, or the input's name with this extension, in that directory if it is one.
 pub fn output_for(input: &Path, extension: &str, chosen: Option<&Path>) -> PathBuf {
-    let default = input.with_extension(extension);
+    let default = beside(input, extension);
     match chosen {
         Some(directory) if directory.is_dir() => directory.join(default.file_name().unwrap_or_default()),
         chosen => chosen.map_or(default, Path::to_path_buf),

@@ -28,7 +28,7 @@ pub struct Arguments {
     #[arg(short, long)]
     all: bool,
 
-    /// A .cutrace file, or a SQLite export
+    /// A .cutrace file, a file or a directory of torch.profiler, or a SQLite export
     file: PathBuf,
 }
 

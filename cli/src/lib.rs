@@ -26,6 +26,7 @@ mod report;
 mod sessions;
 mod signals;
 mod stats;
+mod step_name;
 mod streams;
 mod tables;
 mod terminal;

@@ -11,7 +11,7 @@ use cutrace_analysis::alignment::{self, Method, TraceClock};
 
 use crate::progress::Progress;
 use cutrace_format::EXTENSION;
-use cutrace_model::locate;
+use cutrace_model::{locate, members_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "HOST=TIME", value_parser = offset)]
     offset: Vec<(String, i64)>,
 
-    /// .cutrace files and SQLite exports
+    /// .cutrace files, files and directories of torch.profiler, and SQLite exports
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         None => arguments.output.with_extension(EXTENSION),
         Some(_) => arguments.output.clone(),
     };
-    let paths: Vec<PathBuf> = arguments.files.iter().map(|path| locate(path)).collect();
+    let paths: Vec<PathBuf> = arguments.files.iter().flat_map(|path| members_of(path)).collect();
     paths.iter().try_for_each(|path| files::check_apart(path, &output))?;
     files::check_free(&output, arguments.overwrite.is_forced, Overwrite::OPTION)?;
     let (mut all, mut progress) = (Vec::<TraceClock>::new(), Progress::new("Reading", paths.len() as u64));

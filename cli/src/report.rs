@@ -7,13 +7,14 @@ use anyhow::{Result, bail};
 use super::files::{self, Overwrite};
 use super::filters::Filters;
 use super::messages::{say, say_all};
+use super::step_name::StepName;
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::timeline::{MOST_WORKS, Timeline};
 use cutrace_export::html::{self, Comparison};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .cutrace file, or a SQLite export
+    /// A .cutrace file, a file or a directory of torch.profiler, or a SQLite export
     file: PathBuf,
 
     /// A later trace. The report is then about this one, and starts with what changed
@@ -25,6 +26,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     overwrite: Overwrite,
+
+    #[command(flatten)]
+    step: StepName,
 
     #[command(flatten)]
     filters: Filters,
@@ -44,10 +48,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     trace.filter = filter;
     let tables = html::tables(&trace);
     let filter = trace.filter.take();
-    let timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
+    let mut timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
+    timeline.step_name = arguments.step.checked(&trace)?;
     let comparison = arguments.after.as_ref().map(|after| -> Result<Comparison> {
         let (before, filter) = arguments.filters.open(&arguments.file)?;
-        let before = Timeline::read_at_most(&before, filter.as_ref(), MOST_WORKS);
+        let mut before = Timeline::read_at_most(&before, filter.as_ref(), MOST_WORKS);
+        before.step_name = arguments.step.checked(before.trace)?;
         if before.is_shortened || timeline.is_shortened {
             bail!("these traces are too large to compare in a report; choose a part with --filter-time or --filter-nvtx, or use `cutrace diff`");
         }

@@ -11,7 +11,7 @@ use cutrace_analysis::reports::{RANK_SUM, REPORTS, Request};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .cutrace file, a SQLite export of cutrace or of Nsight Systems, or a database of nvprof
+    /// A .cutrace file, a file or a directory of torch.profiler, a SQLite export, or a database of nvprof
     #[arg(required_unless_present_any = ["help_reports", "input"])]
     file: Option<PathBuf>,
 

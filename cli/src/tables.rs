@@ -274,7 +274,7 @@ impl Presentation {
         if let Some(command) = output.to_str().and_then(|output| output.strip_prefix('@')) {
             return pipe(command, write);
         }
-        let own_base = || input.with_extension("");
+        let own_base = || files::beside(input, "");
         let base = match output.as_bytes() {
             b"." => own_base(),
             [.., b'/'] => Path::new(output).join(own_base().file_name().unwrap_or_default()),
@@ -302,7 +302,7 @@ impl Presentation {
                 "{} is not written, because an export has no filters; run `cutrace export`",
                 path.display()
             ),
-            Some(path) if trace.exported_by.is_none() && (self.force_export || !path.exists()) => {
+            Some(path) if !trace.is_an_export() && (self.force_export || !path.exists()) => {
                 export::write(trace, input, ExportType::Sqlite, path, true)
             }
             _ => Ok(()),

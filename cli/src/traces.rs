@@ -44,6 +44,10 @@ pub fn with_advice(error: OpenError) -> anyhow::Error {
         }
         OpenErrorKind::Unreadable(_) => "check the path and its permissions",
         OpenErrorKind::NotAFile => "give the path of a .cutrace file",
+        OpenErrorKind::NoTracesInDirectory => {
+            "give a trace, or the directory that torch.profiler wrote to; `cutrace merge` joins .cutrace files"
+        }
+        OpenErrorKind::NoTraceEvents => "in PyTorch, `export_chrome_trace` writes a file that has them",
         OpenErrorKind::Empty | OpenErrorKind::NotATrace => "`cutrace profile PROGRAM` records one",
         OpenErrorKind::NsightReport => &format!(
             "where that is installed, run `nsys export -t sqlite {}`, and give cutrace the .sqlite file",

@@ -185,6 +185,11 @@ pub enum Action {
         event: Ptr,
         stream: Stream,
     },
+    /// The stream's later work is to wait for the event.
+    AwaitEvent {
+        event: Ptr,
+        stream: Stream,
+    },
     BeginCapture(Stream),
     /// The call may end the stream's capture, whatever it returns.
     EndCapture(Stream),

@@ -10,9 +10,9 @@ use crate::innermost::Innermost;
 use crate::reading::{EventSource, Reading};
 use crate::trace::Origin;
 use crate::{
-    Annotation, CudaCall, Detail, Direction, Event, Flat, Frame, Gpu, GpuId, GpuWork, Gpus, Image, ImageId,
-    Kernel, Label, Labelled, Launch, LibraryCall, MemoryKind, Metadata, Migration, NameId, Nanos, Operation,
-    OsCall, StackId, Style, ThreadId, Timing, Trace, Transfer,
+    Annotation, CudaCall, Detail, Direction, Event, EventRecord, Flat, Frame, Gpu, GpuId, GpuWork, Gpus,
+    Image, ImageId, Kernel, Label, Labelled, Launch, LibraryCall, MemoryKind, Metadata, Migration, NameId,
+    Nanos, Operation, OsCall, StackId, Style, SyncType, Synchronisation, ThreadId, Timing, Trace, Transfer,
 };
 
 /// Makes a small trace in a few lines, for a test. Times are nanoseconds, and events may be added in any order.
@@ -139,10 +139,20 @@ impl TraceBuilder {
     }
 
     /// Adds a call of cuBLAS, cuDNN, NCCL, MPI or OpenGL.
-    pub fn library_call(&mut self, thread: ThreadId, name: &str, bytes: u64, time: Range<i64>) {
+    pub fn library_call(
+        &mut self,
+        thread: ThreadId,
+        name: &str,
+        bytes: u64,
+        time: Range<i64>,
+    ) -> &mut LibraryCall {
         let name = self.name(name);
-        let call = LibraryCall { library: self.metadata.names.library(name), name, bytes };
-        self.event(thread, time, Detail::Flat(Flat::LibraryCall(call)));
+        let call = LibraryCall { library: self.metadata.names.library(name), name, bytes, communicator: 0 };
+        let event = self.event(thread, time, Detail::Flat(Flat::LibraryCall(call)));
+        let Detail::Flat(Flat::LibraryCall(call)) = &mut event.detail else {
+            unreachable!("it was just added")
+        };
+        call
     }
 
     /// Adds a CUDA call that succeeded, with the next correlation id.
@@ -152,6 +162,20 @@ impl TraceBuilder {
         let launch = Launch { thread, start: Nanos(time.start), end: Nanos(time.end), name, range: None };
         self.event(thread, time, Detail::CudaCall(CudaCall { name, correlation, ..CudaCall::default() }));
         BuiltCall { launch, correlation }
+    }
+
+    /// Says what `call` has waited for, or has told its stream to wait for. An id that does not apply is
+    /// [`NO_ID`](crate::NO_ID).
+    pub fn synchronisation(&mut self, call: BuiltCall, sync_type: SyncType, stream: u64, event: u64) {
+        let BuiltCall { launch, correlation } = call;
+        let wait = Synchronisation { device: 0, context: 1, stream, correlation, sync_type, event };
+        self.event(launch.thread, launch.start.0..launch.end.0, Detail::Flat(Flat::Synchronisation(wait)));
+    }
+
+    /// Says that `call` has recorded the event in the stream.
+    pub fn event_record(&mut self, call: BuiltCall, stream: u64, event: u64) {
+        let record = EventRecord { device: 0, context: 1, stream, correlation: call.correlation, event };
+        self.instant(call.launch.thread, call.launch.start.0, Detail::Flat(Flat::EventRecord(record)));
     }
 
     /// Adds any work that `call` launched. It is timed exactly, on stream 7 of device 0.

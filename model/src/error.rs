@@ -25,8 +25,12 @@ pub struct OpenError {
 pub enum OpenErrorKind {
     /// The file is missing, or may not be read.
     Unreadable(io::Error),
-    /// It is a directory, a pipe or a device.
+    /// It is a pipe or a device.
     NotAFile,
+    /// It is a directory with no trace in Chrome's format.
+    NoTracesInDirectory,
+    /// It is JSON, but has no events in Chrome's format.
+    NoTraceEvents,
     /// It has no bytes.
     Empty,
     /// It is in no format that is known.
@@ -73,6 +77,10 @@ impl OpenErrorKind {
         match self {
             Self::Unreadable(error) => format!("cannot read {file}: {}", cause(error)),
             Self::NotAFile => format!("{file} is not a regular file"),
+            Self::NoTracesInDirectory => {
+                format!("{file} is a directory with no trace that ends in .json or .json.gz")
+            }
+            Self::NoTraceEvents => format!("{file} is JSON, but has no `traceEvents`"),
             Self::Empty => format!("{file} is empty, so it is no trace"),
             Self::NotATrace => format!("{file} is not a cutrace trace"),
             Self::NsightReport => format!("{file} is a report of Nsight Systems, whose format is closed"),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cutrace_text::{layer_stem, stem};
 use hashbrown::HashMap;
 
 use crate::filter::Instances;
@@ -23,7 +24,7 @@ pub struct FilterSpec {
 /// An NVTX range as the user typed it.
 #[derive(Clone, Debug)]
 pub struct RangeSpec {
-    /// `NAME`, `NAME@DOMAIN`, or as reports spell it, `DOMAIN:NAME`.
+    /// `NAME`, `NAME@DOMAIN`, or as reports spell it, `DOMAIN:NAME`. The name may leave out a counter.
     pub text: String,
     /// Which instance in each process, from 0. `None` chooses all.
     pub index: Option<usize>,
@@ -87,21 +88,29 @@ fn most_alike(trace: &Trace, names: impl Iterator<Item = NameId>, text: &str) ->
     best.into_iter().map(|(_, name)| name).collect()
 }
 
+/// Whether `text` names a range of this name and domain.
+fn names(text: &str, name: &str, domain: &str) -> bool {
+    let at_domain = format!("{name}@{}", if domain.is_empty() { "default" } else { domain });
+    [name, &at_domain, &format!("{name}@*"), &format!("{domain}:{name}")].contains(&text)
+}
+
+/// A name that some range has in full means only those. Any other also means the ranges of which it is the stem.
 fn instances(trace: &Trace, RangeSpec { text, index }: &RangeSpec) -> Result<Instances, FilterError> {
-    let (mut found, mut is_wanted) = (Instances::new(), HashMap::new());
+    let (mut by_match, mut is_wanted) = ([Instances::new(), Instances::new()], HashMap::new());
     trace.for_each_event(|event| {
         let Detail::Range(range, _) = &event.detail else { return };
-        let matches = || {
+        let closeness = || {
             let (name, domain) = (&*trace.names.text(range.name), &*trace.names.text(range.domain));
-            let at_domain = format!("{name}@{}", if domain.is_empty() { "default" } else { domain });
-            [name, &at_domain, &format!("{name}@*"), &format!("{domain}:{name}")].contains(&text.as_str())
+            let is_stem = || names(text, stem(name), domain) || names(text, &layer_stem(name), domain);
+            if names(text, name, domain) { Some(0) } else { is_stem().then_some(1) }
         };
-        if *is_wanted.entry((range.name, range.domain)).or_insert_with(matches) {
+        if let Some(closeness) = *is_wanted.entry((range.name, range.domain)).or_insert_with(closeness) {
             let image = trace.process_of(event.thread);
             let end = event.end.or(image.end).unwrap_or(trace.duration);
-            found.entry(image.process).or_default().push((event.start, end));
+            by_match[closeness].entry(image.process).or_default().push((event.start, end));
         }
     });
+    let mut found = by_match.into_iter().find(|found| !found.is_empty()).unwrap_or_default();
     let count = found.values().map(Vec::len).max().unwrap_or(0);
     if count == 0 {
         let known = most_alike(trace, is_wanted.keys().map(|key| key.0), text);

@@ -1,8 +1,8 @@
 //! Reads a trace as what is known about the run, and one stream of typed events.
 //!
-//! [`Trace::open`] takes a `.cutrace` file, merged or not, a SQLite export of cutrace or of Nsight Systems, or a
-//! database of nvprof. Events carry ids in place of text, and [`Metadata`] has what the ids stand for. GPU work comes joined to the call
-//! that launched it.
+//! [`Trace::open`] takes a `.cutrace` file, merged or not, a SQLite export of cutrace or of Nsight Systems, a
+//! database of nvprof, a trace of torch.profiler or any other in Chrome's format, or a directory of those. Events carry
+//! ids in place of text, and [`Metadata`] has what the ids stand for. GPU work comes joined to the call that launched it.
 //!
 //! ```
 //! use std::collections::BTreeMap;
@@ -47,6 +47,8 @@
 #![warn(missing_docs, clippy::wildcard_enum_match_arm)]
 
 mod builder;
+mod chrome;
+mod directory;
 mod error;
 mod event;
 mod feed;
@@ -65,8 +67,10 @@ mod switches;
 mod thread_names;
 mod trace;
 
-pub use cutrace_ffi::calls::{CudaClass, KernelClass, Library, LibraryClass, OsClass};
-pub use cutrace_ffi::wire::gpu::{Access, DriverActivity, MemoryKind, MigrationCause, Timing};
+pub use cutrace_ffi::calls::{CudaClass, KernelClass, Library, LibraryClass, OsClass, RangeClass};
+pub use cutrace_ffi::wire::gpu::{
+    Access, DriverActivity, MemoryKind, MigrationCause, NO_ID, SyncType, Timing,
+};
 pub use cutrace_ffi::wire::record::{Direction, Labelled, Overhead};
 pub use cutrace_ffi::wire::session::Source;
 pub use cutrace_format::clock::Nanos;
@@ -91,7 +95,7 @@ pub use self::metadata::names::Names;
 pub use self::metadata::stacks::{Frame, Stacks};
 pub use self::metadata::window::Window;
 pub use self::metadata::{Diagnostic, Image, Metadata, Thread};
-pub use self::open::{is_being_recorded, is_merged, locate};
+pub use self::open::{is_being_recorded, is_merged, locate, members_of};
 pub use self::progress::{Activity, Progress, ProgressListener};
 pub use self::reading::Selection;
 pub use self::thread_names::ThreadNames;

@@ -11,7 +11,7 @@ use memmap2::Mmap;
 
 use crate::recorded::{Completion, Recorded};
 use crate::trace::Origin;
-use crate::{OpenError, OpenErrorKind, Trace, import, merged};
+use crate::{OpenError, OpenErrorKind, Trace, chrome, directory, import, merged};
 
 /// The file to read for a name. That is the name itself, unless it is one that a script for Nsight Systems uses.
 ///
@@ -30,6 +30,11 @@ pub fn locate(path: &Path) -> PathBuf {
     } else {
         path.into()
     }
+}
+
+/// The files that a name stands for: a directory's traces, or else the one that [`locate`] gives.
+pub fn members_of(path: &Path) -> Vec<PathBuf> {
+    directory::files_in(path).ok().filter(|files| !files.is_empty()).unwrap_or_else(|| vec![locate(path)])
 }
 
 /// Whether a collector is still writing the file. Such a file opens too, with what it holds so far.
@@ -54,7 +59,8 @@ fn starts_with(path: &Path, magic: &[u8]) -> bool {
 }
 
 impl Trace {
-    /// Opens a .cutrace file, merged or not, a SQLite export of cutrace or of Nsight Systems, or a database of nvprof.
+    /// Opens a .cutrace file, merged or not, a SQLite export of cutrace or of Nsight Systems, a database of nvprof, a
+    /// trace in Chrome's JSON format, gzipped or not, or a directory of those.
     ///
     /// A merged trace keeps a file descriptor for each member that is an export.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
@@ -74,6 +80,11 @@ fn open_any(path: &Path) -> Result<Trace, OpenErrorKind> {
         Ok(Trace::new(metadata, Origin::Other(Box::new(export))))
     } else if is_merged(path) {
         merged::open(path, open_any)
+    } else if path.is_dir() {
+        directory::open(path)
+    } else if !starts_with(path, &FILE_MAGIC) && chrome::is_json(path) {
+        let (metadata, store) = chrome::open(path)?;
+        Ok(Trace::new(metadata, Origin::Other(Box::new(store))))
     } else {
         open_recorded(path, Completion::BeingWritten)
     }

@@ -120,6 +120,22 @@ def thirty_million_graph_nodes_are_timed_in_bounded_memory(bench):
     return figures
 
 
+@needs_quiet_gpu
+@time_limit(60)
+def each_planted_faults_predicted_step_is_within_a_tenth_of_the_cured_one(bench):
+    names = bench.run([bench.cutrace, "profile", *WINDOWS, *bench.python("planted.py", "torch")]).stdout.split()
+    analyse = [bench.cutrace, "analyze", "-f", "json"]
+    found = [json.loads(bench.run([*analyse, f"window.{number + 1}.cutrace"]).stdout) for number in range(len(names))]
+    figures, agree = [], True
+    for name, faulty, cured in zip(names[::2], found[::2], found[1::2], strict=True):
+        expect(faulty["findings"], f"{name} has no finding")
+        first, after = faulty["findings"][0], cured["steps"]["p50_ns"]
+        figures.append(f"{name}: {first['kind']} predicts {first['step_p50_ns']} ns, and the cure takes {after}")
+        agree &= abs((first["step_p50_ns"] or 0) - after) <= after / 10
+    expect(agree, "; ".join(figures))
+    return "; ".join(figures)
+
+
 FIRST = [doctor_proves_both_sources, a_training_step_and_a_graph_replay_agree_with_torch_profiler]
 SUSPICIONS = [
     *kernels_after_0_5_and_30_s_of_idleness_have_their_times,
@@ -128,5 +144,6 @@ SUSPICIONS = [
     a_kernel_across_a_windows_end_has_its_length_and_graphs_their_launches,
     window_during_capture_case("free"),
     window_during_capture_case("full"),
+    each_planted_faults_predicted_step_is_within_a_tenth_of_the_cured_one,
 ]
 LONG = [thirty_million_graph_nodes_are_timed_in_bounded_memory]

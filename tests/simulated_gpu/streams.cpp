@@ -70,6 +70,13 @@ STREAM_API(cuEventRecord, _ptsz, (CUevent event, CUstream stream), (event, strea
     return CUDA_SUCCESS;
 }
 
+STREAM_API(cuStreamWaitEvent, _ptsz, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags)) {
+    RESOLVE(stream);
+    REQUIRE_ALIVE(event);
+    stream->busy_until = std::max(stream->busy_until, event->reached_at);
+    return CUDA_SUCCESS;
+}
+
 API(cuEventQuery, (CUevent event), (event)) {
     REQUIRE_ALIVE(event);
     if (CUresult error = forbid_during_capture()) return error;

@@ -29,7 +29,7 @@ fn read_in_every_way(trace: &Trace, with_export: bool) {
         }
     }
     let timeline = Timeline::read(trace, None);
-    Diagnosis::of(&timeline, Steps::find(&timeline).as_ref()).write(None, &mut std::io::sink()).unwrap();
+    Diagnosis::of(&timeline, Steps::find(&timeline).as_ref(), &[]).write(None, &mut std::io::sink()).unwrap();
     Diff::of([&timeline; 2], Some(5.0)).write_markdown(20, &mut std::io::sink()).unwrap();
     if with_export {
         ExportType::Sqlite.write(trace, ":memory:".as_ref()).unwrap();

@@ -19,14 +19,27 @@ pub struct Recorded {
     database: OnceCell<Connection>,
 }
 
-/// Also checks what holds for every diagnosis: findings are ranked, and the parts of a GPU's time add up.
+/// Also checks what holds for every diagnosis: findings are ranked, the parts of a GPU's time and of each critical
+/// path add up, and a replay that changes nothing gives each step within 1%.
 #[track_caller]
 pub fn parse_diagnosis(json: &str) -> Value {
     let diagnosis: Value = serde_json::from_str(json).unwrap();
     let times = |list: &Value| {
         list.as_array().unwrap().iter().map(|entry| entry["time_ns"].as_u64().unwrap()).collect::<Vec<_>>()
     };
-    assert!(times(&diagnosis["findings"]).iter().rev().is_sorted());
+    let findings =
+        diagnosis["findings"].as_array().unwrap().iter().filter(|finding| finding["kind"] != "trigger");
+    assert!(
+        findings
+            .map(|finding| finding["saving_ns"].as_u64().or(finding["time_ns"].as_u64()))
+            .rev()
+            .is_sorted()
+    );
+    for step in diagnosis["critical_path"]["steps"].as_array().into_iter().flatten() {
+        let [real, replayed] = ["time_ns", "replayed_ns"].map(|field| step[field].as_u64().unwrap());
+        let parts = step["parts"].as_object().unwrap().values().map(|nanos| nanos.as_u64().unwrap());
+        assert!(parts.sum::<u64>() == real && replayed.abs_diff(real) <= real / 100, "{step}");
+    }
     for gpu in diagnosis["gpus"].as_array().unwrap() {
         let parts = ["compute_ns", "communication_ns", "copies_ns", "idle_ns"]
             .map(|part| gpu[part].as_u64().unwrap());

@@ -17,16 +17,16 @@ pub fn demangle(name: &str) -> String {
     try_demangle(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 
-/// The name without its namespaces, template arguments and parameters.
+/// The name without its namespaces, template arguments and parameters. A name that is not mangled may be the whole
+/// signature, as torch.profiler gives it.
 pub fn base_name(name: &str) -> String {
-    let Some(whole) = try_demangle(name, DemangleOptions::new().no_return_type()) else {
+    let whole = try_demangle(name, DemangleOptions::new().no_return_type());
+    let is_signature = || name.ends_with(')') || name.starts_with("void ");
+    let Some(whole) = whole.or_else(|| is_signature().then(|| name.trim_start_matches("void ").into()))
+    else {
         return name.to_owned();
     };
-    let whole = whole.replace("(anonymous namespace)", "");
-    whole
-        .split(['<', '(', '['])
-        .next()
-        .and_then(|path| path.rsplit("::").next())
-        .unwrap_or_default()
-        .to_owned()
+    let whole = whole.replace("(anonymous namespace)", "").replace("<unnamed>", "");
+    let base = whole.split(['<', '(', '[']).next().and_then(|path| path.rsplit("::").next());
+    base.filter(|base| !base.is_empty()).unwrap_or(name).to_owned()
 }

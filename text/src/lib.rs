@@ -1,10 +1,12 @@
 //! Putting numbers, and text that came from a traced program, in front of a person.
 
 mod demangle;
+mod stem;
 
 use thousands::Separable;
 
 pub use self::demangle::{base_name, demangle};
+pub use self::stem::{layer_stem, stem};
 
 /// Escapes whatever could drive a terminal or break a line.
 pub fn printable(text: &str) -> String {

@@ -8,9 +8,9 @@ use hashbrown::HashMap;
 
 use super::idle::Ledger;
 use crate::cause::Cause;
-use crate::timeline::{TimeSlice, Timeline, Work, WorkKind};
+use crate::timeline::{ThreadTrack, TimeSlice, Timeline, Work, WorkKind};
 use cutrace_model::Nanos;
-use cutrace_model::{NameId, StackId, ThreadId};
+use cutrace_model::{NameId, RangeClass, StackId, ThreadId};
 
 /// A kernel that takes less runs for about as long as its launch does.
 pub const TINY_KERNEL: u64 = 20_000;
@@ -50,6 +50,66 @@ impl<Key: Hash + Ord + Clone> Shares<Key> {
     }
 }
 
+/// Time by the ranges that it lay in.
+#[derive(Default)]
+pub struct Places {
+    pub innermost: Shares<NameId>,
+    /// By each annotation around it, with all layers as one.
+    pub annotations: Shares<NameId>,
+    /// The same, each time multiplied by the number of annotations that lay inside that one.
+    pub depths: Shares<NameId>,
+    /// By the operator that the program called.
+    pub operators: Shares<NameId>,
+    /// By the most telling class of the ranges around it.
+    pub classes: Shares<RangeClass>,
+}
+
+impl Places {
+    pub fn add(&mut self, track: Option<&ThreadTrack>, time: Nanos, innermost: Option<NameId>, nanos: u64) {
+        /// Outer annotations than these say little more, and would cost time in a deep nesting.
+        const DEEPEST: usize = 6;
+        self.innermost.add(innermost, nanos);
+        let Some(nesting) = track.filter(|_| innermost.is_some()).map(|track| &track.nesting) else { return };
+        let operator = nesting.operator_at(time);
+        self.operators.add(operator.map(|operator| operator.name), nanos);
+        let (mut names, mut class) = (
+            [None; DEEPEST],
+            [operator, nesting.innermost_at(time)].into_iter().flatten().map(|span| span.class).min(),
+        );
+        for (depth, annotation) in nesting.annotations_at(time).take(DEEPEST).enumerate() {
+            if !names.contains(&Some(annotation.name)) {
+                self.annotations.add(Some(annotation.name), nanos);
+                self.depths.add(Some(annotation.name), nanos.saturating_mul(depth as u64));
+            }
+            names[depth] = Some(annotation.name);
+            class = if annotation.class == RangeClass::DataLoading { Some(annotation.class) } else { class };
+        }
+        self.classes.add(class, nanos);
+    }
+
+    /// Adds the time of some work, by where it was launched.
+    pub fn add_launch(&mut self, timeline: &Timeline, work: &Work, nanos: u64) {
+        if let Some(launch) = work.launch {
+            let track = timeline.thread_track(launch.thread);
+            let innermost = track.nesting.innermost_at(launch.start).map(|span| span.name);
+            self.add(Some(track), launch.start, innermost, nanos);
+        }
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.innermost.absorb(&other.innermost);
+        self.annotations.absorb(&other.annotations);
+        self.depths.absorb(&other.depths);
+        self.operators.absorb(&other.operators);
+        self.classes.absorb(&other.classes);
+    }
+
+    /// Whether over half of `whole` lay in ranges of this class.
+    pub fn are_mostly(&self, class: RangeClass, whole: u64) -> bool {
+        self.classes.0.get(&class).is_some_and(|&nanos| nanos > whole / 2)
+    }
+}
+
 /// What a thread was doing: the cause, the call and the range.
 pub type ThreadActivity = (Cause, Option<NameId>, Option<NameId>);
 
@@ -75,9 +135,11 @@ pub struct Blame {
     pub nanos: u64,
     pub count: u64,
     pub longest: (u64, Nanos),
+    /// The start and the end of the latest time.
+    last: (Nanos, Nanos),
     pub calls: Shares<NameId>,
     pub subjects: Shares<NameId>,
-    pub ranges: Shares<NameId>,
+    pub places: Places,
     pub threads: Shares<ThreadId>,
     /// The time by the call in which the thread had just waited for the GPU.
     pub after_waiting: Shares<NameId>,
@@ -97,7 +159,7 @@ impl Blame {
         self.nanos = self.nanos.saturating_add(other.nanos);
         self.count += other.count;
         self.longest = self.longest.max(other.longest);
-        self.ranges.absorb(&other.ranges);
+        self.places.absorb(&other.places);
         self.threads.absorb(&other.threads);
         self.samples.absorb(&other.samples);
         self.after_waiting.absorb(&other.after_waiting);
@@ -142,11 +204,15 @@ impl<'a> Ledger<'a> for Blames<'a> {
             }
         }
         blame.nanos = blame.nanos.saturating_add(nanos);
-        blame.count += 1;
-        blame.longest = blame.longest.max((nanos, slice.start));
+        // Host code comes in a slice for each range inside its owner.
+        let goes_on =
+            slice.call.is_none() && slice.thread.is_some() && blame.last.1 == slice.start && blame.count > 0;
+        blame.last = (if goes_on { blame.last.0 } else { slice.start }, slice.end);
+        blame.count += u64::from(!goes_on);
+        blame.longest = blame.longest.max((slice.end.since(blame.last.0), blame.last.0));
         blame.calls.add(slice.call.map(|call| call.name), nanos);
         blame.subjects.add(subject(slice), nanos);
-        blame.ranges.add(slice.range, nanos);
+        blame.places.add(track, slice.start, slice.innermost, nanos);
         blame.threads.add(slice.thread, nanos);
         blame.before_tiny += if next.is_some_and(is_tiny) { nanos } else { 0 };
         blame.without_launch += if next.is_some_and(|work| work.launch.is_none() && work.migration.is_none())

@@ -4,9 +4,11 @@ use cutrace_model::{GpuId, Nanos, ThreadId};
 use hashbrown::HashMap;
 
 use super::blame::Blames;
-use super::idle::Explainer;
+use super::idle::{Explainer, Gap};
 use crate::cause::Cause;
+use crate::dependencies::Graph;
 use crate::intervals::IntervalSet;
+use crate::replay::{Change, Outcome};
 use crate::steps::{Step, Steps};
 use crate::timeline::{GpuTrack, ThreadTrack, Timeline, WorkKind};
 
@@ -23,7 +25,10 @@ pub struct Facts<'a> {
     pub explainer: &'a Explainer<'a>,
     pub timeline: &'a Timeline<'a>,
     pub subjects: Vec<Subject<'a>>,
+    pub graph: &'a Graph<'a>,
     pub steps: Option<&'a Steps>,
+    /// The threads that lead the run, each with the time at which its part in the run ends.
+    pub ends: Vec<(ThreadId, Nanos)>,
     /// When each process had a kernel that communicates.
     pub communication: HashMap<u32, Vec<(Nanos, Nanos)>>,
 }
@@ -41,13 +46,18 @@ pub fn busy_time(gpu_track: &GpuTrack, is_counted: impl Fn(WorkKind) -> bool) ->
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(explainer: &'a Explainer<'a>, steps: Option<&'a Steps>) -> Self {
+    pub fn new(explainer: &'a Explainer<'a>, graph: &'a Graph<'a>, steps: Option<&'a Steps>) -> Self {
         let (timeline, mut communication) = (explainer.timeline, HashMap::<_, Vec<_>>::new());
         let works = timeline.gpu_tracks.values().flat_map(|gpu_track| &gpu_track.works);
         for work in works.filter(|work| work.kind == WorkKind::Communication) {
             communication.entry(work.process).or_default().push((work.start, work.end));
         }
-        Self { explainer, timeline, subjects: subjects(explainer, steps), steps, communication }
+        let (subjects, ends) = (subjects(explainer, steps), ends(timeline, steps));
+        Self { explainer, timeline, graph, subjects, steps, ends, communication }
+    }
+
+    pub fn replay(&self, change: &Change) -> Outcome {
+        Outcome::of(self.graph, change, &self.ends, self.steps)
     }
 
     pub fn steady_nanos(&self) -> u64 {
@@ -57,6 +67,28 @@ impl<'a> Facts<'a> {
             .max()
             .unwrap_or(self.timeline.end.since(self.timeline.start))
     }
+}
+
+fn ends(timeline: &Timeline, steps: Option<&Steps>) -> Vec<(ThreadId, Nanos)> {
+    if timeline.gpu_tracks.is_empty() {
+        return threads_to_explain(timeline, steps)
+            .into_iter()
+            .map(|(thread, _, end)| (thread, end))
+            .collect();
+    }
+    let last_steps = steps.into_iter().flat_map(Steps::by_process).filter_map(<[Step]>::last);
+    let of_steps =
+        last_steps.filter(|step| !step.is_on_gpu).filter_map(|step| Some((step.thread?, step.issued.1)));
+    // A capture may end in a gap, which is then charged to the thread that launched last.
+    let cut = timeline.gpu_tracks.values().filter(|gpu_track| gpu_track.ends_later).filter_map(|gpu_track| {
+        let last = &gpu_track.works[*gpu_track.latest.last()? as usize];
+        let (thread, end) = (
+            last.launch?.thread,
+            gpu_track.recorded.map_or(timeline.end, |recorded| recorded.1.min(timeline.end)),
+        );
+        Some((thread, timeline.thread_track(thread).activity_around(end).0?))
+    });
+    of_steps.chain(cut).collect()
 }
 
 fn subjects<'a>(explainer: &Explainer<'a>, steps: Option<&Steps>) -> Vec<Subject<'a>> {
@@ -73,7 +105,7 @@ fn subjects<'a>(explainer: &Explainer<'a>, steps: Option<&Steps>) -> Vec<Subject
     };
     let of_thread = |(thread, start, end): (ThreadId, Nanos, Nanos)| {
         let mut blames = Blames::new(timeline);
-        explainer.explain_thread(thread, start, end, false, None, &mut blames);
+        explainer.explain_thread(thread, start, end, Gap::Long, None, &mut blames);
         subject(None, end.since(start), blames)
     };
     if timeline.gpu_tracks.is_empty() {
@@ -85,7 +117,10 @@ fn subjects<'a>(explainer: &Explainer<'a>, steps: Option<&Steps>) -> Vec<Subject
 
 /// The threads whose time is explained if there is no GPU: those that take the steps, or else the program's main
 /// thread. Each comes with its start and end.
-fn threads_to_explain(timeline: &Timeline, steps: Option<&Steps>) -> Vec<(ThreadId, Nanos, Nanos)> {
+pub(super) fn threads_to_explain(
+    timeline: &Timeline,
+    steps: Option<&Steps>,
+) -> Vec<(ThreadId, Nanos, Nanos)> {
     if let Some(steps) = steps {
         let of_process = |steps: &[Step]| {
             Some((steps[0].thread?, steps[0].start, steps.iter().map(|step| step.end).max()?))

@@ -1,19 +1,29 @@
 //! `cutrace analyze`: where each GPU's time went, why it was idle, and what to mend first.
 
 mod blame;
+mod collectives;
+mod critical_path;
 mod facts;
 mod findings;
 mod idle;
 mod parts;
+mod profile;
 mod ranks;
+mod savings;
 mod slow_steps;
+mod split;
 mod text;
-mod wakers;
+mod what_if;
 mod whole;
 pub mod words;
 
+pub use self::collectives::Collectives;
+pub use self::critical_path::CriticalPath;
 pub use self::findings::Finding;
 pub use self::idle::{Explainer, Ledger};
+pub(crate) use self::profile::{Period, Profile};
 pub use self::ranks::Rank;
 pub use self::slow_steps::StepReport;
-pub use self::whole::{Diagnosis, GpuTime, IdleCause};
+pub(crate) use self::split::{Use, split};
+pub use self::what_if::{Supposition, WhatIf};
+pub use self::whole::{Diagnosis, GpuTime, IdleCause, Questions};

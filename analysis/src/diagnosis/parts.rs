@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Diagnosis, GpuTime, IdleCause, Rank, StepReport, findings, ranks};
+use super::{
+    Collectives, Diagnosis, GpuTime, IdleCause, Questions, Rank, StepReport, WhatIf, findings, ranks,
+};
 use crate::cause::Cause;
 use crate::steps::Steps;
 use crate::timeline::Timeline;
@@ -12,11 +14,12 @@ use cutrace_text::duration;
 
 impl Diagnosis {
     /// Holds about `most_works` GPU operations in memory at a time.
-    pub fn of_trace(trace: &Trace, filter: Option<&Filter>, most_works: u64) -> Self {
+    pub fn of_trace(trace: &Trace, filter: Option<&Filter>, most_works: u64, questions: &Questions) -> Self {
         let mut parts = Vec::new();
-        Timeline::read_in_parts(trace, filter, most_works, &mut |timeline| {
+        Timeline::read_in_parts(trace, filter, most_works, &mut |mut timeline| {
+            timeline.step_name = questions.step.clone();
             let steps = Steps::find(&timeline);
-            parts.push((Self::of(&timeline, steps.as_ref()), steps));
+            parts.push((Self::of(&timeline, steps.as_ref(), &questions.what_if), steps));
         });
         if parts.len() == 1 {
             return parts.remove(0).0;
@@ -42,8 +45,21 @@ impl Diagnosis {
                 stepping.len()
             );
         }
-        let mut of_parts = Vec::new();
+        let with_paths = if steps.is_some() { stepping.clone() } else { (0..parts.len()).collect() };
+        let path_of = |&at: &usize| parts[at].critical_path.take();
+        let paths: Vec<_> = with_paths.iter().filter_map(path_of).collect();
+        let critical_path = paths.into_iter().reduce(|mut all, later| {
+            all.absorb(later, steps.is_some());
+            all
+        });
+        let (mut of_parts, mut collectives, mut what_if) =
+            (Vec::new(), Collectives::default(), None::<WhatIf>);
         for part in &mut parts {
+            collectives.absorb(std::mem::take(&mut part.collectives));
+            match (&mut what_if, part.what_if.take()) {
+                (Some(all), Some(later)) => all.absorb(later),
+                (_, first) => what_if = first,
+            }
             let time = part.spelled_time();
             of_parts.extend(part.findings.drain(..).map(|finding| (time.clone(), finding)));
         }
@@ -52,6 +68,9 @@ impl Diagnosis {
             gpus: gpus(&parts, (start_ns, end_ns)),
             ranks: steps.map(|steps| ranks_of(trace, &steps, &parts)).unwrap_or_default(),
             steps: report,
+            critical_path,
+            collectives,
+            what_if,
             start_ns,
             end_ns,
             steady_ns,
@@ -82,7 +101,7 @@ fn ranks_of(trace: &Trace, steps: &Steps, parts: &[Diagnosis]) -> Vec<Rank> {
             .map(|rank| rank.own_ns)
             .collect();
         times.sort_unstable();
-        times.get(times.len() / 2).copied()
+        times.get(times.len().saturating_sub(1) / 2).copied()
     })
 }
 

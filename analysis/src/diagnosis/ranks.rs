@@ -33,7 +33,7 @@ pub(super) fn own_time(facts: &Facts, steps: &[Step]) -> u64 {
     let waits = IntervalSet::new(waits);
     let mut times: Vec<u64> =
         steps.iter().map(|step| step.nanos().saturating_sub(waits.within(step.start, step.end))).collect();
-    let middle = times.len() / 2;
+    let middle = (times.len() - 1) / 2;
     *times.select_nth_unstable(middle).1
 }
 
@@ -59,7 +59,7 @@ pub(super) fn of_steps(
             steps: steps.len(),
             p50_ns: nanos[(nanos.len() - 1) / 2],
             max_ns: nanos[nanos.len() - 1],
-            own_ns: own_time(image, steps)?,
+            own_ns: own_time(image, steps)?.min(nanos[(nanos.len() - 1) / 2]),
         })
     };
     let has_peers = steps.by_process().nth(1).is_some();

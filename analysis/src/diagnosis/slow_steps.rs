@@ -1,32 +1,28 @@
 //! What the slowest steps did that a typical one did not.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
-use super::blame::{self, Shares, ThreadActivity};
-use super::idle::{Explainer, Ledger};
-use super::words;
-use crate::cause::Cause;
+use super::idle::Explainer;
+use super::profile::{Difference, Profile};
 use crate::steps::{Step, Steps};
-use crate::table::shorten;
-use crate::timeline::{TimeSlice, Work};
-use cutrace_model::{NameId, Trace};
+use cutrace_model::Trace;
 use cutrace_text::{counted, duration};
 
 const SHOWN: usize = 5;
 const COMPARED: usize = 100;
-const DIFFERENCES: usize = 3;
 
 #[derive(Serialize)]
 pub struct StepReport {
     pub marker: String,
+    /// It may be only a layer of a step.
+    pub is_repeat: bool,
+    /// These counts are those of one process: the one with the most.
     pub count: usize,
     pub warm_ups_left_out: usize,
     pub p50_ns: u64,
     pub p99_ns: u64,
     pub max_ns: u64,
-    /// How many took over one and a half times the median, and by how much in all.
+    /// How many took over one and a half times the median, and by how much in all, in the process where that is most.
     pub slow_count: usize,
     pub slow_excess_ns: u64,
     pub slowest: Vec<SlowStep>,
@@ -43,66 +39,6 @@ pub struct SlowStep {
     pub time_ns: u64,
 }
 
-#[derive(Serialize)]
-pub struct Difference {
-    pub what: String,
-    /// `None` for work on the GPU.
-    pub cause: Option<Cause>,
-    /// For each slow step, on average.
-    pub time_ns: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Part {
-    Gpu(String),
-    Host(ThreadActivity),
-}
-
-#[derive(Default)]
-struct Profile {
-    parts: Shares<Part>,
-    subjects: BTreeMap<ThreadActivity, Shares<NameId>>,
-}
-
-impl<'a> Ledger<'a> for Profile {
-    fn add(&mut self, slice: &TimeSlice<'a>, _: Option<&'a Work>) {
-        self.parts.add(Some(Part::Host(blame::doing(slice))), slice.nanos());
-        self.subjects.entry(blame::doing(slice)).or_default().add(blame::subject(slice), slice.nanos());
-    }
-}
-
-/// On a GPU a step is its work and the causes of its gaps. With none, it is what its thread did.
-fn profile(explainer: &Explainer, steps: &[&Step]) -> Profile {
-    let (timeline, mut profile, mut on_gpu) =
-        (explainer.timeline, Profile::default(), hashbrown::HashMap::<_, u64>::new());
-    for step in steps {
-        let during = |gpu_track: &'_ crate::timeline::GpuTrack| {
-            gpu_track.first_after(step.start)..gpu_track.works.partition_point(|work| work.start < step.end)
-        };
-        let gpu_track = timeline
-            .gpu_tracks
-            .values()
-            .find(|gpu_track| during(gpu_track).any(|at| gpu_track.works[at].process == step.process));
-        match (gpu_track, step.thread) {
-            (Some(gpu_track), _) => {
-                for work in during(gpu_track).map(|at| &gpu_track.works[at]) {
-                    *on_gpu.entry(work.name).or_default() +=
-                        work.end.min(step.end).since(work.start.max(step.start));
-                }
-                explainer.explain_gpu(gpu_track, step.start, step.end, &mut profile);
-            }
-            (None, Some(thread)) => {
-                explainer.explain_thread(thread, step.start, step.end, false, None, &mut profile)
-            }
-            (None, None) => {}
-        }
-    }
-    for (name, nanos) in on_gpu {
-        profile.parts.add(Some(Part::Gpu(name.text(timeline.trace))), nanos);
-    }
-    profile
-}
-
 pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
     let (trace, median) = (explainer.timeline.trace, steps.percentile(50));
     let [slow, others] = ranked(steps);
@@ -111,24 +47,13 @@ pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
     typical.sort_by_key(|step| step.nanos().abs_diff(median));
     typical.truncate(COMPARED.min(typical.len().div_ceil(2)));
 
-    let (of_slow, of_typical) = (profile(explainer, &slowest), profile(explainer, &typical));
-    let mut extra = Shares::default();
-    for (part, nanos) in &of_slow.parts.0 {
-        let usual = of_typical.parts.0.get(part).unwrap_or(&0) / typical.len().max(1) as u64;
-        extra.add(Some(part.clone()), (nanos / slowest.len() as u64).saturating_sub(usual));
-    }
-    let describe = |(part, time_ns)| match part {
-        Part::Gpu(name) => {
-            Difference { what: format!("running `{}` on the GPU", shorten(&name, 80)), cause: None, time_ns }
-        }
-        Part::Host(doing) => Difference {
-            what: words::doing(trace, doing, &of_slow.subjects[&doing]),
-            cause: Some(doing.0),
-            time_ns,
-        },
-    };
-    let most = extra.ranked().into_iter().take(DIFFERENCES).filter(|part| part.1 > extra.total() / 10);
-    StepReport { differences: most.map(describe).collect(), ..StepReport::new(trace, steps) }
+    let [of_slow, of_typical] = [slowest, typical].map(|steps| {
+        Profile::of(
+            explainer,
+            steps.into_iter().map(|step| (step.process, step.thread, step.start, step.end)),
+        )
+    });
+    StepReport { differences: of_slow.beyond(&of_typical, trace), ..StepReport::new(trace, steps) }
 }
 
 /// The slow ones and the others, the longest first, each with its place in its process.
@@ -146,15 +71,21 @@ impl StepReport {
         let pid_of = |step: &Step| {
             trace.images.iter().find(|image| image.process == step.process).map_or(0, |image| image.pid)
         };
+        let of_process = |own: &[Step]| {
+            let slow = own.iter().filter(|step| steps.is_slow(step));
+            (slow.clone().fold(0u64, |all, step| all.saturating_add(step.nanos() - median)), slow.count())
+        };
+        let worst = steps.by_process().map(of_process).max().unwrap_or_default();
         Self {
             marker: steps.marker.to_string(),
-            count: steps.all.len(),
-            warm_ups_left_out: steps.warm_ups,
+            is_repeat: steps.is_repeat,
+            count: steps.count(),
+            warm_ups_left_out: steps.warm_ups.div_ceil(steps.by_process().count()),
             p50_ns: median,
             p99_ns: steps.percentile(99),
             max_ns: steps.percentile(100),
-            slow_count: slow.len(),
-            slow_excess_ns: slow.iter().fold(0, |all, (_, step)| all.saturating_add(step.nanos() - median)),
+            slow_count: worst.1,
+            slow_excess_ns: worst.0,
             slowest: slow
                 .iter()
                 .take(SHOWN)
@@ -169,18 +100,23 @@ impl StepReport {
         }
     }
 
+    pub fn noun(&self) -> &'static str {
+        if self.is_repeat { "repeat" } else { "step" }
+    }
+
     /// What the slow steps did, in sentences. There are none if no step was slow.
     pub fn evidence(&self) -> Vec<String> {
         let Some(slowest) = self.slowest.first() else { return Vec::new() };
-        let (count, at) = (counted(self.slow_count, "step"), duration(slowest.start_ns));
+        let noun = self.noun();
+        let (count, at) = (counted(self.slow_count, noun), duration(slowest.start_ns));
         let first = format!(
-            "{count} took over 1.5 times the median. The slowest was step {} of process {}, at {at}.",
+            "{count} took over 1.5 times the median. The slowest was {noun} {} of process {}, at {at}.",
             slowest.index, slowest.pid
         );
         [first]
             .into_iter()
             .chain(self.differences.iter().map(|more| {
-                format!("A slow step spent {} more {}.", duration(more.time_ns as i64), more.what)
+                format!("A slow {noun} spent {} more {}.", duration(more.time_ns as i64), more.what)
             }))
             .collect()
     }

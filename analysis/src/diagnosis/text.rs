@@ -2,14 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{Diagnosis, GpuTime, Rank, StepReport};
-use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit};
+use super::collectives::{CollectiveKind, LateArrival};
+use super::critical_path::{PathPart, PathProcess};
+use super::{Collectives, CriticalPath, Diagnosis, Finding, GpuTime, Rank, StepReport, WhatIf};
+use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit, shorten};
 use cutrace_text::{counted, duration, percent, printable, wrapped};
 
 const FINDINGS_SHOWN: usize = 6;
 /// Causes under this part of the wall time are shown together.
 const SMALL: u64 = 200;
-/// With more GPUs than this, each gets one line, and with more ranks, only the slowest are shown.
+/// With more GPUs than this, each gets one line.
+const GPUS_IN_FULL: usize = 4;
+/// With more ranks than this, only the slowest are shown.
 const PEERS_SHOWN: usize = 8;
 const WIDEST_PROSE: usize = 100;
 
@@ -20,6 +24,12 @@ fn time(nanos: u64) -> String {
 impl Diagnosis {
     pub fn write(&self, terminal_width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
         let width = Some(terminal_width.unwrap_or(WIDEST_PROSE).min(WIDEST_PROSE));
+        if let Some(what_if) = &self.what_if {
+            self.what_if_lines(what_if)
+                .iter()
+                .try_for_each(|line| writeln!(out, "{}", wrapped(line, "", width)))?;
+            writeln!(out)?;
+        }
         if self.findings.is_empty() {
             writeln!(out, "No finding: nothing that cutrace looks for costs a noticeable part of the time.")?;
         }
@@ -36,12 +46,15 @@ impl Diagnosis {
                 .iter()
                 .try_for_each(|line| writeln!(out, "{}", wrapped(line, "   - ", width)))?;
             writeln!(out, "{}", wrapped(&format!("Remedy: {}", finding.remedy), "   ", width))?;
+            if let Some(gain) = self.gain_of(finding) {
+                writeln!(out, "{}", wrapped(&format!("Gain: {gain}"), "   ", width))?;
+            }
         }
         if let more @ 1.. = self.findings.len().saturating_sub(FINDINGS_SHOWN) {
             writeln!(out, "\n`-f json` shows {}.", counted(more, "smaller finding"))?;
         }
         let layout = Layout { terminal_width, ..Layout::new(Format::Column) };
-        if self.gpus.len() > PEERS_SHOWN {
+        if self.gpus.len() > GPUS_IN_FULL {
             writeln!(out)?;
             layout.write(&self.gpu_table(), out)?;
         } else {
@@ -53,12 +66,26 @@ impl Diagnosis {
         if let Some(steps) = &self.steps {
             steps.write(width, out)?;
         }
+        if let Some(path) = &self.critical_path {
+            writeln!(out, "\n{}", wrapped(&self.path_title(path), "", width))?;
+            Layout { has_header: false, ..layout }.write(&path.table(), out)?;
+            path.remarks().iter().try_for_each(|line| writeln!(out, "{}", wrapped(line, " ", width)))?;
+        }
+        if !self.collectives.kinds.is_empty() {
+            writeln!(out, "\nCollectives, for the mean rank")?;
+            layout.write(&self.collectives.table().in_unit(TimeUnit::Msec), out)?;
+            self.collectives
+                .remarks()
+                .iter()
+                .try_for_each(|line| writeln!(out, "{}", wrapped(line, " ", width)))?;
+        }
         if !self.ranks.is_empty() {
             let shown = self.ranks.len().min(PEERS_SHOWN);
             writeln!(
                 out,
-                "\nThe slowest {shown} of {}, by a step without communication and waits",
-                counted(self.ranks.len(), "process")
+                "\nThe slowest {shown} of {}, by a {} without communication and waits",
+                counted(self.ranks.len(), "process"),
+                self.noun()
             )?;
             layout.write(&Rank::table(&self.ranks[..shown]).in_unit(TimeUnit::Msec), out)?;
         }
@@ -66,6 +93,67 @@ impl Diagnosis {
             .iter()
             .chain(&self.warnings)
             .try_for_each(|note| writeln!(out, "\n{}", wrapped(note, "", width)))
+    }
+
+    fn noun(&self) -> &'static str {
+        self.steps.as_ref().map_or("step", StepReport::noun)
+    }
+
+    /// Such as "The median step would go from 28.5 ms to 20.0 ms."
+    fn step_change(&self, after: Option<u64>) -> Option<String> {
+        let (before, after) = (time(self.steps.as_ref()?.p50_ns), time(after?));
+        (before != after).then(|| format!(" The median {} would go from {before} to {after}.", self.noun()))
+    }
+
+    /// What a finding's cure would gain, in words, if that is known.
+    pub fn gain_of(&self, finding: &Finding) -> Option<String> {
+        let (saving, step) = (finding.saving_ns?, self.step_change(finding.step_p50_ns).unwrap_or_default());
+        Some(if saving < finding.time_ns / 100 {
+            format!("almost none for the whole run, which waits for something else too.{step}")
+        } else {
+            format!("at most {} ({}).{step}", time(saving), percent(saving, self.steady_ns.max(saving)))
+        })
+    }
+
+    fn what_if_lines(&self, what_if: &WhatIf) -> Vec<String> {
+        let changes = what_if.changes.iter().map(|change| {
+            let which = match change.matches.first() {
+                Some(only) if change.match_count == 1 && *only == change.name => String::new(),
+                Some(only) if change.match_count == 1 => format!(" of `{}`", shorten(only, 60)),
+                Some(first) => {
+                    format!(" of {}, such as `{}`", counted(change.match_count, "name"), shorten(first, 60))
+                }
+                None => String::new(),
+            };
+            format!(
+                "If `{}` took {} times as long ({}{which}, {} in all),",
+                change.name,
+                change.factor,
+                counted(change.count, "instance"),
+                time(change.time_ns)
+            )
+        });
+        let (nanos, steady) = (what_if.saving_ns.unsigned_abs(), self.steady_ns);
+        let way = if what_if.saving_ns < 0 { "at least {} longer" } else { "at most {} shorter" };
+        let run = way.replace("{}", &format!("{} ({})", time(nanos), percent(nanos, steady)));
+        changes
+            .chain([format!(
+                "the run would be {run}.{}",
+                self.step_change(what_if.step_p50_ns).unwrap_or_default()
+            )])
+            .collect()
+    }
+
+    /// Such as "The critical path of the mean step: 28.5 ms".
+    pub fn path_title(&self, path: &CriticalPath) -> String {
+        let of =
+            if self.steps.is_some() { format!("the mean {}", self.noun()) } else { "the steady time".into() };
+        let whose = match path.rank {
+            _ if self.ranks.is_empty() => String::new(),
+            Some(rank) => format!(" of rank {rank}"),
+            None => format!(" of process {}", path.pid),
+        };
+        format!("The critical path of {of}{whose}: {}", time(path.time_ns / path.count as u64))
     }
 
     fn gpu_table(&self) -> Table<'static> {
@@ -92,10 +180,98 @@ impl Diagnosis {
             [Cell::Id(rank), finding.time_ns.into(), Cell::Decimal(finding.percent, 1)]
                 .into_iter()
                 .chain(texts)
+                .chain([finding.saving_ns.into()])
                 .collect()
         });
-        Table::new("Rank,Time (ns),Time (%),Kind,Title,Evidence,Remedy", rows.collect())
+        Table::new("Rank,Time (ns),Time (%),Kind,Title,Evidence,Remedy,Saving (ns)", rows.collect())
             .remarking(self.notes.iter().chain(&self.warnings).cloned())
+    }
+}
+
+impl CriticalPath {
+    pub fn table(&self) -> Table<'static> {
+        let row = |part: &PathPart| {
+            let most = part.largest.first().filter(|most| most.time_ns >= part.time_ns / 10);
+            let most = most.map_or(String::new(), |most| {
+                format!("{} in `{}`", percent(most.time_ns, part.time_ns), shorten(&most.name, 50))
+            });
+            let figures = [
+                format!("{:>10}", time(part.time_ns / self.count as u64)),
+                format!("{:>6}", percent(part.time_ns, self.time_ns)),
+            ];
+            [part.label.into()].into_iter().chain(figures).chain([most]).map(Cell::from).collect()
+        };
+        Table::new(
+            "Part,Time,Share,Mostly",
+            self.parts.iter().filter(|part| part.time_ns >= self.time_ns / SMALL).map(row).collect(),
+        )
+    }
+
+    pub fn remarks(&self) -> Vec<String> {
+        let on = |process: &PathProcess| {
+            let name = process.rank.map_or(format!("process {}", process.pid), |rank| format!("rank {rank}"));
+            format!("{name} ({})", percent(process.time_ns, self.time_ns))
+        };
+        let through: Vec<String> = self
+            .processes
+            .iter()
+            .take(3)
+            .filter(|process| process.time_ns >= self.time_ns / 20)
+            .map(on)
+            .collect();
+        let (inferred, all) =
+            (self.inferred_dependencies, self.inferred_dependencies + self.recorded_dependencies);
+        let inferred = (inferred > 0).then(|| {
+            format!(
+                "The trace does not say what every wait was for: {inferred} of {} are inferred from times.",
+                counted(all, "link")
+            )
+        });
+        (!through.is_empty())
+            .then(|| format!("It runs on {}.", through.join(", ")))
+            .into_iter()
+            .chain(inferred)
+            .collect()
+    }
+}
+
+impl Collectives {
+    pub fn table(&self) -> Table<'static> {
+        let row = |kind: &CollectiveKind| {
+            let figures = [kind.count, kind.time_ns, kind.exposed_ns, kind.hidden_ns].map(Cell::from);
+            let rate = kind.gb_per_s.map(|rate| Cell::Decimal(rate, 1));
+            [kind.name.clone().into()]
+                .into_iter()
+                .chain(figures)
+                .chain([kind.waiting_ns.into(), rate.into()])
+                .collect()
+        };
+        Table::new(
+            "Kind,Count,Time (ns),Exposed (ns),Hidden (ns),Waiting (ns),GB/s",
+            self.kinds.iter().map(row).collect(),
+        )
+    }
+
+    /// Who came last, the longest waits first.
+    pub fn remarks(&self) -> Vec<String> {
+        const SHOWN: usize = 5;
+        let all: u64 = self.last_arrivals.iter().map(|late| late.wait_ns).sum();
+        let mut longest: Vec<_> = self.last_arrivals.iter().filter(|late| late.wait_ns > all / 50).collect();
+        longest.sort_by_key(|late| std::cmp::Reverse(late.wait_ns));
+        let line = |late: &&LateArrival| {
+            let who = late.rank.map_or(format!("Process {}", late.pid), |rank| format!("Rank {rank}"));
+            let why = match &late.doing {
+                Some(doing) if late.unexplained_ns <= late.wait_ns / 2 => format!(", mostly {doing}"),
+                _ => ", which is unexplained: its recording began later".into(),
+            };
+            format!(
+                "{who} came {} late to {} at {}{why}.",
+                time(late.wait_ns),
+                late.name,
+                duration(late.start_ns)
+            )
+        };
+        longest.iter().take(SHOWN).map(line).collect()
     }
 }
 
@@ -138,7 +314,8 @@ impl GpuTime {
             ("idle", self.idle_ns),
         ];
         let causes = large.iter().map(|cause| {
-            let range = cause.range.as_ref().map_or(String::new(), |range| format!(" in `{range}`"));
+            let range =
+                cause.range.as_ref().map_or(String::new(), |range| format!(" in `{}`", shorten(range, 70)));
             (format!("  {}{range}", cause.cause.label()), cause.time_ns)
         });
         let rest = (!small.is_empty()).then(|| {
@@ -169,9 +346,20 @@ impl StepReport {
         writeln!(
             out,
             "\n{}",
-            wrapped(&format!("Steps, {}: {}{warm_ups}", self.marker, self.count), "", width)
+            wrapped(&format!("{}, {}: {}{warm_ups}", self.heading(), self.marker, self.count), "", width)
         )?;
         writeln!(out, " p50 {}, p99 {}, max {}", time(self.p50_ns), time(self.p99_ns), time(self.max_ns))?;
-        self.evidence().iter().try_for_each(|line| writeln!(out, "{}", wrapped(line, " ", width)))
+        self.caveat()
+            .iter()
+            .chain(&self.evidence())
+            .try_for_each(|line| writeln!(out, "{}", wrapped(line, " ", width)))
+    }
+
+    pub fn heading(&self) -> &'static str {
+        if self.is_repeat { "Repeats" } else { "Steps" }
+    }
+
+    pub fn caveat(&self) -> Option<String> {
+        self.is_repeat.then(|| "Nothing marks this as a step, and it may be only a layer of one. `--step NAME` names the range that is a step.".into())
     }
 }

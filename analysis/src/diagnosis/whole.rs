@@ -7,20 +7,37 @@ use cutrace_text::{duration, percent};
 use serde::Serialize;
 
 use super::facts::{Facts, Subject, busy_time};
-use super::{Explainer, Finding, Rank, StepReport, blame, findings, ranks, slow_steps};
+use super::words::cut_to_size;
+use super::{
+    Collectives, CriticalPath, Explainer, Finding, Rank, StepReport, Supposition, WhatIf, blame, collectives,
+    findings, ranks, slow_steps,
+};
 use crate::cause::Cause;
+use crate::dependencies::Graph;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
 use crate::timeline::{Timeline, WorkKind};
 
+/// What the user has asked besides.
+#[derive(Default)]
+pub struct Questions {
+    /// The range that marks a step.
+    pub step: Option<String>,
+    pub what_if: Vec<Supposition>,
+}
+
 #[derive(Serialize)]
 pub struct Diagnosis {
-    /// The finding with the most time is first.
+    /// The finding whose cure would gain most is first.
     pub findings: Vec<Finding>,
     pub gpus: Vec<GpuTime>,
     pub steps: Option<StepReport>,
     /// Empty unless several processes take steps. The slowest first.
     pub ranks: Vec<Rank>,
+    pub critical_path: Option<CriticalPath>,
+    pub collectives: Collectives,
+    /// `None` unless it was asked for.
+    pub what_if: Option<WhatIf>,
     pub start_ns: i64,
     pub end_ns: i64,
     /// The time without start-up, shutdown and waiting for requests.
@@ -58,16 +75,22 @@ pub struct IdleCause {
 }
 
 impl Diagnosis {
-    pub fn of(timeline: &Timeline, steps: Option<&Steps>) -> Self {
+    pub fn of(timeline: &Timeline, steps: Option<&Steps>, what_if: &[Supposition]) -> Self {
         let explainer = Explainer::new(timeline, steps);
+        let graph = Graph::new(timeline, &explainer.wakers, &explainer.hand_offs);
         let step_report = steps.map(|steps| slow_steps::report(&explainer, steps));
-        let facts = Facts::new(&explainer, steps);
-        let mut findings = findings::all(&facts, step_report.as_ref());
-        findings.sort_by_key(|finding| Reverse(finding.time_ns));
+        let facts = Facts::new(&explainer, &graph, steps);
+        let lateness = collectives::lateness(&facts);
+        let critical_path = CriticalPath::of(&facts);
+        let gpus: Vec<_> = facts.subjects.iter().filter_map(|subject| gpu_time(timeline, subject)).collect();
+        let doubts = [findings::unexplained(&facts, &lateness), hidden_waits(critical_path.as_ref(), &gpus)];
         Self {
-            findings,
-            gpus: facts.subjects.iter().filter_map(|subject| gpu_time(timeline, subject)).collect(),
-            notes: notes(&facts),
+            findings: findings::all(&facts, step_report.as_ref(), &lateness),
+            critical_path,
+            collectives: Collectives::of(&facts, &lateness),
+            what_if: WhatIf::of(&facts, what_if),
+            gpus,
+            notes: doubts.into_iter().flatten().chain(notes(&facts)).collect(),
             ranks: ranks::compare(&facts),
             steady_ns: facts.steady_nanos(),
             steps: step_report,
@@ -78,17 +101,18 @@ impl Diagnosis {
     }
 }
 
-/// Every range can be a cause, so whole names could take far more memory than the trace's events.
-fn cut_to_size(name: String) -> String {
-    const MOST_BYTES: usize = 500;
-    if name.len() > MOST_BYTES {
-        format!("{}…", &name[..name.floor_char_boundary(MOST_BYTES)])
-    } else {
-        name
-    }
+/// Host code can hardly set the pace of GPUs that are never idle, unless it is waiting for them.
+fn hidden_waits(path: Option<&CriticalPath>, gpus: &[GpuTime]) -> Option<String> {
+    let (path, are_busy) = (path?, !gpus.is_empty() && gpus.iter().all(|gpu| gpu.idle_ns < gpu.wall_ns / 20));
+    let host_code = path.parts.iter().find(|part| part.kind == Cause::HostCode.name())?;
+    (are_busy && host_code.time_ns > path.time_ns / 2).then(|| {
+        "The critical path lies in host code, though the GPU is nearly always busy. That code may be waiting for the \
+         GPU with no CUDA call, as by polling mapped memory. A faster kernel would then gain more than a replay says."
+            .into()
+    })
 }
 
-fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Option<GpuTime> {
+pub(super) fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Option<GpuTime> {
     let ((gpu, gpu_track), trace) = ((*gpu)?, timeline.trace);
     let busy = |is_counted: fn(WorkKind) -> bool| {
         busy_time(gpu_track, is_counted).within(timeline.start, timeline.end)
@@ -157,8 +181,12 @@ fn notes(facts: &Facts) -> Vec<String> {
             duration(serving as i64)
         ));
     }
-    if !timeline.gpu_tracks.is_empty() && !timeline.has_os_calls {
-        let why = trace.why_empty(Source::Osrt).unwrap_or("Add osrt to --trace.");
+    let host_code =
+        most(&|subject| subject.blames.nanos(|cause| matches!(cause, Cause::HostCode | Cause::Unknown)));
+    if !timeline.gpu_tracks.is_empty() && !timeline.has_os_calls && host_code.is_some() {
+        let is_imported = trace.is_from_torch_profiler() || !timeline.is_ours();
+        let own = trace.why_empty(Source::Osrt).filter(|_| !is_imported);
+        let why = own.unwrap_or("`cutrace profile` records them by default.");
         notes.push(format!("The trace has no OS calls, so time in files, sockets, locks and sleeps counts as host code. {why}"));
     }
     if timeline

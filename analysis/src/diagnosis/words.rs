@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::blame::{Shares, ThreadActivity};
+use super::blame::{Places, Shares, ThreadActivity};
 use crate::cause::Cause;
 use crate::spelling::Spelling;
 use crate::table::shorten;
@@ -124,4 +124,40 @@ pub(super) fn shares<Key: std::hash::Hash + Ord + Clone>(
     let listed: Vec<String> =
         large.map(|(name, nanos)| format!("{} ({})", spell(name), percent(nanos, whole))).collect();
     (!listed.is_empty()).then(|| listed.join(", "))
+}
+
+/// Sentences that say where some time lay: in which ranges, and in which annotations around those. `owner` is the range
+/// that the title has named.
+pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<NameId>) -> Vec<String> {
+    const OUTER_LISTED: usize = 2;
+    let layer = |name| Spelling::Layers.of(trace, name);
+    let is_only_the_owner = places.innermost.0.keys().all(|&name| Some(name) == owner);
+    let mut innermost = Shares::default();
+    for (&name, &nanos) in &places.innermost.0 {
+        innermost.add(Some(shorten(&layer(name), LONGEST_NAME).to_string()), nanos);
+    }
+    let inside = shares(&innermost, whole, |name| format!("`{name}`")).filter(|_| !is_only_the_owner);
+    let listed = innermost.ranked().into_iter().take(LISTED).filter(|share| share.1 >= whole / 20);
+    let named: Vec<String> = listed.map(|share| share.0).chain(owner.map(layer)).collect();
+    // One that holds less than half of what lay in any range does not explain it.
+    let least = (places.innermost.total() / 2).max(whole / 5);
+    let mut outer = places.annotations.ranked();
+    outer.retain(|&(name, nanos)| nanos > least && !named.contains(&layer(name)));
+    outer.sort_by_key(|&(name, nanos)| 100 * u128::from(places.depths.0[&name]) / u128::from(nanos));
+    let spell = |&(name, nanos): &(NameId, u64)| {
+        format!("`{}` ({})", shorten(&layer(name), LONGEST_NAME), percent(nanos, whole))
+    };
+    let outer: Vec<String> = outer.iter().take(OUTER_LISTED).map(spell).collect();
+    let within = (!outer.is_empty()).then(|| format!("Within {}.", outer.join(", and ")));
+    [inside.map(|ranges| format!("Inside {ranges}.")), within].into_iter().flatten().collect()
+}
+
+/// Every range can be a cause, so whole names could take far more memory than the trace's events.
+pub(super) fn cut_to_size(name: String) -> String {
+    const MOST_BYTES: usize = 500;
+    if name.len() > MOST_BYTES {
+        format!("{}…", &name[..name.floor_char_boundary(MOST_BYTES)])
+    } else {
+        name
+    }
 }

@@ -6,7 +6,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::measurement::Measurement;
-use super::samples::{self, Category, Identity, Key};
+use super::parts::{self, Part};
+use super::samples::{self, Category, Identity, Key, Run};
+use super::stalls::{self, Stalls};
+use crate::diagnosis::split;
 use crate::steps::Steps;
 use crate::timeline::Timeline;
 
@@ -55,6 +58,7 @@ pub struct Change {
 #[derive(Serialize)]
 pub struct Side {
     pub duration_ns: u64,
+    /// Of one process: the one with the most.
     pub steps: Option<usize>,
     pub step_marker: Option<String>,
     pub warnings: Vec<String>,
@@ -66,7 +70,13 @@ pub struct Diff {
     pub b: Side,
     /// Times and counts are for one step. Otherwise they are for the whole run.
     pub per_step: bool,
+    /// What stands for a step may be only a layer of one.
+    pub is_repeat: bool,
     pub step: Option<Change>,
+    /// They add up to the mean step with the time until the next, or else to the run. The largest change is first.
+    pub parts: Vec<Part>,
+    /// All kernels that compute, together.
+    pub kernels: Option<Change>,
     /// The largest effect first.
     pub changes: Vec<Change>,
     pub unchanged: usize,
@@ -74,13 +84,35 @@ pub struct Diff {
     pub failed: bool,
 }
 
-/// The change has no name yet.
+/// What a change is judged against.
+#[derive(Clone, Copy)]
+struct Scale {
+    /// The first run's step, or else its length.
+    base: f64,
+    /// The gate's percentage.
+    limit: Option<f64>,
+    per_step: bool,
+}
+
+/// By how much the instances of these kernels have become slower, if that is beyond their noise. This shows even where
+/// the parts of a run do different work. Each pair is one kernel in both runs.
+fn shift_of_instances(kernels: impl Iterator<Item = (Measurement, Measurement)>) -> Option<f64> {
+    let (mut before, mut shift, mut variance) = (0.0, 0.0, 0.0);
+    for (count, old, new) in kernels.filter_map(|(old, new)| Some((old.count, old.instance?, new.instance?)))
+    {
+        before += count * old.nanos;
+        shift += count * (new.nanos - old.nanos);
+        variance += (count * old.error.hypot(new.error)).powi(2);
+    }
+    (shift.abs().floor() > (NOISE * variance.sqrt()).max(LEAST_CHANGE * before).ceil()).then_some(shift)
+}
+
+/// The change has no name yet. `shift` is from [`shift_of_instances`].
 fn compare(
     category: Category,
-    a: Option<Measurement>,
-    b: Option<Measurement>,
-    base: f64,
-    limit: Option<f64>,
+    [a, b]: [Option<Measurement>; 2],
+    shift: Option<f64>,
+    Scale { base, limit, per_step }: Scale,
 ) -> Change {
     let (old, new) = (a.unwrap_or_default(), b.unwrap_or_default());
     let noise = old
@@ -95,13 +127,18 @@ fn compare(
     let is_partial = !differs(|run| run.nanos, 1.0);
     let is_lasting =
         differs(|run| run.high, NOISE_OF_ONE_PART) && (new.high > old.high) == (new.mean > old.mean);
-    let (is_same, is_sure) =
-        (is_partial && !differs(|run| run.mean, 1.0), noise.is_some() && (!is_partial || is_lasting));
-    let [old, new] = [old, new]
-        .map(|run| if is_partial && !is_same { Measurement { nanos: run.mean, ..run } } else { run });
+    // The instances must account for most of what the mean says.
+    let has_shifted = shift.is_some_and(|shift| (0.5..=2.0).contains(&(shift / (new.mean - old.mean))));
+    let is_same = is_partial && !differs(|run| run.mean, 1.0) && !has_shifted;
+    let agrees_with_total = per_step || is_partial || (new.nanos > old.nanos) == (new.mean > old.mean);
+    let is_sure = has_shifted || noise.is_some() && (!is_partial || is_lasting) && agrees_with_total;
+    let is_by_mean = !per_step || is_partial && !is_same;
+    let [old, new] =
+        [old, new].map(|run| if is_by_mean { Measurement { nanos: run.mean, ..run } } else { run });
     let change = new.nanos - old.nanos;
     // A kernel's time does not double by chance, however seldom it runs.
-    let has_doubled = category == Category::Kernel && new.nanos >= 2.0 * old.nanos;
+    let has_doubled =
+        matches!(category, Category::Kernel | Category::AllKernels) && new.nanos >= 2.0 * old.nanos;
     let verdict = match (a, b) {
         (None, _) => Verdict::Appeared,
         (_, None) => Verdict::Vanished,
@@ -133,23 +170,51 @@ fn compare(
     }
 }
 
+fn of_stalls(Stalls { count, nanos, doing }: Stalls, Scale { base, limit, .. }: Scale) -> Change {
+    Change {
+        category: Category::Stalls,
+        name: format!("{count} stalls{}", doing.map_or(String::new(), |doing| format!(", mostly {doing}"))),
+        verdict: Verdict::Slower,
+        a_ns: 0,
+        b_ns: nanos as i64,
+        change_ns: nanos as i64,
+        change_percent: None,
+        noise_ns: None,
+        a_count: 0.0,
+        b_count: count as f64,
+        fails: limit.is_some_and(|limit| nanos > limit / 100.0 * base),
+        may_fail: false,
+    }
+}
+
+fn shift_of(runs: &[Run; 2], identity: &Identity) -> Option<f64> {
+    let pair = |identity: &Identity| Some((runs[0].get(identity)?.1, runs[1].get(identity)?.1));
+    if identity.0 == Category::AllKernels {
+        shift_of_instances(runs[0].keys().filter(|identity| identity.0 == Category::Kernel).filter_map(pair))
+    } else {
+        shift_of_instances(pair(identity).into_iter())
+    }
+}
+
 impl Diff {
     /// `limit` is a percentage.
     pub fn of(timelines: [&Timeline; 2], limit: Option<f64>) -> Self {
         let steps = alike_steps(timelines);
         let per_step = steps.is_some();
         let steps = steps.map_or([None, None], |steps| steps.map(Some));
-        let runs = [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref()));
+        let uneven_layers = samples::uneven_layers(timelines);
+        let runs = [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref(), &uneven_layers));
         let step = runs[0].get(&Key::Step.identity(timelines[0].trace));
         let base = step.map_or(timelines[0].end.since(timelines[0].start) as f64, |(_, step)| step.nanos);
+        let scale = Scale { base, limit, per_step };
         let is_listed = |change: &Change| {
             change.verdict != Verdict::Same && change.change_ns.unsigned_abs() as f64 >= LISTED_FROM * base
         };
         let change_of = |identity: &Identity| {
             let [a, b] = runs.each_ref().map(|run| run.get(identity).map(|&(_, measurement)| measurement));
-            let mut change = compare(identity.0, a, b, base, limit);
+            let mut change = compare(identity.0, [a, b], shift_of(&runs, identity), scale);
             // Names can be long, and most are never shown.
-            if is_listed(&change) {
+            if is_listed(&change) || identity.0 == Category::AllKernels {
                 let side = usize::from(a.is_none());
                 change.name = runs[side][identity].0.name(timelines[side].trace);
             }
@@ -158,6 +223,10 @@ impl Diff {
         let identities: BTreeSet<&Identity> = runs.iter().flat_map(|run| run.keys()).collect();
         let mut changes: Vec<Change> = identities.into_iter().map(change_of).collect();
         let step = changes.extract_if(.., |change| change.category == Category::Step).next();
+        let kernels = changes.extract_if(.., |change| change.category == Category::AllKernels).next();
+        if let [Some(of_a), Some(of_b)] = &steps {
+            changes.extend(stalls::find(timelines, [of_a, of_b]).map(|stalls| of_stalls(stalls, scale)));
+        }
         let only_repeats_the_step = |change: &Change| {
             step.as_ref().is_some_and(|step| {
                 (change.change_ns.abs_diff(step.change_ns) as f64) < GATED_FROM * base
@@ -177,16 +246,19 @@ impl Diff {
         changes.sort_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
         let [a, b] = [0, 1].map(|side| Side {
             duration_ns: timelines[side].end.since(timelines[side].start),
-            steps: steps[side].as_ref().map(|steps| steps.all.len()),
+            steps: steps[side].as_ref().map(Steps::count),
             step_marker: steps[side].as_ref().map(|steps| steps.marker.to_string()),
             warnings: timelines[side].trace.caveats(),
         });
-        let failed = changes.iter().chain(&step).any(|change| change.fails);
+        let failed = changes.iter().chain(&step).chain(&kernels).any(|change| change.fails);
         Self {
             a,
             b,
             per_step,
+            is_repeat: steps.iter().flatten().any(|steps| steps.is_repeat),
             step,
+            parts: parts::compare([0, 1].map(|side| split(timelines[side], steps[side].as_ref()))),
+            kernels,
             unchanged: count - changes.len(),
             changes,
             fail_above_percent: limit,
@@ -206,8 +278,7 @@ fn alike_steps([a, b]: [&Timeline; 2]) -> Option<[Steps; 2]> {
                 Some([like_b, of_b?])
             } else {
                 // A step whose first kernel has another name comes as often as before.
-                Some([of_a?, of_b?])
-                    .filter(|[a, b]| a.all.len().abs_diff(b.all.len()) <= 1 + a.all.len() / 10)
+                Some([of_a?, of_b?]).filter(|[a, b]| a.count().abs_diff(b.count()) <= 1 + a.count() / 10)
             }
         }
     }

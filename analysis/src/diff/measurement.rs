@@ -19,6 +19,26 @@ pub struct Measurement {
     pub error: Option<f64>,
     /// It is nearly all spent in waiting.
     pub only_waits: bool,
+    /// For a kernel that ran often enough.
+    pub instance: Option<Median>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Median {
+    pub nanos: f64,
+    /// Its standard error.
+    pub error: f64,
+}
+
+impl Median {
+    pub fn of(mut values: Vec<f64>) -> Option<Self> {
+        values.get(FEWEST_PARTS - 1)?;
+        values.sort_unstable_by(f64::total_cmp);
+        let nanos = median(&values);
+        values.iter_mut().for_each(|value| *value = (*value - nanos).abs());
+        values.sort_unstable_by(f64::total_cmp);
+        Some(Self { nanos, error: MAD_TO_ERROR * median(&values) / (values.len() as f64).sqrt() })
+    }
 }
 
 fn median(sorted: &[f64]) -> f64 {
@@ -33,16 +53,11 @@ impl Measurement {
         let (mean, high) =
             (parts.iter().sum::<f64>() / len, parts[parts.len().saturating_sub(1 + SPOILED_BY_A_STALL)]);
         // The median of something rare would be 0.
-        let (nanos, error) = if parts.iter().filter(|&&part| part == 0.0).count() > parts.len() / 5
-            || !is_known
-        {
-            let variance = parts.iter().map(|part| (part - mean).powi(2)).sum::<f64>() / (len - 1.0);
-            (mean, (variance / len).sqrt())
-        } else {
-            let mut distances: Vec<f64> = parts.iter().map(|part| (part - median(&parts)).abs()).collect();
-            distances.sort_by(f64::total_cmp);
-            (median(&parts), MAD_TO_ERROR * median(&distances) / len.sqrt())
-        };
-        Self { nanos, mean, high, count, error: is_known.then_some(error), only_waits: false }
+        let is_rare = parts.iter().filter(|&&part| part == 0.0).count() > parts.len() / 5;
+        let variance = parts.iter().map(|part| (part - mean).powi(2)).sum::<f64>() / (len - 1.0);
+        let Median { nanos, error } = Median::of(parts)
+            .filter(|_| !is_rare)
+            .unwrap_or(Median { nanos: mean, error: (variance / len).sqrt() });
+        Self { nanos, mean, high, count, error: is_known.then_some(error), only_waits: false, instance: None }
     }
 }

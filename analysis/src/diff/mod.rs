@@ -2,8 +2,11 @@
 
 mod compare;
 mod measurement;
+mod parts;
 mod samples;
+mod stalls;
 mod text;
 
 pub use self::compare::{Change, Diff, Side, Verdict};
+pub use self::parts::Part;
 pub use self::samples::Category;

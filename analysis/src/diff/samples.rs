@@ -1,17 +1,17 @@
 //! How much time each kernel, range and call takes in one run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 use serde::Serialize;
 
-use super::measurement::{Measurement, PARTS};
+use super::measurement::{Measurement, Median, PARTS};
 use crate::cause::Cause;
 use crate::intervals::IntervalSet;
 use crate::spelling::Spelling;
 use crate::steps::{Step, Steps};
 use crate::texts::Digest;
-use crate::timeline::{Timeline, WorkName};
+use crate::timeline::{Timeline, WorkKind, WorkName};
 use cutrace_model::Nanos;
 use cutrace_model::{NameId, Trace, WHOLE_GRAPH};
 
@@ -26,6 +26,9 @@ pub enum Category {
     Range,
     CudaCall,
     OsCall,
+    /// All kernels that compute, together.
+    AllKernels,
+    Stalls,
 }
 
 /// What is measured, by the ids of one trace.
@@ -33,7 +36,10 @@ pub enum Category {
 pub enum Key {
     Step,
     Cycle,
+    AllKernels,
     Work(WorkName),
+    /// A range, with those of the other layers.
+    Layers(NameId),
     Host(Category, NameId),
 }
 
@@ -45,6 +51,8 @@ impl Key {
         match self {
             Self::Step => String::new(),
             Self::Cycle => "from one step to the next".into(),
+            Self::AllKernels => "all kernels".into(),
+            Self::Layers(name) => Spelling::Layers.of(trace, name),
             Self::Work(name) => name.text(trace),
             Self::Host(Category::Range, name) => Spelling::Stem.of(trace, name),
             Self::Host(_, name) => Spelling::Unversioned.of(trace, name),
@@ -55,6 +63,8 @@ impl Key {
         let category = match self {
             Self::Step => Category::Step,
             Self::Cycle => Category::Cycle,
+            Self::AllKernels => Category::AllKernels,
+            Self::Layers(_) => Category::Range,
             Self::Work(WorkName::Other(text)) if text != WHOLE_GRAPH => Category::Memory,
             Self::Work(_) => Category::Kernel,
             Self::Host(category, _) => category,
@@ -72,7 +82,23 @@ struct Instance {
     process: u32,
 }
 
-fn instances(timeline: &Timeline) -> BTreeMap<Identity, (Key, Vec<Instance>)> {
+/// The ranges of layers, such as `blocks.N`, of which the runs have different ones. They are compared as one.
+pub fn uneven_layers(timelines: [&Timeline; 2]) -> BTreeSet<Digest> {
+    let [a, b] = timelines.map(|timeline| {
+        let ranges =
+            timeline.thread_tracks.iter().flat_map(|track| &track.ranges).filter(|range| range.is_whole);
+        let names: hashbrown::HashSet<NameId> = ranges.map(|range| range.name).collect();
+        let spell =
+            |name| [Spelling::Layers, Spelling::Stem].map(|how| Digest::of(&how.of(timeline.trace, name)));
+        names.into_iter().map(spell).filter(|[layers, stem]| layers != stem).collect::<BTreeSet<_>>()
+    });
+    a.symmetric_difference(&b).map(|&[layers, _]| layers).collect()
+}
+
+fn instances(
+    timeline: &Timeline,
+    uneven_layers: &BTreeSet<Digest>,
+) -> BTreeMap<Identity, (Key, Vec<Instance>)> {
     let mut by_key: HashMap<Key, Vec<Instance>> = HashMap::new();
     let mut add = |key, process, issued, nanos, waited| {
         by_key.entry(key).or_default().push(Instance { issued, nanos, waited, process })
@@ -85,6 +111,9 @@ fn instances(timeline: &Timeline) -> BTreeMap<Identity, (Key, Vec<Instance>)> {
     {
         let issued = work.launch.map_or(work.start, |launch| launch.start);
         add(Key::Work(work.name), work.process, issued, work.end.since(work.start), 0);
+        if work.kind == WorkKind::Compute {
+            add(Key::AllKernels, work.process, issued, work.end.since(work.start), 0);
+        }
     }
     for (thread, track) in timeline.threads().filter(|&(thread, _)| timeline.is_chosen(thread)) {
         let process = timeline.process_of(thread);
@@ -108,14 +137,19 @@ fn instances(timeline: &Timeline) -> BTreeMap<Identity, (Key, Vec<Instance>)> {
         }
     }
     let mut by_name = BTreeMap::new();
-    for (key, instances) in by_key {
+    for (mut key, instances) in by_key {
+        if let Key::Host(Category::Range, name) = key
+            && uneven_layers.contains(&Key::Layers(name).identity(timeline.trace).1)
+        {
+            key = Key::Layers(name);
+        }
         by_name.entry(key.identity(timeline.trace)).or_insert((key, Vec::new())).1.extend(instances);
     }
     by_name
 }
 
 /// With steps, only what is issued from the first to the last.
-pub fn measure(timeline: &Timeline, steps: Option<&Steps>) -> Run {
+pub fn measure(timeline: &Timeline, steps: Option<&Steps>, uneven_layers: &BTreeSet<Digest>) -> Run {
     let parts = steps.map(StepParts::new);
     let measure = |(identity, (key, mut instances)): (_, (Key, Vec<Instance>))| {
         let total =
@@ -125,9 +159,11 @@ pub fn measure(timeline: &Timeline, steps: Option<&Steps>) -> Run {
             Some(parts) => Measurement { only_waits, ..parts.measure(&instances)? },
             None => in_all(&mut instances),
         };
-        Some((identity, (key, measurement)))
+        let instance = matches!(key, Key::Work(_))
+            .then(|| Median::of(instances.iter().map(|one| one.nanos as f64).collect()));
+        Some((identity, (key, Measurement { instance: instance.flatten(), ..measurement })))
     };
-    let mut run: Run = instances(timeline).into_iter().filter_map(measure).collect();
+    let mut run: Run = instances(timeline, uneven_layers).into_iter().filter_map(measure).collect();
     if let Some((steps, parts)) = steps.zip(parts) {
         let mut add = |key: Key, measurement| run.insert(key.identity(timeline.trace), (key, measurement));
         add(Key::Step, parts.of_steps(|part, _| part.iter().map(Step::nanos).sum()));
@@ -152,7 +188,7 @@ fn in_all(instances: &mut [Instance]) -> Measurement {
     let parts =
         parts_of(instances, PARTS.min(instances.len())).map(|part| total(part) / part.len() as f64 * count);
     let measured = Measurement { mean: total(instances), ..Measurement::of(parts.collect(), count) };
-    // The parts of a run with no steps may do different work, and then only the true total will do.
+    // The parts of a run with no steps may do different work, and then only the true total can judge it.
     if measured.error.is_some_and(|error| error > measured.nanos / 10.0) {
         Measurement { nanos: measured.mean, ..measured }
     } else {

@@ -2,12 +2,16 @@
 
 use std::io::{self, Write};
 
-use super::{Category, Change, Diff, Verdict};
+use super::{Category, Change, Diff, Part, Verdict};
 use crate::table::{Cell, Format, Layout, Table, shorten};
 use cutrace_text::{counted, duration, printable, wrapped};
 
 const COLUMNS: &str = "Verdict,Effect,Change,A,B,Count,Kind,Name";
 const LONGEST_NAME_IN_MARKDOWN: usize = 100;
+
+fn signed(nanos: i64) -> String {
+    format!("{}{}", if nanos > 0 { "+" } else { "" }, duration(nanos))
+}
 
 impl Verdict {
     fn label(self) -> &'static str {
@@ -25,11 +29,13 @@ impl Change {
             Category::Range => "range",
             Category::CudaCall => "CUDA call",
             Category::OsCall => "OS call",
+            Category::AllKernels => "kernels",
+            Category::Stalls => "stalls",
         };
         let (a, b) = (self.a_count, self.b_count);
         [
             format!("{}{}", self.verdict.label(), if self.fails { ", FAILS" } else { "" }),
-            format!("{}{}", if self.change_ns > 0 { "+" } else { "" }, duration(self.change_ns)),
+            signed(self.change_ns),
             self.change_percent.map_or(String::new(), |percent| format!("{percent:+.1}%")),
             duration(self.a_ns),
             duration(self.b_ns),
@@ -41,19 +47,57 @@ impl Change {
 }
 
 impl Diff {
+    /// The conclusion, and what the figures are for.
     pub fn opening(&self) -> Vec<String> {
-        let Some(step) = &self.step else {
+        let noun = if self.is_repeat { "repeat" } else { "step" };
+        let kernels = self.kernels.as_ref().filter(|all| all.a_ns > 0 && all.b_ns > 0).map(|all| {
+            let [verdict, _, change, a, b, ..] = all.cells();
+            format!("All kernels that compute took {a} in A and {b} in B ({change}): {verdict}.")
+        });
+        let (first, whole, last) = if let Some(step) = &self.step {
+            let [verdict, _, change, a, b, ..] = step.cells();
+            let [marker, other] = [&self.a, &self.b].map(|side| side.step_marker.clone().unwrap_or_default());
+            let markers = if marker == other { marker } else { format!("in A {marker}, and in B {other}") };
+            let [count_a, count_b] = [&self.a, &self.b].map(|side| side.steps.unwrap_or(0));
+            let caveat = if self.is_repeat {
+                " It may be only a layer of a step; `--step NAME` names the step."
+            } else {
+                ""
+            };
+            (
+                format!("A {noun} took {a} in A and {b} in B ({change}): {verdict}."),
+                format!("From one {noun} to the next, the mean"),
+                format!(
+                    "All figures are for one {noun}, {markers}. A has {count_a} and B has {count_b}.{caveat}"
+                ),
+            )
+        } else {
             let [a, b] = [&self.a, &self.b].map(|side| duration(side.duration_ns as i64));
-            return vec![format!("The runs took {a} and {b}. No step repeats in both, so these are totals.")];
+            (
+                format!("The runs took {a} and {b}."),
+                "The time".into(),
+                "No step repeats in both, so the figures are totals.".into(),
+            )
         };
-        let [verdict, _, change, a, b, ..] = step.cells();
-        let [marker, other] = [&self.a, &self.b].map(|side| side.step_marker.clone().unwrap_or_default());
-        let markers = if marker == other { marker } else { format!("in A {marker}, and in B {other}") };
-        let [count_a, count_b] = [&self.a, &self.b].map(|side| side.steps.unwrap_or(0));
-        vec![
-            format!("A step took {a} in A and {b} in B ({change}): {verdict}."),
-            format!("All figures are for one step, {markers}. A has {count_a} and B has {count_b}."),
-        ]
+        [Some(first), self.split(&whole), kernels, Some(last)].into_iter().flatten().collect()
+    }
+
+    /// Such as "The time changed by +2.5 ms: launching +2.0 ms, compute +500.0 µs."
+    fn split(&self, whole: &str) -> Option<String> {
+        const MOST_NAMED: usize = 6;
+        let sum = |parts: &[Part]| parts.iter().map(|part| part.change_ns).sum::<i64>();
+        let largest = self.parts.first()?.change_ns.abs();
+        let count =
+            self.parts.iter().take(MOST_NAMED).filter(|part| part.change_ns.abs() > largest / 20).count();
+        let (named, rest) = self.parts.split_at(count);
+        let name = |part: &Part| {
+            let range =
+                part.range.as_ref().map_or(String::new(), |range| format!(" in `{}`", shorten(range, 60)));
+            format!("{}{range} {}", part.label, signed(part.change_ns))
+        };
+        let rest = (sum(rest) != 0).then(|| format!("all else {}", signed(sum(rest))));
+        let list: Vec<String> = named.iter().map(name).chain(rest).collect();
+        (count > 0).then(|| format!("{whole} changed by {}: {}.", signed(sum(&self.parts)), list.join(", ")))
     }
 
     pub fn closing(&self, rows: usize) -> Vec<String> {

@@ -27,9 +27,9 @@ mod um_sums;
 use cutrace_model::Source::{Backtrace, Cuda, Gpu, Library, Metric, Nvtx, Osrt, Sample, Sched};
 
 pub use self::definition::{Definition, Request};
-pub use self::nvtx_sums::STEM;
 pub use self::run::{run, run_on_threads};
-use crate::spelling::{NAME_AND_RANGE_ARGUMENTS, NAME_ARGUMENTS};
+pub use crate::spelling::STEM;
+use crate::spelling::{KERNEL_AND_RANGE_ARGUMENTS, NAME_AND_RANGE_ARGUMENTS, RANGE_ARGUMENTS};
 
 /// This report is a default only for a trace with several ranks.
 pub const RANK_SUM: &str = "rank_sum";
@@ -37,19 +37,19 @@ pub const RANK_SUM: &str = "rank_sum";
 #[rustfmt::skip]
 pub const REPORTS: &[Definition] = &[
     Definition::new("nvtx_sum", "NVTX Range Summary", Nvtx, nvtx_sums::all).formerly("nvtxsum").by_default()
-        .taking(&[STEM]).ignoring_work().about("Time in each NVTX range, of either style."),
+        .taking(RANGE_ARGUMENTS).ignoring_work().about("Time in each NVTX range, of either style."),
     Definition::new("nvtx_pushpop_sum", "NVTX Push/Pop Range Summary", Nvtx, nvtx_sums::push_pop).formerly("nvtxppsum")
-        .ignoring_work().about("Time in each push/pop range."),
+        .taking(RANGE_ARGUMENTS).ignoring_work().about("Time in each push/pop range."),
     Definition::new("nvtx_startend_sum", "NVTX Start/End Range Summary", Nvtx, nvtx_sums::start_end).formerly("nvtxsesum")
-        .ignoring_work().about("Time in each start/end range."),
+        .taking(RANGE_ARGUMENTS).ignoring_work().about("Time in each start/end range."),
     Definition::new("nvtx_pushpop_trace", "NVTX Push/Pop Range Trace", Nvtx, nvtx_pushpop_trace::start).formerly("nvtxpptrace")
-        .about("Every push/pop range, with its parent and the time in its children."),
+        .taking(RANGE_ARGUMENTS).about("Every push/pop range, with its parent and the time in its children."),
     Definition::new("nvtx_kern_sum", "NVTX Range Kernel Summary", Gpu, nvtx_kern_sum::start).formerly("nvtxkernsum")
-        .taking(NAME_ARGUMENTS).about("Kernels by each range around their launch calls, for each thread."),
+        .taking(KERNEL_AND_RANGE_ARGUMENTS).about("Kernels by each range around their launch calls, for each thread."),
     Definition::new("nvtx_gpu_proj_sum", "NVTX GPU Projection Summary", Gpu, nvtx_gpu_proj::summary)
-        .about("For each range's name, the time from the first to the last GPU work that it launched."),
+        .taking(RANGE_ARGUMENTS).about("For each range's name, the time from the first to the last GPU work that it launched."),
     Definition::new("nvtx_gpu_proj_trace", "NVTX GPU Projection Trace", Gpu, nvtx_gpu_proj::each).formerly("nvtxgpuproj")
-        .about("Every range that launched GPU work, with the time from the first of it to the last."),
+        .taking(RANGE_ARGUMENTS).about("Every range that launched GPU work, with the time from the first of it to the last."),
     Definition::new("nvtx_counter_sum", "NVTX Counter Summary", Nvtx, nvtx_counter_sum::start)
         .by_default().lacking("samples of NVTX counters.").ignoring_ranges().ignoring_work()
         .about("The average, the extremes and the last value of each NVTX counter."),

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::caveats::LeftOut;
 use super::report::merge_groups;
-use crate::spelling::RangeName;
+use crate::spelling::{RangeName, RangeNamer};
 use cutrace_model::Nanos;
 use cutrace_model::{Detail, Event, Launch, Style, Trace};
 
@@ -37,19 +37,24 @@ pub struct Range {
     pub children_nanos: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Ranges {
+    namer: RangeNamer,
     /// Once nested: by start, with the outer first.
     pub all: Vec<Range>,
     pub left_out: LeftOut,
 }
 
 impl Ranges {
+    pub fn new(arguments: &[String]) -> Self {
+        Self { namer: RangeNamer::new(arguments), all: Vec::new(), left_out: LeftOut::default() }
+    }
+
     pub fn observe(&mut self, trace: &Trace, event: &Event) {
         let Detail::Range(annotation, style) = &event.detail else { return };
         let Some(end) = event.duration().and(event.end) else { return self.left_out.add(event) };
         let depth = if let Style::PushPop { depth } = *style { depth } else { 0 };
-        let (thread, name) = (thread_key(trace, event.thread), RangeName::of(annotation, style));
+        let (thread, name) = (thread_key(trace, event.thread), self.namer.name(trace, annotation, style));
         self.all.push(Range {
             thread,
             start: event.start,

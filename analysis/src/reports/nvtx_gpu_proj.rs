@@ -52,17 +52,17 @@ struct Projection {
     tabulate: for<'a> fn(&'a Trace, Ranges, Vec<Projected>) -> Table<'a>,
 }
 
-pub fn summary(_: &[String]) -> Box<dyn Report> {
+pub fn summary(arguments: &[String]) -> Box<dyn Report> {
     WithCaveats::boxed(
         |_| true,
-        Projection { ranges: Ranges::default(), work: LaunchedWork::default(), tabulate: by_name },
+        Projection { ranges: Ranges::new(arguments), work: LaunchedWork::default(), tabulate: by_name },
     )
 }
 
-pub fn each(_: &[String]) -> Box<dyn Report> {
+pub fn each(arguments: &[String]) -> Box<dyn Report> {
     WithCaveats::boxed(
         |_| true,
-        Projection { ranges: Ranges::default(), work: LaunchedWork::default(), tabulate: by_start },
+        Projection { ranges: Ranges::new(arguments), work: LaunchedWork::default(), tabulate: by_start },
     )
 }
 

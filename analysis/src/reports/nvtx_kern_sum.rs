@@ -31,7 +31,7 @@ struct KernelsByRange {
 pub fn start(arguments: &[String]) -> Box<dyn Report> {
     let report = KernelsByRange {
         namer: KernelNamer::new(arguments),
-        ranges: Ranges::default(),
+        ranges: Ranges::new(arguments),
         kernels: LaunchedWork::default(),
     };
     WithCaveats::boxed(is_kernel, report)

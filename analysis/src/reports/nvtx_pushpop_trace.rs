@@ -11,8 +11,8 @@ const COLUMNS: &str = "Start (ns),End (ns),Duration (ns),DurChild (ns),DurNonChi
 #[derive(Clone)]
 struct PushPopTrace(Ranges);
 
-pub fn start(_: &[String]) -> Box<dyn Report> {
-    Box::new(PushPopTrace(Ranges::default()))
+pub fn start(arguments: &[String]) -> Box<dyn Report> {
+    Box::new(PushPopTrace(Ranges::new(arguments)))
 }
 
 impl Aggregator for PushPopTrace {

@@ -54,3 +54,21 @@ pub fn submissions(timeline: &Timeline) -> HashMap<u32, Vec<Submission>> {
     }
     all
 }
+
+/// For each process: the end of the work that opens its streams, and whose calls came before the trace.
+pub fn inherited(timeline: &Timeline) -> HashMap<u32, Nanos> {
+    let mut ends = HashMap::<u32, Nanos>::new();
+    for gpu_track in timeline.gpu_tracks.values().filter(|_| !timeline.is_the_whole_run()) {
+        // Only a stream that goes on to have launch calls can tell. Its entry is then `None`.
+        let mut streams = HashMap::<_, Option<Nanos>>::new();
+        for work in gpu_track.works.iter().filter(|work| work.migration.is_none()) {
+            let opening = streams.entry((work.process, work.stream)).or_insert(Some(Nanos(i64::MIN)));
+            if work.launch.is_none() {
+                *opening = opening.and(Some(work.end));
+            } else if let Some(end) = opening.take() {
+                ends.entry(work.process).and_modify(|latest| *latest = end.max(*latest)).or_insert(end);
+            }
+        }
+    }
+    ends
+}

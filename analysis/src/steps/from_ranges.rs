@@ -1,21 +1,22 @@
-//! Steps from NVTX: a range that is named like one, or else the cycle of one that comes regularly.
+//! Steps from ranges: one that the user or PyTorch marks steps with, one that is named like a step, or else the cycle
+//! of one that comes regularly.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use cutrace_text::stem;
 use hashbrown::HashMap;
 
-use super::clues::{FEWEST, PLENTY, Submission, rank_by_count, serves_requests, submissions};
+use super::clues::{FEWEST, PLENTY, Submission, inherited, rank_by_count, serves_requests, submissions};
 use super::{Marker, Step};
-use crate::spelling::Spelling;
+use crate::spelling::{Spelling, is_named_like_a_step};
 use crate::timeline::Timeline;
 use cutrace_model::Nanos;
-use cutrace_model::{NameId, ThreadId};
+use cutrace_model::{NameId, RangeClass, ThreadId};
 
-const WORDS: [&str; 8] = ["step", "iteration", "iter", "frame", "request", "batch", "profilerstep", "tick"];
-/// The ranges that frameworks put around their own operations, and one of `--python-annotate`.
-const OPERATIONS: [&str; 4] = ["aten::", "autograd::", "nccl", "garbage collection"];
+/// `--python-annotate` records this, which comes regularly and is no step.
+const GARBAGE_COLLECTION: &str = "garbage collection";
 
 type Spans = Vec<(Nanos, Nanos)>;
 
@@ -32,9 +33,9 @@ fn of_each_thread(by_process: &HashMap<u32, Vec<Submission>>) -> HashMap<ThreadI
     by_thread
 }
 
-/// Each name's whole instances on the thread, without those inside another of the same name.
-fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, Spans> {
-    let mut by_name: BTreeMap<NameId, Spans> = BTreeMap::new();
+/// Each name's class and whole instances on the thread, without those inside another of the same name.
+fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, (RangeClass, Spans)> {
+    let mut by_name: BTreeMap<NameId, (RangeClass, Spans)> = BTreeMap::new();
     let is_inside = |start, end| start >= timeline.start && end <= timeline.end;
     for range in timeline
         .thread_track(thread)
@@ -42,20 +43,12 @@ fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, Spans> {
         .iter()
         .filter(|range| range.is_whole && is_inside(range.start, range.end))
     {
-        let spans = by_name.entry(range.name).or_default();
+        let (_, spans) = by_name.entry(range.name).or_insert((range.class, Vec::new()));
         if spans.last().is_none_or(|last| last.1 <= range.start) {
             spans.push((range.start, range.end));
         }
     }
-    by_name.retain(|_, spans| spans.len() >= FEWEST);
     by_name
-}
-
-pub fn is_named_like_a_step(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let words: Vec<&str> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
-    words.iter().any(|word| WORDS.contains(word))
-        && !words.iter().any(|word| ["wait", "load", "fetch", "next", "get", "optimizer"].contains(word))
 }
 
 /// Whether half of the periods are near the median, and that many of them fill a fair part of the time.
@@ -68,93 +61,214 @@ fn is_regular(spans: &Spans) -> bool {
         && median.saturating_mul(4 * periods.len() as u64) >= spans[spans.len() - 1].0.since(spans[0].0)
 }
 
-pub fn find(timeline: &Timeline, wanted: Option<&Marker>) -> Option<(Marker, Vec<Step>)> {
-    let (trace, submissions) = (timeline.trace, submissions(timeline));
+/// Why a range is taken to mark the steps, the best reason first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reason {
+    Wanted,
+    Profiler,
+    Name,
+    Optimizer,
+    Regular,
+}
+
+struct Candidate {
+    reason: Reason,
+    marker: Marker,
+    name: NameId,
+    count: usize,
+    thread: ThreadId,
+    /// Among those with one reason, the lowest is best.
+    order: (u32, (bool, isize), Reverse<u64>, Nanos),
+    is_main: bool,
+}
+
+struct Search<'a> {
+    timeline: &'a Timeline<'a>,
+    submissions: HashMap<u32, Vec<Submission>>,
+    /// When each process had done the work that it launched before the trace began.
+    inherited: HashMap<u32, Nanos>,
+    has_launches: bool,
+    /// The marker of another run, which this one must have too.
+    like: Option<&'a Marker>,
+}
+
+impl Search<'_> {
+    fn of_process(&self, thread: ThreadId) -> &[Submission] {
+        self.submissions.get(&self.timeline.process_of(thread)).map_or(&[], Vec::as_slice)
+    }
+
+    fn consider(
+        &self,
+        thread: ThreadId,
+        name: NameId,
+        class: RangeClass,
+        spans: &Spans,
+    ) -> Option<Candidate> {
+        let (timeline, trace, count) = (self.timeline, self.timeline.trace, spans.len());
+        let is_marked = matches!(class, RangeClass::ProfilerStep | RangeClass::OptimizerStep);
+        if count < FEWEST && !is_marked && timeline.step_name.is_none() {
+            return None;
+        }
+        let (text, hull, launches) =
+            (Spelling::Stem.of(trace, name), (spans[0].0, spans[count - 1].1), self.of_process(thread));
+        let in_hull = within(launches, hull).len();
+        let holds_the_work = || {
+            !self.has_launches
+                || 2 * spans.iter().map(|&span| within(launches, span).len()).sum::<usize>() >= in_hull.max(1)
+        };
+        let can_repeat =
+            matches!(class, RangeClass::Annotation | RangeClass::DataLoading) && text != GARBAGE_COLLECTION;
+        let (reason, marker) = if let Some(like) = self.like {
+            let (Marker::Range(wanted) | Marker::RangeCycle(wanted) | Marker::RangeEnd(wanted)) = like else {
+                return None;
+            };
+            (*wanted == text).then(|| (Reason::Wanted, like.clone()))?
+        } else if let Some(wanted) = &timeline.step_name {
+            let marker = if count > 1 && class == RangeClass::OptimizerStep {
+                Marker::RangeEnd
+            } else if count == 1 || holds_the_work() {
+                Marker::Range
+            } else {
+                Marker::RangeCycle
+            };
+            (stem(wanted) == text).then(|| (Reason::Wanted, marker(text)))?
+        } else if class == RangeClass::ProfilerStep {
+            (Reason::Profiler, Marker::Range(text))
+        } else if class == RangeClass::OptimizerStep {
+            (count > 1).then_some((Reason::Optimizer, Marker::RangeEnd(text)))?
+        } else if class == RangeClass::Annotation && is_named_like_a_step(&text) && holds_the_work() {
+            (Reason::Name, Marker::Range(text))
+        } else {
+            let is_a_cycle = can_repeat && is_regular(spans) && 4 * in_hull >= launches.len();
+            is_a_cycle.then_some((Reason::Regular, Marker::RangeCycle(text)))?
+        };
+        let is_main = if self.has_launches {
+            timeline.thread_track(thread).launches > 0 || reason < Reason::Name
+        } else {
+            trace.thread(thread).tid == trace.process_of(thread).pid
+        };
+        let first_process = if self.has_launches { 0 } else { timeline.process_of(thread) };
+        let order = if reason == Reason::Regular {
+            (first_process, rank_by_count(count), Reverse(0), hull.0)
+        } else {
+            (
+                first_process,
+                (count < PLENTY, 0),
+                Reverse(spans.iter().map(|span| span.1.since(span.0)).sum()),
+                hull.0,
+            )
+        };
+        Some(Candidate { reason, marker, name, count, thread, order, is_main })
+    }
+
+    /// The steps of one thread, each of which is issued in one of `issued`. `own` is the work that counts as theirs.
+    fn steps(&self, thread: ThreadId, issued: Spans, own: &[Submission]) -> impl Iterator<Item = Step> {
+        let process = self.timeline.process_of(thread);
+        // The first may be queued behind earlier work.
+        let backlog = issued.first().and_then(|&first| {
+            let earlier =
+                within(self.of_process(thread), (Nanos(i64::MIN), first.0)).last().map(|last| last.end);
+            let own_times = || within(own, first).iter();
+            let inherited = self
+                .inherited
+                .get(&process)
+                .copied()
+                .min(own_times().map(|submission| submission.start).max());
+            earlier.min(own_times().map(|submission| submission.start).min()).max(inherited)
+        });
+        let mut done = backlog.unwrap_or(Nanos(i64::MIN));
+        issued.into_iter().map(move |issued| {
+            let start = issued.0.max(done);
+            done = within(own, issued)
+                .iter()
+                .map(|submission| submission.end)
+                .fold(issued.1.max(start), Nanos::max);
+            Step { process, thread: Some(thread), start, end: done, issued, is_on_gpu: false }
+        })
+    }
+}
+
+fn best(mut candidates: Vec<Candidate>) -> Option<Candidate> {
+    // What comes more often than the optimizer's step is a part of a step, whatever its name.
+    let optimizer = candidates
+        .iter()
+        .filter(|candidate| candidate.reason == Reason::Optimizer)
+        .map(|candidate| candidate.count)
+        .max();
+    candidates.retain(|candidate| {
+        candidate.reason != Reason::Name || optimizer.is_none_or(|count| candidate.count <= count + 1)
+    });
+    candidates.into_iter().min_by_key(|candidate| {
+        (!candidate.is_main, candidate.reason, candidate.order, candidate.name, candidate.thread)
+    })
+}
+
+/// With `like`, only that marker will do.
+pub fn find(timeline: &Timeline, like: Option<&Marker>) -> Option<(Marker, Vec<Step>)> {
     let has_launches = timeline.thread_tracks.iter().any(|track| track.launches > 0);
-    let of_process = |thread| submissions.get(&timeline.process_of(thread)).map_or(&[][..], Vec::as_slice);
+    let search = Search {
+        timeline,
+        submissions: submissions(timeline),
+        inherited: inherited(timeline),
+        has_launches,
+        like,
+    };
     let is_eligible =
-        |thread| timeline.is_chosen(thread) && (!has_launches || !of_process(thread).is_empty());
-    let threads: Vec<(ThreadId, BTreeMap<NameId, Spans>)> = timeline
+        |thread| timeline.is_chosen(thread) && (!has_launches || !search.of_process(thread).is_empty());
+    let threads: Vec<_> = timeline
         .threads()
         .filter(|&(thread, _)| is_eligible(thread))
         .map(|(thread, _)| (thread, instances(timeline, thread)))
         .collect();
-
-    let mut candidates = Vec::new();
-    for (thread, name, spans) in threads
+    let all = threads
         .iter()
-        .flat_map(|(thread, names)| names.iter().map(move |(name, spans)| (*thread, *name, spans)))
-    {
-        let (text, hull) = (Spelling::Stem.of(trace, name), (spans[0].0, spans[spans.len() - 1].1));
-        let nanos: u64 = spans.iter().map(|span| span.1.since(span.0)).sum();
-        let launched = || spans.iter().map(|&span| within(of_process(thread), span).len()).sum::<usize>();
-        let in_hull = within(of_process(thread), hull).len();
-        let is_named = is_named_like_a_step(&text) && (!has_launches || 2 * launched() >= in_hull.max(1));
-        let is_a_cycle = || {
-            !OPERATIONS.iter().any(|prefix| text.starts_with(prefix))
-                && is_regular(spans)
-                && 4 * in_hull >= of_process(thread).len()
-        };
-        let is_wanted = |wanted: &Marker| matches!(wanted, Marker::Range(name) | Marker::RangeCycle(name) if *name == text);
-        if wanted.map_or_else(|| is_named || is_a_cycle(), is_wanted) {
-            let is_main = if has_launches {
-                timeline.thread_track(thread).launches > 0
-            } else {
-                trace.thread(thread).tid == trace.process_of(thread).pid
-            };
-            let order = if is_named { (spans.len() < PLENTY, 0) } else { rank_by_count(spans.len()) };
-            let first_process = if has_launches { 0 } else { timeline.process_of(thread) };
-            candidates.push((
-                (
-                    !is_main,
-                    !is_named,
-                    first_process,
-                    order,
-                    Reverse(if is_named { nanos } else { 0 }),
-                    hull.0,
-                ),
-                name,
-                thread,
-            ));
+        .flat_map(|(thread, names)| names.iter().map(move |(name, found)| (*thread, *name, found)));
+    let chosen = best(
+        all.filter_map(|(thread, name, (class, spans))| search.consider(thread, name, *class, spans))
+            .collect(),
+    )?;
+    let marker = match chosen.marker {
+        Marker::RangeCycle(name)
+            if chosen.reason == Reason::Regular && serves_requests(timeline, chosen.thread) =>
+        {
+            Marker::Range(name)
         }
-    }
-    let ((_, is_cycle, ..), name, lead) = candidates.into_iter().min()?;
-    let is_cycle = wanted.map_or_else(
-        || is_cycle && !serves_requests(timeline, lead),
-        |wanted| matches!(wanted, Marker::RangeCycle(_)),
-    );
+        marker @ (Marker::Range(_) | Marker::RangeCycle(_) | Marker::RangeEnd(_) | Marker::WorkCycle(_)) => {
+            marker
+        }
+    };
 
-    let stepping: Vec<(ThreadId, &Spans)> =
-        threads.iter().filter_map(|(thread, names)| Some((*thread, names.get(&name)?))).collect();
+    let fewest = if matches!(chosen.reason, Reason::Name | Reason::Regular) { FEWEST } else { 1 };
+    let stepping = threads.iter().filter_map(|(thread, names)| Some((*thread, &names.get(&chosen.name)?.1)));
+    let stepping: Vec<(ThreadId, &Spans)> = stepping.filter(|(_, spans)| spans.len() >= fewest).collect();
     let (mut steps, mut thread_counts) = (Vec::new(), BTreeMap::<u32, usize>::new());
     for &(thread, _) in &stepping {
         *thread_counts.entry(timeline.process_of(thread)).or_default() += 1;
     }
     let by_thread = OnceCell::new();
     for &(thread, spans) in &stepping {
-        let process = timeline.process_of(thread);
         // With one stepping thread, what its helpers launch is its own, as in PyTorch's backward pass.
-        let submitted = if thread_counts[&process] == 1 {
-            of_process(thread)
+        let own = if thread_counts[&timeline.process_of(thread)] == 1 {
+            search.of_process(thread)
         } else {
-            by_thread.get_or_init(|| of_each_thread(&submissions)).get(&thread).map_or(&[][..], Vec::as_slice)
+            by_thread
+                .get_or_init(|| of_each_thread(&search.submissions))
+                .get(&thread)
+                .map_or(&[][..], Vec::as_slice)
         };
-        let issued: Spans = if is_cycle {
-            spans.windows(2).map(|pair| (pair[0].0, pair[1].0)).collect()
-        } else {
-            spans.clone()
+        let mut issued: Spans = match marker {
+            Marker::RangeCycle(_) => spans.windows(2).map(|pair| (pair[0].0, pair[1].0)).collect(),
+            Marker::RangeEnd(_) => spans.windows(2).map(|pair| (pair[0].1, pair[1].1)).collect(),
+            Marker::Range(_) | Marker::WorkCycle(_) => spans.clone(),
         };
-        let own = |span| within(submitted, span).iter();
-        // The first may be queued behind earlier work.
-        let backlog = within(of_process(thread), (Nanos(i64::MIN), issued[0].0)).last().map(|last| last.end);
-        let mut done =
-            backlog.min(own(issued[0]).map(|submission| submission.start).min()).unwrap_or(Nanos(i64::MIN));
-        for issued in issued {
-            let start = issued.0.max(done);
-            done = own(issued).map(|submission| submission.end).fold(issued.1.max(start), Nanos::max);
-            steps.push(Step { process, thread: Some(thread), start, end: done, issued });
+        // A profiler that is stopped right after its last `step()` leaves a stub.
+        if let [.., before, last] = issued[..]
+            && chosen.reason == Reason::Profiler
+            && last.1.since(last.0) < before.1.since(before.0) / 20
+        {
+            issued.pop();
         }
+        steps.extend(search.steps(thread, issued, own));
     }
-    let text = Spelling::Stem.of(trace, name);
-    Some((if is_cycle { Marker::RangeCycle(text) } else { Marker::Range(text) }, steps))
+    Some((marker, steps))
 }

@@ -101,6 +101,7 @@ pub fn find(timeline: &Timeline) -> Option<(Marker, Vec<Step>)> {
                 start: first.start,
                 end: if *serves { last.end } else { next.start },
                 issued: (issued[0], issued[1]),
+                is_on_gpu: true,
             });
         }
     }

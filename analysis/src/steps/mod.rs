@@ -6,11 +6,12 @@ mod from_work;
 mod step;
 
 use cutrace_model::ThreadId;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use self::clues::serves_requests;
 pub use self::step::{Marker, Step};
 use crate::intervals::IntervalSet;
+use crate::spelling::{Spelling, is_named_like_a_step};
 use crate::timeline::Timeline;
 
 /// A first step that takes this many times the median is part of the start-up.
@@ -22,12 +23,15 @@ pub struct Steps {
     pub all: Vec<Step>,
     /// First steps that were left out for being slow.
     pub warm_ups: usize,
+    /// Nothing names it as a step, and it may be only a layer of one.
+    pub is_repeat: bool,
     sorted_nanos: Vec<u64>,
 }
 
 impl Steps {
     pub fn find(timeline: &Timeline) -> Option<Self> {
-        Self::new(timeline, from_ranges::find(timeline, None).or_else(|| from_work::find(timeline))?)
+        let by_work = || timeline.step_name.is_none().then(|| from_work::find(timeline))?;
+        Self::new(timeline, from_ranges::find(timeline, None).or_else(by_work)?)
     }
 
     /// Finds the steps by the range that marks those of another run.
@@ -44,7 +48,10 @@ impl Steps {
             let is_first = last_process.replace(step.process) != Some(step.process);
             !(is_first && timeline.begins_with_the_program() && step.nanos() > median.saturating_mul(WARM_UP))
         });
-        Some(Self { marker, warm_ups: count - all.len(), sorted_nanos: sorted(&all), all })
+        let is_a_guess =
+            matches!(marker, Marker::RangeCycle(_) | Marker::WorkCycle(_)) && timeline.step_name.is_none();
+        let is_repeat = is_a_guess && (!timeline.is_the_whole_run() || go_through_layers(timeline, &all));
+        Some(Self { marker, warm_ups: count - all.len(), is_repeat, sorted_nanos: sorted(&all), all })
     }
 
     /// Another part of a trace may find the same cycle, but start it elsewhere.
@@ -64,11 +71,11 @@ impl Steps {
     }
 
     pub(crate) fn join(parts: Vec<Self>) -> Option<Self> {
-        let marker = parts.first()?.marker.clone();
+        let (marker, is_repeat) = (parts.first()?.marker.clone(), parts.iter().all(|part| part.is_repeat));
         let warm_ups = parts.iter().map(|part| part.warm_ups).sum();
         let mut all: Vec<Step> = parts.into_iter().flat_map(|part| part.all).collect();
         all.sort_by_key(|step| (step.process, step.start));
-        Some(Self { marker, warm_ups, sorted_nanos: sorted(&all), all })
+        Some(Self { marker, warm_ups, is_repeat, sorted_nanos: sorted(&all), all })
     }
 
     /// A percentile by the nearest rank, so that it is the time of a real step.
@@ -90,7 +97,7 @@ impl Steps {
     /// When each thread was in a range that marks a step, unless that may include the wait for its request.
     pub(crate) fn working(&self) -> HashMap<ThreadId, IntervalSet> {
         let mut spans: HashMap<ThreadId, Vec<_>> = HashMap::new();
-        if matches!(&self.marker, Marker::Range(name) if from_ranges::is_named_like_a_step(name) && !name.to_lowercase().contains("request"))
+        if matches!(&self.marker, Marker::Range(name) if is_named_like_a_step(name) && !name.to_lowercase().contains("request"))
         {
             for (thread, step) in self.all.iter().filter_map(|step| Some((step.thread?, step))) {
                 spans.entry(thread).or_default().push(step.issued);
@@ -106,9 +113,37 @@ impl Steps {
         timeline.threads().any(|(thread, _)| serves_requests(timeline, thread) && has_steps(thread))
     }
 
+    /// How many one process takes: the one that takes the most.
+    pub fn count(&self) -> usize {
+        self.by_process().map(<[Step]>::len).max().unwrap_or(0)
+    }
+
+    /// "step", or "repeat" if it may be only a layer.
+    pub fn noun(&self) -> &'static str {
+        if self.is_repeat { "repeat" } else { "step" }
+    }
+
     pub fn by_process(&self) -> impl Iterator<Item = &[Step]> {
         self.all.chunk_by(|one, next| one.process == next.process)
     }
+}
+
+/// Whether a typical one begins a range of some layer, such as `blocks.4`, that the one before did not have.
+fn go_through_layers(timeline: &Timeline, all: &[Step]) -> bool {
+    let layers_in = |step: &Step| {
+        let ranges = step.thread.map_or(&[][..], |thread| &timeline.thread_track(thread).ranges);
+        let begun = ranges[ranges.partition_point(|range| range.start < step.issued.0)..].iter();
+        let names: HashSet<_> =
+            begun.take_while(|range| range.start < step.issued.1).map(|range| range.name).collect();
+        let is_a_layer =
+            |&name: &_| Spelling::Layers.of(timeline.trace, name) != Spelling::Stem.of(timeline.trace, name);
+        names.into_iter().filter(is_a_layer).collect::<HashSet<_>>()
+    };
+    let Some([one, next]) = all.get(all.len() / 2..).and_then(|rest| rest.first_chunk()) else {
+        return false;
+    };
+    let (one, next) = (layers_in(one), layers_in(next));
+    !next.is_empty() && one.is_disjoint(&next)
 }
 
 fn sorted(steps: &[Step]) -> Vec<u64> {

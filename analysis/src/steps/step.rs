@@ -13,6 +13,8 @@ pub struct Step {
     pub end: Nanos,
     /// When the host was issuing it, which may be long before.
     pub issued: (Nanos, Nanos),
+    /// It was found from the order of the GPU's work, and begins with some of that.
+    pub is_on_gpu: bool,
 }
 
 impl Step {
@@ -26,14 +28,18 @@ impl Step {
 pub enum Marker {
     Range(String),
     RangeCycle(String),
+    /// A range that comes last in each step.
+    RangeEnd(String),
     WorkCycle(String),
 }
 
 impl fmt::Display for Marker {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Range(name) if name == "ProfilerStep" => write!(out, "the profiler's `{name}`"),
             Self::Range(name) => write!(out, "the NVTX range `{name}`"),
             Self::RangeCycle(name) => write!(out, "from one `{name}` to the next"),
+            Self::RangeEnd(name) => write!(out, "from the end of one `{name}` to the next"),
             Self::WorkCycle(name) => write!(out, "from one `{name}` to the next, on the GPU"),
         }
     }

@@ -23,8 +23,10 @@ pub struct CpuTrack {
     pub samples: Vec<(Nanos, StackId)>,
     /// By the starts of their calls.
     pub backtraces: Vec<(Nanos, StackId)>,
-    /// Its collective calls of MPI and NCCL.
+    /// Its collective calls of MPI, and its calls of NCCL that communicate.
     pub collectives: Vec<(Nanos, Nanos, LibraryCall)>,
+    /// When it launched each kernel that communicates.
+    pub(super) communication_launches: Vec<Nanos>,
 }
 
 impl CpuTrack {
@@ -34,6 +36,13 @@ impl CpuTrack {
         self.samples.sort_unstable();
         self.backtraces.sort_unstable();
         self.collectives.sort_unstable_by_key(|collective| collective.0);
+        self.communication_launches.sort_unstable();
+    }
+
+    /// Whether it launched a kernel that communicates in this time.
+    pub(crate) fn launched_between(&self, start: Nanos, end: Nanos) -> bool {
+        let launches = &self.communication_launches;
+        launches.get(launches.partition_point(|&time| time < start)).is_some_and(|&time| time < end)
     }
 
     pub(crate) fn samples_in(&self, start: Nanos, end: Nanos) -> &[(Nanos, StackId)] {

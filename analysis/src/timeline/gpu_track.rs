@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
+
 use crate::spelling::Spelling;
 use cutrace_model::Nanos;
 use cutrace_model::{Image, Launch, MigrationCause, NameId, ThreadId, Trace};
@@ -44,6 +46,8 @@ pub struct Work {
     pub bytes: u64,
     pub error: u32,
     pub is_in_graph: bool,
+    /// It is a copy for which its call waits.
+    pub blocks_its_call: bool,
     pub migration: Option<MigrationCause>,
 }
 
@@ -58,6 +62,8 @@ pub struct GpuTrack {
     pub faults: Vec<(Nanos, Nanos, u64)>,
     /// If it has migrations: the start of each work that has a launch, and the thread of that.
     launchers: Vec<(Nanos, ThreadId)>,
+    /// By process and stream: the start of its first work.
+    openings: HashMap<(u32, u64), Nanos>,
     /// Whether it had work before, or after, the time that is looked at.
     pub began_earlier: bool,
     pub ends_later: bool,
@@ -72,11 +78,16 @@ impl GpuTrack {
         for (at, work) in self.works.iter().enumerate() {
             latest = if work.end >= self.works[latest].end { at } else { latest };
             self.latest.push(latest as u32);
+            self.openings.entry((work.process, work.stream)).or_insert(work.start);
         }
         if self.works.iter().any(|work| work.migration.is_some()) {
             self.launchers =
                 self.works.iter().filter_map(|work| Some((work.start, work.launch?.thread))).collect();
         }
+    }
+
+    pub(crate) fn opens_its_stream(&self, work: &Work) -> bool {
+        self.openings.get(&(work.process, work.stream)) == Some(&work.start)
     }
 
     /// For a migration, which has no launch: the thread that launched the next work, or else the last.

@@ -3,15 +3,19 @@
 mod cpu;
 mod extent;
 mod gpu_track;
+mod nesting;
 mod parts;
 mod read;
+mod stream_order;
 mod thread_track;
 mod tracks;
 mod walk;
 
 use self::cpu::{CpuTrack, Machines};
 pub use self::gpu_track::{GpuTrack, Work, WorkKind, WorkName};
+pub use self::nesting::Span;
 pub use self::parts::MOST_WORKS;
-pub use self::thread_track::{Call, Span, ThreadTrack};
+pub(crate) use self::stream_order::StreamOrder;
+pub use self::thread_track::{Call, ThreadTrack};
 pub use self::tracks::Timeline;
 pub use self::walk::TimeSlice;

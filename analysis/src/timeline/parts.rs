@@ -41,6 +41,8 @@ struct Survey<'a> {
     bins: Vec<Bin>,
     count: u64,
     works: u64,
+    /// torch.profiler has many operators for each kernel, so those count as works too.
+    counts_host_events: bool,
     /// The events that last over [`LONG`] bins, with their places in the stream.
     long_events: Vec<(u64, Event)>,
     /// The most bins by which another event outlasts its first.
@@ -65,6 +67,7 @@ impl<'a> Survey<'a> {
             bins: vec![Bin::default(); BINS],
             count: 0,
             works: 0,
+            counts_host_events: trace.is_from_torch_profiler(),
             long_events: Vec::new(),
             reach: 0,
             overall: TraceSummary::default(),
@@ -110,6 +113,10 @@ impl<'a> Survey<'a> {
             self.works += is_inside;
             self.bins[bin].works += is_inside;
             start = work.launch.map_or(start, |launch| launch.start.min(start));
+        } else if self.counts_host_events && (self.time.0..=self.time.1).contains(&start) {
+            let bin = self.bin_of(start);
+            self.works += 1;
+            self.bins[bin].works += 1;
         }
         let first = self.bin_of(start);
         let reach = self.bin_of(end).saturating_sub(first);

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::cpu::Pause;
-use super::{Call, Span, ThreadTrack, Timeline, Work, WorkKind, WorkName};
+use super::{Call, Span, StreamOrder, ThreadTrack, Timeline, Work, WorkKind, WorkName};
 use crate::cause::{self, Cause, SubjectKind};
-use crate::spelling::{Spelling, Synonyms, memory_operation};
+use crate::spelling::{Spelling, Synonyms, is_named_like_a_step, memory_operation};
 use cutrace_model::Nanos;
 use cutrace_model::{
-    Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, KernelClass, Launch,
-    LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Quantity, Style, ThreadId,
-    ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
+    Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, KernelClass, Launch, Library,
+    LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Quantity, RangeClass,
+    Style, ThreadId, ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
 };
 
 /// Past this many calls and ranges, the shortest are left out.
@@ -20,10 +20,16 @@ const MOST_SPANS: usize = 6_000_000;
 /// A shorter time off the CPU counts as what the thread was doing.
 const SHORTEST_PAUSE: u64 = 100_000;
 
+/// A larger copy from pageable memory waits for its stream. A smaller one is queued with its bytes.
+const LARGEST_INLINE_COPY: u64 = 64 << 10;
+
 /// What is worked out once for each name.
 #[derive(Default)]
 struct NameCache {
     stems: Synonyms,
+    layers: Synonyms,
+    /// By stem and domain: the class, and whether it is general.
+    ranges: HashMap<(NameId, NameId), (RangeClass, bool)>,
     calls: Synonyms,
     subject_kinds: HashMap<NameId, SubjectKind>,
     span_count: usize,
@@ -63,6 +69,9 @@ impl<'a> Reader<'a> {
             thread_tracks: trace.threads.iter().map(|_| ThreadTrack::default()).collect(),
             gpu_tracks: Default::default(),
             machines: Default::default(),
+            stream_orders: Vec::new(),
+            collectives: HashMap::new(),
+            step_name: None,
             shortest_kept: 0,
             has_os_calls: false,
             cut_launches: HashMap::new(),
@@ -87,10 +96,12 @@ impl<'a> Reader<'a> {
 
     pub fn finish(self, overall: &TraceSummary) -> Timeline<'a> {
         let (thread_names, has_os_calls) = (overall.thread_names.clone(), overall.has_os_calls);
-        let mut timeline = Timeline { thread_names, has_os_calls, ..self.0 };
+        let Self(timeline, NameCache { mut layers, .. }) = self;
+        let mut timeline = Timeline { thread_names, has_os_calls, ..timeline };
         let trace = timeline.trace;
+        timeline.stream_orders.sort_by_key(|order| order.time);
         for track in &mut timeline.thread_tracks {
-            track.arrange();
+            track.arrange(|name| layers.first(trace, name, Spelling::Layers));
             if overall.has_results {
                 track.settle_time_outs();
             }
@@ -122,6 +133,15 @@ impl Timeline<'_> {
         cache.span_count += usize::from(self.add_from_outside(event));
 
         let process = trace.process_of(event.thread);
+        if let Detail::Flat(flat) = event.detail
+            && event.start <= self.end
+            && event.end.unwrap_or(event.start) >= self.start
+        {
+            self.stream_orders.extend(StreamOrder::of(trace, event));
+            if let Flat::Collective(collective) = flat {
+                self.collectives.insert((process.process, event.start), collective);
+            }
+        }
         let Some(end) = event
             .end
             .or(event.was_open_at_the_end.then(|| process.end.unwrap_or(trace.duration).max(event.start)))
@@ -142,26 +162,37 @@ impl Timeline<'_> {
             return;
         }
         let track = &mut self.thread_tracks[event.thread.0 as usize];
-        let span = |name| Span { start, end, name, is_whole: event.duration().is_some() };
+        let span = Span { is_whole: event.duration().is_some(), ..Span::unnamed(start, end) };
         match &event.detail {
-            Detail::Overhead(_) => track.overheads.push(span(NameId::EMPTY)),
+            Detail::Overhead(_) => track.overheads.push(span),
             // A range that ends on another thread says nothing about what this one is doing.
             Detail::Range(_, Style::StartEnd { end_thread: Some(other), .. }) if *other != event.thread => {
                 return;
             }
             Detail::Range(range, _) => {
-                track.ranges.push(span(cache.stems.first(trace, range.name, Spelling::Stem)))
+                let name = cache.stems.first(trace, range.name, Spelling::Stem);
+                let (class, is_general) = *cache
+                    .ranges
+                    .entry((name, range.domain))
+                    .or_insert_with(|| classify(trace, range.name, range.domain));
+                track.ranges.push(Span { name, class, is_general, ..span });
             }
             Detail::CudaCall(call) if call.api != Api::DriverForRuntime => {
                 let name = cache.calls.first(trace, call.name, Spelling::Unversioned);
                 let cause = cause::of_cuda_call(trace.names.cuda_class(call.name));
-                track.calls.push(Call { is_cuda: true, ..plain_call(start, end, name, cause) });
+                track.calls.push(Call {
+                    is_cuda: true,
+                    object: call.correlation,
+                    ..plain_call(start, end, name, cause)
+                });
             }
             Detail::Flat(Flat::LibraryCall(call)) => {
                 track.calls.push(plain_call(start, end, call.name, cause::of_library_call(call.library)));
             }
             Detail::Flat(Flat::DriverOverhead(overhead)) => {
-                let Some(cause) = cause::of_driver_activity(overhead.activity) else { return };
+                let Some(cause) = cause::of_driver_activity(overhead.activity) else {
+                    return track.driver_holds.push(start);
+                };
                 let times =
                     if cause == Cause::Compiling { &mut track.compilations } else { &mut track.loads };
                 return times.push((start, end));
@@ -204,7 +235,7 @@ impl Timeline<'_> {
             Detail::Flat(Flat::Usage(usage)) => cpu_track.waits.push((start, end, usage.waiting)),
             Detail::Flat(Flat::LibraryCall(call))
                 if event.duration().is_some()
-                    && self.trace.names.library_class(call.name) == LibraryClass::Collective =>
+                    && is_for_collectives(self.trace.names.library_class(call.name), call.library) =>
             {
                 cpu_track.collectives.push((start, end, call));
             }
@@ -273,7 +304,12 @@ impl Timeline<'_> {
             }
         };
         if let Some(launch) = work.launch {
-            self.thread_tracks[launch.thread.0 as usize].launches += 1;
+            let track = &mut self.thread_tracks[launch.thread.0 as usize];
+            track.launches += 1;
+            track
+                .cpu
+                .communication_launches
+                .extend((kind == WorkKind::Communication).then_some(launch.start));
         }
         self.gpu_tracks.entry(work.gpu).or_default().works.push(Work {
             start: event.start,
@@ -286,6 +322,7 @@ impl Timeline<'_> {
             bytes,
             error: work.error_bound.unwrap_or(0).min(u32::MAX.into()) as u32,
             is_in_graph: work.graph.or(work.graph_node).is_some(),
+            blocks_its_call: blocks_its_call(trace, work),
             migration: work.migration().map(|migration| migration.cause),
         });
     }
@@ -332,6 +369,36 @@ impl Timeline<'_> {
             });
         }
     }
+}
+
+fn classify(trace: &Trace, name: NameId, domain: NameId) -> (RangeClass, bool) {
+    let (class, text) = (trace.names.range_class(name, domain), trace.names.text(name));
+    let is_general = match class {
+        RangeClass::PythonFrame => ["<", "torch/", "nn.Module: "].iter().any(|start| text.starts_with(start)),
+        RangeClass::Annotation | RangeClass::ProfilerStep => {
+            is_named_like_a_step(&Spelling::Stem.of(trace, name))
+        }
+        RangeClass::OptimizerStep
+        | RangeClass::DataLoading
+        | RangeClass::Collective
+        | RangeClass::Operator => false,
+    };
+    (class, is_general)
+}
+
+fn is_for_collectives(class: LibraryClass, library: Library) -> bool {
+    class == LibraryClass::Collective || class == LibraryClass::Communication && library == Library::Nccl
+}
+
+/// This follows the section "API synchronization behavior" of CUDA's manual.
+fn blocks_its_call(trace: &Trace, work: &GpuWork) -> bool {
+    let (Operation::Copy(copy), Some(launch)) = (work.operation, work.launch) else { return false };
+    let is_staged = [copy.source, copy.destination].contains(&MemoryKind::Pageable);
+    let is_inline =
+        copy.direction == Direction::HostToDevice && is_staged && copy.bytes <= LARGEST_INLINE_COPY;
+    copy.direction != Direction::DeviceToDevice
+        && !is_inline
+        && (is_staged || trace.names.cuda_class(launch.name) == CudaClass::Copy)
 }
 
 fn plain_call(start: Nanos, end: Nanos, name: NameId, cause: Cause) -> Call {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::nesting::{Nesting, Span};
 use crate::cause::{Cause, SubjectKind};
 use crate::intervals::IntervalSet;
 use cutrace_model::Nanos;
@@ -16,6 +17,7 @@ pub struct Call {
     pub end: Nanos,
     pub name: NameId,
     pub subject: NameId,
+    /// The address of an OS call's lock or condition, or the correlation id of a CUDA call.
     pub object: u64,
     /// The tid that it is known to have waited for, or 0.
     pub awaited: u32,
@@ -32,15 +34,6 @@ pub struct Call {
     pub is_poll: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Span {
-    pub start: Nanos,
-    pub end: Nanos,
-    /// The same for all ranges whose names have the same stem.
-    pub name: NameId,
-    pub is_whole: bool,
-}
-
 /// One thread.
 #[derive(Default)]
 pub struct ThreadTrack {
@@ -51,8 +44,9 @@ pub struct ThreadTrack {
     /// When the driver was loading GPU code for the thread, and when compiling it. Each is in order and apart.
     pub(super) loads: Vec<(Nanos, Nanos)>,
     pub(super) compilations: Vec<(Nanos, Nanos)>,
-    /// The innermost range at each time, in order and apart.
-    pub(super) innermost: Vec<Span>,
+    /// The starts of the driver's other overhead, such as its waits for room in the queue, in order.
+    pub(super) driver_holds: Vec<Nanos>,
+    pub(crate) nesting: Nesting,
     /// The places of the calls that give the GPU work or wait for it.
     gpu_calls: Vec<u32>,
     /// By start, with the outer first.
@@ -60,11 +54,11 @@ pub struct ThreadTrack {
     pub launches: u64,
     pub cpu: super::CpuTrack,
     /// When it was made, and by which thread. That is before any call of its own.
-    pub(super) creation: Option<(Nanos, ThreadId)>,
+    pub(crate) creation: Option<(Nanos, ThreadId)>,
 }
 
 impl ThreadTrack {
-    pub(super) fn arrange(&mut self) {
+    pub(super) fn arrange(&mut self, layer_of: impl FnMut(NameId) -> NameId) {
         self.cpu.arrange();
         // A runtime call and the OS call inside it may have the same times.
         self.calls.sort_unstable_by_key(|call| (call.start, Reverse(call.end), !call.is_cuda));
@@ -79,25 +73,9 @@ impl ThreadTrack {
         for times in [&mut self.loads, &mut self.compilations] {
             *times = IntervalSet::new(std::mem::take(times)).spans().collect();
         }
+        self.driver_holds.sort_unstable();
         self.ranges.sort_by_key(|range| (range.start, Reverse(range.end)));
-
-        let (mut open, mut reached) = (Vec::<Span>::new(), Nanos(i64::MIN));
-        let last =
-            Span { start: Nanos(i64::MAX), end: Nanos(i64::MAX), name: NameId::EMPTY, is_whole: false };
-        for next in self.ranges.iter().copied().chain([last]) {
-            while let Some(&top) = open.last() {
-                let end = top.end.min(next.start);
-                if end > reached {
-                    self.innermost.push(Span { start: std::mem::replace(&mut reached, end), end, ..top });
-                }
-                if top.end > next.start {
-                    break;
-                }
-                open.pop();
-            }
-            reached = next.start;
-            open.push(next);
-        }
+        self.nesting = Nesting::new(&self.ranges, layer_of);
     }
 
     /// A poll that timed out is a sleep, unless the thread went straight on polling until something came.
@@ -124,11 +102,26 @@ impl ThreadTrack {
             .min()
     }
 
-    pub(super) fn range_at(&self, time: Nanos) -> Option<NameId> {
-        self.innermost
-            .get(self.innermost.partition_point(|span| span.end <= time))
-            .filter(|span| span.start <= time)
-            .map(|span| span.name)
+    /// The last start or end of a call or a range up to this time, and the first after it.
+    pub(crate) fn activity_around(&self, time: Nanos) -> (Option<Nanos>, Option<Nanos>) {
+        fn around<T>(items: &[T], time: Nanos, times: fn(&T) -> [Nanos; 2]) -> impl Iterator<Item = Nanos> {
+            let next = items.partition_point(|item| times(item)[0] <= time);
+            items[next.saturating_sub(1)..items.len().min(next + 1)].iter().flat_map(times)
+        }
+        let of_calls = || around(&self.calls, time, |call| [call.start, call.end]);
+        let edges = || of_calls().chain(around(&self.nesting.innermost, time, |span| [span.start, span.end]));
+        (edges().filter(|&edge| edge <= time).max(), edges().filter(|&edge| edge > time).min())
+    }
+
+    /// Whether the driver has owned up to overhead in the time of this length and start.
+    pub(crate) fn was_held_by_the_driver(&self, (nanos, start): (u64, Nanos)) -> bool {
+        let next = self.driver_holds.get(self.driver_holds.partition_point(|&time| time < start));
+        next.is_some_and(|time| time.since(start) < nanos)
+    }
+
+    pub(crate) fn ranges_begun_in(&self, start: Nanos, end: Nanos) -> usize {
+        let [start, end] = [start, end].map(|time| self.ranges.partition_point(|range| range.start < time));
+        end.saturating_sub(start)
     }
 
     /// The call in which the thread had waited for the GPU, if it has launched nothing since.

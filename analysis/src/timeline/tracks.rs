@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use cutrace_model::{Filter, GpuId, Nanos, ThreadId, ThreadNames, Trace};
+use cutrace_model::{Collective, Filter, GpuId, Nanos, ThreadId, ThreadNames, Trace};
 use hashbrown::HashMap;
 
-use super::{GpuTrack, Machines, ThreadTrack};
+use super::{GpuTrack, Machines, StreamOrder, ThreadTrack};
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,
@@ -17,6 +17,12 @@ pub struct Timeline<'a> {
     pub thread_tracks: Vec<ThreadTrack>,
     pub gpu_tracks: BTreeMap<GpuId, GpuTrack>,
     pub machines: Machines,
+    /// In order.
+    pub(crate) stream_orders: Vec<StreamOrder>,
+    /// What the trace says about kernels of NCCL, by their processes and starts.
+    pub(crate) collectives: HashMap<(u32, Nanos), Collective>,
+    /// The range that the user has said marks a step.
+    pub step_name: Option<String>,
     /// Shorter ranges and OS calls are left out.
     pub shortest_kept: u64,
     /// Whether the whole trace has any.
@@ -49,8 +55,23 @@ impl<'a> Timeline<'a> {
         self.filter.is_none_or(|filter| filter.has_process(process))
     }
 
+    /// When the recording of the thread's process began, if that is later than the timeline's start.
+    pub(crate) fn recorded_from(&self, thread: ThreadId) -> Nanos {
+        self.trace.process_of(thread).start.max(self.start)
+    }
+
     pub(crate) fn begins_with_the_program(&self) -> bool {
         self.trace.window.opened_by.is_none() && self.start <= self.trace.start
+    }
+
+    /// Whether the trace is known to have all of the program's run, and not only a capture of it.
+    pub(crate) fn is_the_whole_run(&self) -> bool {
+        self.is_ours() && self.trace.window.is_whole_run()
+    }
+
+    /// Whether cutrace wrote the file.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.trace.exported_by.as_ref().is_none_or(|exporter| exporter.starts_with("cutrace"))
     }
 
     pub fn thread_name(&self, thread: ThreadId) -> &'a str {

@@ -13,7 +13,9 @@ pub struct TimeSlice<'a> {
     pub cause: Cause,
     pub thread: Option<ThreadId>,
     pub call: Option<&'a Call>,
+    /// The range to which host code is charged, or the innermost around a call.
     pub range: Option<NameId>,
+    pub innermost: Option<NameId>,
 }
 
 impl TimeSlice<'_> {
@@ -54,8 +56,9 @@ impl Timeline<'_> {
         visit: &mut dyn FnMut(TimeSlice<'s>),
     ) {
         let track = self.thread_track(thread);
-        let mut add = |start, end, cause, call, range| {
-            let whole = TimeSlice { start, end, cause, thread: Some(thread), call, range };
+        let mut add = |start, end, cause, call, [range, innermost]: [Option<&Span>; 2]| {
+            let [range, innermost] = [range, innermost].map(|span| span.map(|span| span.name));
+            let whole = TimeSlice { start, end, cause, thread: Some(thread), call, range, innermost };
             // A module may be compiled while it is loaded.
             split_at_one_offs(&track.loads, Cause::Loading, whole, &mut |slice| {
                 split_at_one_offs(&track.compilations, Cause::Compiling, slice, &mut |slice| {
@@ -66,14 +69,20 @@ impl Timeline<'_> {
         let times = |span: &Span| (span.start, span.end);
         split(&track.overheads, times, start, end, &mut |start, end, overhead| {
             if overhead.is_some() {
-                return add(start, end, Cause::Tracer, None, None);
+                return add(start, end, Cause::Tracer, None, [None; 2]);
             }
             split(&track.calls, |call| (call.start, call.end), start, end, &mut |start, end, call| {
                 if let Some(call) = call {
-                    return add(start, end, call.cause, Some(call), track.range_at(start));
+                    return add(start, end, call.cause, Some(call), [track.nesting.innermost_at(start); 2]);
                 }
-                split(&track.innermost, times, start, end, &mut |start, end, range| {
-                    add(start, end, Cause::HostCode, None, range.map(|range| range.name));
+                split(&track.nesting.innermost, times, start, end, &mut |start, end, innermost| {
+                    add(
+                        start,
+                        end,
+                        Cause::HostCode,
+                        None,
+                        [track.nesting.owner_at(start, innermost), innermost],
+                    );
                 });
             });
         });

@@ -267,7 +267,7 @@ fn in_step(trace: &Trace, index: usize) -> Diagnosis {
         range: Some(RangeSpec { text: "step".into(), index: Some(index) }),
         ..Default::default()
     };
-    Diagnosis::of_trace(trace, Some(&Filter::new(trace, &spec).unwrap()), u64::MAX)
+    Diagnosis::of_trace(trace, Some(&Filter::new(trace, &spec).unwrap()), u64::MAX, &Default::default())
 }
 
 #[test]

@@ -177,3 +177,79 @@ fn a_diff_reads_as_reviewed_in_each_format_and_names_stay_text() {
     insta::assert_snapshot!("diff_markdown", written(|out| diff.write_markdown(9, out)));
     insta::assert_snapshot!("diff_step_json", serde_json::to_string_pretty(&diff.step).unwrap());
 }
+
+#[test]
+fn the_conclusion_splits_the_change_into_compute_and_each_cause_of_idleness() {
+    let training = |kernel, reading| {
+        stepping(20, |scene, _| {
+            scene.compute("forward", kernel);
+            scene.os_call("read", "/data/shard", reading);
+            scene.compute("backward", MS);
+        })
+    };
+    let diff = diff(&training(10 * MS, 2 * MS), &training(9 * MS, 6 * MS));
+    assert_eq!(
+        diff.opening()[1],
+        "From one step to the next, the mean changed by +3.0 ms: files +4.0 ms, compute -1.0 ms."
+    );
+}
+
+#[test]
+fn a_change_that_is_spread_over_many_small_kernels_fails_by_their_total() {
+    let small = |nanos| {
+        stepping(20, |scene, _| {
+            for number in 0..50 {
+                scene.queue(7, &format!("kernel{number}"), nanos);
+            }
+            scene.host_code("think", 100 * MS);
+        })
+    };
+    let diff = diff(&small(50 * US), &small(100 * US));
+    let all = diff.kernels.as_ref().unwrap();
+    assert_eq!((all.change_ns, all.fails, failing(&diff), diff.failed), (2500 * US, true, vec![], true));
+}
+
+fn stalling(stalls: &[i64], is_preempted: bool) -> Trace {
+    stepping(50, |scene, number| {
+        scene.compute("multiply", 20 * MS);
+        if stalls.contains(&number) {
+            let time = scene.host_code("checkpoint", 500 * MS);
+            if is_preempted {
+                let state = cutrace_model::ThreadState::Preempted;
+                scene.builder.event(scene.main, time, cutrace_model::Detail::Scheduled { state, cpu: 0 });
+            }
+        }
+    })
+}
+
+#[test]
+fn two_stalls_fail_the_gate_unless_both_runs_have_them_or_the_machine_made_them() {
+    let (steady, stalled) = (stalling(&[], false), stalling(&[19, 39], false));
+    assert_eq!(failing(&diff(&steady, &stalled)), ["2 stalls, mostly running host code inside `checkpoint`"]);
+    let others =
+        [[&stalled, &stalled], [&steady, &stalling(&[19], false)], [&steady, &stalling(&[19, 39], true)]];
+    assert_eq!(others.map(|[a, b]| diff(a, b).failed), [false; 3]);
+}
+
+#[test]
+fn layers_that_only_one_window_covers_have_not_appeared() {
+    let window = |first: i64| {
+        stepping(12, |scene, number| {
+            scene.range(&format!("blocks.{}", first + number), |scene| _ = scene.compute("multiply", MS))
+        })
+    };
+    assert_eq!(diff(&window(3), &window(20)).changes.len(), 0);
+}
+
+#[test]
+fn with_no_steps_the_figures_are_true_totals() {
+    let uneven = |scale| {
+        let mut scene = Scene::new();
+        for millis in [10, 10, 10, 40, 10, 10, 10, 10, 10, 10] {
+            scene.queue(7, "solve", millis * scale);
+        }
+        scene.build()
+    };
+    let diff = diff(&uneven(MS), &uneven(2 * MS));
+    assert_eq!((diff.per_step, diff.changes[0].a_ns, diff.changes[0].b_ns), (false, 130 * MS, 260 * MS));
+}

@@ -118,7 +118,7 @@ fn host_code_that_is_scattered_over_small_ranges_is_one_finding() {
             scene.host_code(&letter.to_string(), 100 * US);
         }
     });
-    assert_eq!(findings(&trace), [("host_code", STEPS * 2600 * US)]);
+    assert_eq!(findings(&trace)[0], ("host_code", STEPS * 2600 * US));
     assert!(first_finding(&trace).title.ends_with("ran host code in many ranges"));
 }
 
@@ -158,7 +158,9 @@ fn slow_launches_are_told_from_a_storm_of_tiny_kernels() {
     let launches = |count, nanos, graph| {
         let mut scene = Scene::new();
         for _ in 0..count {
-            scene.compute("add", nanos).graph = graph;
+            scene.pass(nanos);
+            let call = scene.cuda_call("cuLaunchKernel", LAUNCH);
+            scene.builder.kernel(call, "add", scene.now..scene.now + nanos).graph = graph;
         }
         findings(&scene.build())
     };
@@ -312,14 +314,14 @@ fn a_gpu_is_throttled_by_heat_or_power_and_not_by_being_idle() {
 }
 
 #[test]
-fn with_no_gpu_only_what_blocks_the_stepping_thread_is_a_finding() {
+fn with_no_gpu_the_stepping_threads_named_code_counts_as_well_as_what_blocks_it() {
     let mut scene = Scene::new();
     scene.steps(STEPS, |scene, _| {
         scene.host_code("multiply", 2 * STALL);
         scene.os_call("read", "/data/shard", STALL);
     });
     let trace = scene.build();
-    assert_eq!(findings(&trace), [("file", STALLS)]);
+    assert_eq!(findings(&trace), [("host_code", 2 * STALLS), ("file", STALLS)]);
     assert!(diagnose(&trace).notes[0].starts_with("There is no GPU work here"));
 }
 
@@ -340,4 +342,21 @@ fn a_healthy_program_gets_no_finding() {
         scene.compute("multiply", (15 + number) * MS);
     });
     assert!(diagnosis_text(&scene.build()).starts_with("No finding"));
+}
+
+#[test]
+fn one_brief_preemption_is_no_finding_and_several_are() {
+    let preempted = |count| {
+        let mut scene = Scene::new();
+        scene.steps(STEPS, |scene, number| {
+            scene.compute("forward", MS);
+            if (1..=count).contains(&number) {
+                let (time, state) = (scene.pass(4 * MS), cutrace_model::ThreadState::Preempted);
+                scene.builder.event(scene.main, time, cutrace_model::Detail::Scheduled { state, cpu: 0 });
+            }
+            scene.compute("backward", MS);
+        });
+        findings(&scene.build())
+    };
+    assert_eq!([preempted(1), preempted(3)], [vec![], vec![("preempted", 12 * MS)]]);
 }

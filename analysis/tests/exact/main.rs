@@ -2,14 +2,18 @@
 
 mod alignment;
 mod blame;
+mod collectives;
+mod critical_path;
 mod diff;
 mod driver_work;
 mod findings;
+mod frameworks;
 mod open_ranges;
 mod overview;
 mod parts;
 mod reports;
 mod rules;
+mod savings;
 mod scene;
 mod steps;
 mod tables;

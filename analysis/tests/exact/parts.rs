@@ -9,7 +9,8 @@ use crate::scene::*;
 
 /// The diagnosis from parts of `most_works` operations. Each GPU's time must be that of the whole.
 fn in_parts(trace: &Trace, filter: Option<&Filter>, most_works: u64) -> Diagnosis {
-    let [whole, joined] = [u64::MAX, most_works].map(|most| Diagnosis::of_trace(trace, filter, most));
+    let [whole, joined] =
+        [u64::MAX, most_works].map(|most| Diagnosis::of_trace(trace, filter, most, &Default::default()));
     let split = |diagnosis: &Diagnosis| -> Vec<_> {
         diagnosis.gpus.iter().map(|gpu| [gpu.wall_ns, gpu.compute_ns, gpu.copies_ns, gpu.idle_ns]).collect()
     };

@@ -1,5 +1,6 @@
 //! Writes what a program's main thread does, one thing after another.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cutrace_analysis::Cause;
@@ -21,13 +22,15 @@ pub struct Scene {
     pub main: ThreadId,
     pub now: i64,
     pub device: u32,
+    /// When each stream will have done the work that it has been given.
+    pub free: BTreeMap<u64, i64>,
 }
 
 impl Scene {
     pub fn new() -> Self {
         let mut builder = TraceBuilder::new();
         let main = builder.process("train", 100);
-        Self { builder, main, now: 0, device: 0 }
+        Self { builder, main, now: 0, device: 0, free: BTreeMap::new() }
     }
 
     /// The trace of `STEPS` steps, each of which stalls between two kernels of 1 ms.
@@ -54,7 +57,7 @@ impl Scene {
             self.main = self.builder.process("train", 100 + rank);
         }
         self.builder.process_of(self.main).rank = Some(rank);
-        (self.now, self.device) = (0, rank);
+        (self.now, self.device, self.free) = (0, rank, BTreeMap::new());
     }
 
     pub fn thread(&mut self, name: &str) -> ThreadId {
@@ -111,6 +114,22 @@ impl Scene {
         self.builder.copy(call, [from, MemoryKind::Device], nanos as u64, time).device = self.device;
     }
 
+    /// Launches a kernel, which starts when its call has returned and its stream is free.
+    pub fn queue(&mut self, stream: u64, kernel: &str, nanos: i64) -> Range<i64> {
+        let call = self.cuda_call("cuLaunchKernel", LAUNCH);
+        let start = self.now.max(self.free.get(&stream).copied().unwrap_or(0));
+        let work = self.builder.kernel(call, kernel, start..start + nanos);
+        (work.device, work.stream) = (self.device, stream);
+        self.free.insert(stream, start + nanos);
+        start..start + nanos
+    }
+
+    /// Waits for all streams. The call takes at least as long as a launch.
+    pub fn synchronise(&mut self) -> BuiltCall {
+        let done = self.free.values().copied().max().unwrap_or(0);
+        self.cuda_call("cuCtxSynchronize", (done - self.now).max(LAUNCH))
+    }
+
     fn launch_and_wait(&mut self, call: &str, nanos: i64) -> (BuiltCall, Range<i64>) {
         let call = self.cuda_call(call, LAUNCH);
         self.cuda_call("cuCtxSynchronize", nanos);
@@ -119,7 +138,7 @@ impl Scene {
 }
 
 pub fn diagnose(trace: &Trace) -> Diagnosis {
-    Diagnosis::of_trace(trace, None, u64::MAX)
+    Diagnosis::of_trace(trace, None, u64::MAX, &Default::default())
 }
 
 /// Each finding's kind and time.

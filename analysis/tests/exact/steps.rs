@@ -26,7 +26,7 @@ fn ranges(count: i64, name: impl Fn(i64) -> String) -> Trace {
 
 #[test]
 fn a_range_that_is_named_like_a_step_is_one_whatever_its_counter() {
-    for name in ["step", "Iteration", "train_batch", "ProfilerStep"] {
+    for name in ["step", "Iteration", "train_batch"] {
         let trace = ranges(6, |number| format!("{name}#{number}"));
         assert_eq!(steps_of(&trace), Some((format!("the NVTX range `{name}`"), 6, 3 * MS)));
     }

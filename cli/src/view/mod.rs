@@ -26,7 +26,7 @@ const HEAVY_BYTES: usize = 500_000_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .cutrace file, or a SQLite export
+    /// A .cutrace file, a file or a directory of torch.profiler, or a SQLite export
     file: PathBuf,
 
     /// The address of a copy of the Perfetto UI

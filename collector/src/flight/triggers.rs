@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cutrace_ffi::wire::window::{ANY_DOMAIN, DEFAULT_DOMAIN};
-use cutrace_text::time_span;
+use cutrace_text::{stem, time_span};
 
 use super::alarm::{Alarm, Incident};
 use super::gpu_idle::GpuIdle;
@@ -32,7 +32,14 @@ struct RangeTrigger {
 impl RangeTrigger {
     fn is_for(&self, range: &TimedRange) -> bool {
         let domains = [ANY_DOMAIN, range.domain.unwrap_or(DEFAULT_DOMAIN)];
-        self.range.name.as_bytes() == range.name && domains.contains(&self.range.domain.as_bytes())
+        self.is_for_name(range.name) && domains.contains(&self.range.domain.as_bytes())
+    }
+
+    /// `request` is also for `request 17`.
+    fn is_for_name(&self, name: &[u8]) -> bool {
+        let wanted = &self.range.name;
+        name.starts_with(wanted.as_bytes())
+            && (name.len() == wanted.len() || str::from_utf8(name).is_ok_and(|name| stem(name) == wanted))
     }
 }
 
@@ -69,7 +76,7 @@ impl Triggers {
 
     /// Whether a trigger is for ranges of this name, in some domain.
     pub fn watches(&self, name: &[u8]) -> bool {
-        self.ranges.iter().any(|trigger| trigger.range.name.as_bytes() == name)
+        self.ranges.iter().any(|trigger| trigger.is_for_name(name))
     }
 
     /// The names of the ranges that a trigger is for and has never seen.

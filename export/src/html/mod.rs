@@ -45,6 +45,9 @@ struct Page<'a> {
     steps: Option<&'a StepChart>,
     flame: Option<Flame>,
     ranks: Option<Sheet>,
+    /// With its title.
+    path: Option<(String, Sheet)>,
+    collectives: Option<Sheet>,
     sheets: Vec<Sheet>,
     log: Vec<&'a Diagnostic>,
     log_count: usize,
@@ -126,7 +129,7 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
 pub fn shortening(timeline: &Timeline) -> Option<String> {
     timeline.is_shortened.then(|| {
         format!(
-            "There is too much GPU work to hold, so all but the tables of kernels, copies, ranges and calls ends at {}. `--filter-time` chooses another part, and `cutrace analyze` reads it all.",
+            "There are too many events to hold, so all but the tables of kernels, copies, ranges and calls ends at {}. `--filter-time` chooses another part, and `cutrace analyze` reads it all.",
             duration(timeline.end.0)
         )
     })
@@ -140,7 +143,7 @@ pub fn page(
     comparison: Option<&Comparison>,
 ) -> Result<String> {
     let steps = Steps::find(timeline);
-    let mut diagnosis = Diagnosis::of(timeline, steps.as_ref());
+    let mut diagnosis = Diagnosis::of(timeline, steps.as_ref(), &[]);
     let filtered = filters.map(|options| format!("This is only a part of the trace, chosen by `{options}`."));
     diagnosis.warnings.splice(..0, filtered.into_iter().chain(shortening(timeline)));
     let chart = steps.as_ref().map(StepChart::new);
@@ -160,6 +163,12 @@ pub fn page(
             steps: chart.as_ref(),
             flame: Flame::new(timeline, detail.rows),
             ranks: (!diagnosis.ranks.is_empty()).then(|| Sheet::of_ranks(&diagnosis.ranks, detail.rows)),
+            path: diagnosis
+                .critical_path
+                .as_ref()
+                .map(|path| (diagnosis.path_title(path), Sheet::of_path(path))),
+            collectives: (!diagnosis.collectives.kinds.is_empty())
+                .then(|| Sheet::of_collectives(&diagnosis.collectives, detail.rows)),
             sheets: tables.sheets(detail.rows),
             log: log.iter().copied().take(detail.rows).collect(),
             log_count: log.len(),

@@ -3,7 +3,7 @@
 use thousands::Separable;
 
 use super::text::{clipped, prose};
-use cutrace_analysis::diagnosis::Rank;
+use cutrace_analysis::diagnosis::{Collectives, CriticalPath, Rank};
 use cutrace_analysis::diff::{self, Diff};
 use cutrace_analysis::reports::{self, REPORTS, Request};
 use cutrace_analysis::table::{Cell, Table, shorten};
@@ -91,6 +91,27 @@ impl Sheet {
     pub fn of_ranks(ranks: &[Rank], most: usize) -> Self {
         let table = Rank::table(ranks);
         Self::of_table("Ranks", &table, (0..table.columns.len()).collect(), most)
+    }
+
+    pub fn of_path(path: &CriticalPath) -> Self {
+        let rows = path.parts.iter().map(|part| {
+            let (most, share) =
+                (part.largest.first(), 100.0 * part.time_ns as f64 / path.time_ns.max(1) as f64);
+            let figures = [(part.time_ns / path.count as u64).into(), Cell::Decimal(share, 1)];
+            let most = [
+                most.map(|most| most.name.as_str()).into(),
+                most.map(|most| most.time_ns / path.count as u64).into(),
+            ];
+            [part.label.into()].into_iter().chain(figures).chain(most).collect()
+        });
+        let table = Table::new("Part,Time (ns),Share (%),Largest,Its time (ns)", rows.collect())
+            .remarking(path.remarks());
+        Self::of_table("Critical path", &table, (0..table.columns.len()).collect(), usize::MAX)
+    }
+
+    pub fn of_collectives(collectives: &Collectives, most: usize) -> Self {
+        let table = collectives.table().remarking(collectives.remarks());
+        Self::of_table("Collectives", &table, (0..table.columns.len()).collect(), most)
     }
 
     pub fn of_changes(diff: &Diff, most: usize) -> Self {

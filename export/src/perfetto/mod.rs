@@ -82,6 +82,9 @@ impl Describer<'_> {
         let mut place =
             Place { group: 0, start: event.start, end: end.unwrap_or(event.start), layer: INNERMOST };
         let mut record = Record { is_instant: end.is_none(), ..Record::default() };
+        if matches!(event.detail, Detail::Flat(flat) if flat.kind().track == cutrace_model::Track::Undrawn) {
+            return Ok(());
+        }
         self.packets.origin = self.packets.origin.min(event.start);
         if let Detail::MemoryUse(used) = event.detail {
             let gpu = (!matches!(used.memory, MemoryKind::Pinned | MemoryKind::Pageable))
@@ -185,7 +188,7 @@ fn row_and_layer(trace: &Trace, event: &Event) -> (Row, u32) {
         Detail::Backtrace { .. } => beside("backtraces"),
         Detail::Flat(Flat::DriverOverhead(_)) => (own, INNERMOST),
         Detail::Flat(flat) => match flat.kind().track {
-            cutrace_model::Track::Thread => (own, LAUNCH - 1),
+            cutrace_model::Track::Thread | cutrace_model::Track::Undrawn => (own, LAUNCH - 1),
             cutrace_model::Track::BesideThread(what) => beside(what),
             cutrace_model::Track::Process(what) | cutrace_model::Track::Machine(what) => {
                 (Row::Named { what }, INNERMOST)

@@ -30,9 +30,13 @@ fn columns(kind: &FlatKind) -> Vec<String> {
         columns.push(format!("{} {declared}{}", field.column, if may_be_null { "" } else { " NOT NULL" }));
     }
     if kind.extent == Extent::Call {
-        columns.push("cutraceCut INTEGER".into());
+        columns.insert(columns.len() - added_count(kind), "cutraceCut INTEGER".into());
     }
     columns
+}
+
+fn added_count(kind: &FlatKind) -> usize {
+    kind.fields.iter().filter(|field| field.is_added).count()
 }
 
 impl<'a> Tables<'a> {
@@ -66,7 +70,7 @@ impl<'a> Tables<'a> {
             FieldValue::Word(word) => word.into(),
         }));
         if kind.extent == Extent::Call {
-            row.push(number(cut(event)));
+            row.insert(row.len() - added_count(kind), number(cut(event)));
         }
         let place =
             Flat::KINDS.iter().position(|known| known.name == kind.name).expect("every kind is listed");

@@ -64,7 +64,7 @@ fn check_table(rows: &[Row], database: &Database, trace: &Trace, flat: Flat) {
         [cell("start"), cell("end")],
         [Some(10), end_of(flat.kind())].map(|time| time.map(Value::Integer))
     );
-    let tid = if matches!(flat.kind().track, Track::Process(_)) { 0 } else { 100 };
+    let tid = if flat.kind().is_of_process() { 0 } else { 100 };
     assert_eq!(cell(flat.kind().owner_column()), Some(Value::Integer(1 << 48 | 100 << 24 | tid)));
     for (field, value) in flat.fields() {
         let found = match (field.field_type, cell(field.column)) {
@@ -109,7 +109,7 @@ fn check_merge(database: &Database, trace: &Trace) {
 
 fn check_json_lines(trace: &Trace, flat: Flat) {
     let kind = flat.kind();
-    let tid = if matches!(kind.track, Track::Process(_) | Track::Machine(_)) { None } else { Some(100) };
+    let tid = if kind.is_of_process() || matches!(kind.track, Track::Machine(_)) { None } else { Some(100) };
     let mut wanted = json!({
         "type": kind.name, "name": title_of(trace, flat), "start_ns": 10, "end_ns": end_of(kind),
         "host": "host", "rank": null, "pid": 100, "tid": tid,
@@ -143,6 +143,7 @@ fn check_perfetto(trace: &Trace, flat: Flat) {
         Track::Thread => "thread app 100/100".into(),
         Track::BesideThread(what) => format!("app 100: {what}"),
         Track::Process(what) | Track::Machine(what) => what.into(),
+        Track::Undrawn => return assert_eq!(perfetto.tracks_with(&title_of(trace, flat)), [""; 0]),
     };
     let (title, time) = (title_of(trace, flat), if end_of(kind).is_some() { "10..20" } else { "at 10" });
     assert_eq!(perfetto.tracks_with(&track), [format!("{track}: {title} {time}")]);

@@ -35,7 +35,7 @@ fn readers() -> Vec<Reader> {
     let others: [(_, fn(&Trace)); 6] = [
         ("sqlite", |trace| drop(Database::of(trace))),
         ("info", |trace| drop(Overview::of(trace))),
-        ("analyze", |trace| drop(Diagnosis::of_trace(trace, None, u64::MAX))),
+        ("analyze", |trace| drop(Diagnosis::of_trace(trace, None, u64::MAX, &Default::default()))),
         ("diff", |trace| drop(Diff::of([&Timeline::read(trace, None); 2], None))),
         ("report", |trace| {
             drop(html::page("", None, &Timeline::read(trace, None), &html::tables(trace), None).unwrap())

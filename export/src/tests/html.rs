@@ -273,7 +273,7 @@ fn past_its_bound_on_gpu_work_the_page_covers_the_start_and_its_tables_cover_all
     let timeline = Timeline::read_at_most(&trace, None, 10);
     let page = html::page("trace", None, &timeline, &html::tables(&trace), None).unwrap();
     assert_eq!(overview_rows(&page)[1].matches("gemm").count(), 10);
-    assert!(page.contains("There is too much GPU work to hold"));
+    assert!(page.contains("There are too many events to hold"));
     assert!(between(&page, "<h2>Kernels", "</table>")[0].contains(r#"data-number="48""#));
     assert_eq!(html::shortening(&Timeline::read_at_most(&trace, None, 48)), None);
 }

@@ -132,6 +132,33 @@ class! {
     }
 }
 
+class! {
+    /// What a range stands for. Ranges have no rows, so this is always told from the name and the domain.
+    RangeClass {
+        /// Whatever the program's author has named.
+        Annotation,
+        /// A step that torch.profiler has marked.
+        ProfilerStep,
+        /// The step of an optimizer, which ends a step of training.
+        OptimizerStep,
+        /// The wait for the next batch of a DataLoader.
+        DataLoading,
+        /// A collective, as a framework or NCCL marks it.
+        Collective,
+        /// Any other operator of a framework.
+        Operator,
+        /// A call of a Python function, which a profiler has recorded.
+        PythonFrame,
+    }
+}
+
+impl RangeClass {
+    /// The domain of the operators of an imported trace.
+    pub const OPERATORS: &str = "PyTorch";
+    /// The domain of its Python frames.
+    pub const FRAMES: &str = "Python";
+}
+
 impl CudaClass {
     /// Whether the call gives the GPU work that is timed.
     pub fn submits_work(self) -> bool {

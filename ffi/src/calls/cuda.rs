@@ -205,7 +205,7 @@ macro_rules! cuda_calls {
             Synchronize: cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Ptr) => Wait(OneStream(stream));
             Query: cuStreamQuery | cuStreamQuery_ptsz(stream: Ptr) => Wait(OneStream(stream));
             Enqueue: cuStreamWaitEvent | cuStreamWaitEvent_ptsz(stream: Ptr, event: Ptr, flags: u32)
-                => OnStream(stream);
+                => AwaitEvent { event, stream };
             Other: cuStreamAddCallback | cuStreamAddCallback_ptsz(stream: Ptr, callback: Ptr, data: Ptr, flags: u32)
                 => OnStream(stream);
             Other: cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(

@@ -1,6 +1,6 @@
 //! The one place that guesses from a name: for calls that have no row, from another profiler or a later CUDA.
 
-use super::class::{CudaClass, KernelClass, OsClass};
+use super::class::{CudaClass, KernelClass, OsClass, RangeClass};
 use super::libraries::Library;
 use crate::wire::session::Source;
 
@@ -20,7 +20,7 @@ pub(super) fn cuda_class(stem: &str) -> CudaClass {
         if is_async { CudaClass::AsyncCopy } else { CudaClass::Copy }
     } else if name.starts_with("Memset") {
         if is_async { CudaClass::AsyncMemset } else { CudaClass::Memset }
-    } else if name.starts_with("Launch") {
+    } else if name.starts_with("Launch") || name.contains("LaunchKernel") {
         CudaClass::KernelLaunch
     } else if name.starts_with("StreamBegin") {
         CudaClass::BeginCapture
@@ -28,7 +28,7 @@ pub(super) fn cuda_class(stem: &str) -> CudaClass {
         CudaClass::EndCapture
     } else if name.ends_with("Synchronize") {
         CudaClass::Synchronize
-    } else if starts_with_any(name, &["Malloc", "Free", "MemAlloc", "MemFree"]) {
+    } else if starts_with_any(name, &["Malloc", "Free", "MemAlloc", "MemFree", "HostMalloc", "HostFree"]) {
         CudaClass::Allocation
     } else if name.ends_with("CtxRecordEvent") || name.ends_with("CtxWaitEvent") {
         CudaClass::Enqueue
@@ -67,14 +67,47 @@ pub(super) fn source(name: &str) -> Source {
     if name.starts_with("cu") { Source::Cuda } else { Source::Osrt }
 }
 
-pub(super) fn kernel_class(base_name: &str) -> KernelClass {
+pub(super) fn kernel_class(whole_name: &str, base_name: &str) -> KernelClass {
+    /// vLLM's and SGLang's own all-reduce.
+    const ALL_REDUCE: &str = "cross_device_reduce";
+    /// The namespaces of DeepEP, which exchanges tokens between experts.
+    const EXCHANGES: &[&str] = &["deep_ep", "dpsk::ep::"];
     let name = base_name.to_lowercase();
-    if !name.starts_with("nccl") {
+    if !starts_with_any(&name, &["nccl", "rccl", "msccl", "nvshmem", ALL_REDUCE])
+        && !contains_any(whole_name, EXCHANGES)
+    {
         KernelClass::Compute
-    } else if contains_any(&name, &["allreduce", "allgather", "reducescatter"]) {
+    } else if contains_any(&name, &["allreduce", "allgather", "reducescatter", ALL_REDUCE]) {
         KernelClass::Collective
     } else {
         KernelClass::Communication
+    }
+}
+
+/// PyTorch gives these names in its profiler's files, and through NVTX.
+pub(super) fn range_class(name: &str, domain: &str) -> RangeClass {
+    const OPERATORS: &[&str] =
+        &["aten::", "autograd::", "torch::autograd::", "prim::", "prims::", "record_param_comms"];
+    let is_backward = || {
+        let word = name.split(',').next().unwrap_or(name);
+        word.trim_end_matches(|last: char| last.is_ascii_digit()).ends_with("Backward")
+            && !word.contains(' ')
+            && word != "Backward"
+    };
+    if domain == RangeClass::FRAMES {
+        RangeClass::PythonFrame
+    } else if name.starts_with("ProfilerStep#") {
+        RangeClass::ProfilerStep
+    } else if name.starts_with("Optimizer.step#") || name == "optimizer" {
+        RangeClass::OptimizerStep
+    } else if starts_with_any(name, &["enumerate(DataLoader)#", "enumerate(DataPipe)#", "DataLoader fetch"]) {
+        RangeClass::DataLoading
+    } else if starts_with_any(name, &["nccl", "gloo:", "mpi:", "ucc:", "c10d::", "_c10d_functional::"]) {
+        RangeClass::Collective
+    } else if domain == RangeClass::OPERATORS || starts_with_any(name, OPERATORS) || is_backward() {
+        RangeClass::Operator
+    } else {
+        RangeClass::Annotation
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A row needs no signature, since its hook passes on whatever it was given: up to 32 integers and pointers, and up
 //! to 6 floating-point numbers. Arguments are counted from 0. Rows stand in groups, under their library and class.
-//! `as name` records a variant of a call under the call's usual name.
+//! `as name` records a variant of a call under the call's usual name. After `=>` come its [`Size`] and its
+//! [`Communicator`].
 
 use super::class::LibraryClass;
 
@@ -45,6 +46,22 @@ pub enum Size {
     Lookup,
 }
 
+/// What a call has to do with a communicator.
+#[derive(Clone, Copy)]
+pub enum Communicator {
+    Unrelated,
+    /// The place of the one on which it communicates.
+    At(usize),
+    /// It makes one of NCCL from a `ncclUniqueId`, which is its third argument.
+    FromId,
+    /// It makes one of NCCL from an array of ids, which is its fifth argument.
+    FromIds,
+    /// It is `ncclCommSplit`.
+    Split,
+    /// It ends the one of NCCL that is its first argument.
+    End,
+}
+
 pub struct LibraryCall {
     /// What the library exports.
     pub symbol: &'static str,
@@ -53,11 +70,13 @@ pub struct LibraryCall {
     pub library: Library,
     pub class: LibraryClass,
     pub size: Size,
+    pub communicator: Communicator,
 }
 
 macro_rules! rows {
-    ($($library:ident $class:ident { $($name:ident $(as $shown:ident)? $(=> $size:expr)?;)* })*) => {
+    ($($library:ident $class:ident { $($name:ident $(as $shown:ident)? $(=> $size:expr $(, $communicator:expr)?)?;)* })*) => {
         pub const LIBRARY_CALLS: &[LibraryCall] = {
+            use Communicator::*;
             use Size::*;
             &[$($(LibraryCall {
                 symbol: stringify!($name),
@@ -65,6 +84,7 @@ macro_rules! rows {
                 library: Library::$library,
                 class: LibraryClass::$class,
                 size: [$($size,)? Unknown][0],
+                communicator: [$($($communicator,)?)? Unrelated][0],
             },)*)*]
         };
         pub(super) const LIBRARY_NAMES: &[&str] = &[$($(stringify!($name),)*)*];
@@ -125,18 +145,26 @@ rows! {
     }
 
     Nccl Collective {
-        ncclAllReduce => Nccl(2); ncclAllGather => Nccl(2); ncclReduceScatter => Nccl(2); ncclAlltoAll => Nccl(2);
+        ncclAllReduce => Nccl(2), At(5); ncclAllGather => Nccl(2), At(4); ncclReduceScatter => Nccl(2), At(5);
+        ncclAlltoAll => Nccl(2), At(4);
     }
     Nccl Communication {
-        ncclReduce => Nccl(2); ncclBroadcast => Nccl(2); ncclBcast => Nccl(1); ncclSend => Nccl(1);
-        ncclRecv => Nccl(1); ncclGather => Nccl(2); ncclScatter => Nccl(2); ncclGroupEnd;
+        ncclReduce => Nccl(2), At(6); ncclBroadcast => Nccl(2), At(5); ncclBcast => Nccl(1), At(4);
+        ncclSend => Nccl(1), At(4); ncclRecv => Nccl(1), At(4); ncclGather => Nccl(2), At(5);
+        ncclScatter => Nccl(2), At(5); ncclGroupEnd;
     }
-    Nccl Other { ncclCommInitRank; ncclCommInitRankConfig; ncclCommInitAll; ncclCommSplit; ncclCommDestroy; }
+    Nccl Other {
+        ncclCommInitRank => Unknown, FromId; ncclCommInitRankConfig => Unknown, FromId;
+        ncclCommInitRankScalable => Unknown, FromIds; ncclCommInitAll; ncclCommAbort => Unknown, End;
+        ncclCommSplit => Unknown, Split; ncclCommDestroy => Unknown, End;
+    }
 
     // Where a count and its type mean nothing on some ranks, these name the pair that always does.
     Mpi Collective {
-        MPI_Allreduce => Mpi(1, 2); MPI_Reduce_scatter_block => Mpi(1, 2); MPI_Allgather => Mpi(3, 4);
-        MPI_Alltoall => Mpi(3, 4); MPI_Allgatherv; MPI_Alltoallv; MPI_Alltoallw; MPI_Reduce_scatter; MPI_Barrier;
+        MPI_Allreduce => Mpi(1, 2), At(5); MPI_Reduce_scatter_block => Mpi(1, 2), At(5);
+        MPI_Allgather => Mpi(3, 4), At(6); MPI_Alltoall => Mpi(3, 4), At(6); MPI_Allgatherv => Unknown, At(7);
+        MPI_Alltoallv => Unknown, At(8); MPI_Alltoallw => Unknown, At(8); MPI_Reduce_scatter => Unknown, At(5);
+        MPI_Barrier => Unknown, At(0);
     }
     Mpi Communication {
         MPI_Iallreduce => Mpi(1, 2); MPI_Reduce => Mpi(1, 2); MPI_Ireduce => Mpi(1, 2); MPI_Bcast => Mpi(0, 1);
@@ -153,11 +181,13 @@ rows! {
 
     // mpi4py calls the large-count variants wherever they exist, whatever the count.
     Mpi Collective {
-        MPI_Allreduce_c as MPI_Allreduce => MpiLarge(1, 2);
-        MPI_Reduce_scatter_block_c as MPI_Reduce_scatter_block => MpiLarge(1, 2);
-        MPI_Allgather_c as MPI_Allgather => MpiLarge(3, 4); MPI_Alltoall_c as MPI_Alltoall => MpiLarge(3, 4);
-        MPI_Allgatherv_c as MPI_Allgatherv; MPI_Alltoallv_c as MPI_Alltoallv; MPI_Alltoallw_c as MPI_Alltoallw;
-        MPI_Reduce_scatter_c as MPI_Reduce_scatter;
+        MPI_Allreduce_c as MPI_Allreduce => MpiLarge(1, 2), At(5);
+        MPI_Reduce_scatter_block_c as MPI_Reduce_scatter_block => MpiLarge(1, 2), At(5);
+        MPI_Allgather_c as MPI_Allgather => MpiLarge(3, 4), At(6);
+        MPI_Alltoall_c as MPI_Alltoall => MpiLarge(3, 4), At(6);
+        MPI_Allgatherv_c as MPI_Allgatherv => Unknown, At(7); MPI_Alltoallv_c as MPI_Alltoallv => Unknown, At(8);
+        MPI_Alltoallw_c as MPI_Alltoallw => Unknown, At(8);
+        MPI_Reduce_scatter_c as MPI_Reduce_scatter => Unknown, At(5);
     }
     Mpi Communication {
         MPI_Iallreduce_c as MPI_Iallreduce => MpiLarge(1, 2); MPI_Reduce_c as MPI_Reduce => MpiLarge(1, 2);

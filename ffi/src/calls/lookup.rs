@@ -1,6 +1,6 @@
 //! Finds the class of a name in a trace, whichever profiler recorded it: from its row, or else from the fallback.
 
-use super::class::{CudaClass, KernelClass, LibraryClass, OsClass};
+use super::class::{CudaClass, KernelClass, LibraryClass, OsClass, RangeClass};
 use super::libraries::{LIBRARY_CALLS, Library, LibraryCall};
 use super::numbers::{CUDA_CLASSES, CUDA_NAMES, OS_CLASSES, OS_NAMES};
 use super::{fallback, runtime};
@@ -17,8 +17,11 @@ fn library_row(name: &str) -> Option<&'static LibraryCall> {
 }
 
 impl CudaClass {
-    /// The class of a call of the driver or the runtime.
+    /// The class of a call of the driver or the runtime, or of AMD's HIP, which follows the runtime's names.
     pub fn of(name: &str) -> Self {
+        if let Some(rest) = name.strip_prefix("hip") {
+            return Self::of(&format!("cuda{rest}"));
+        }
         let wanted = stem(name);
         match CUDA_NAMES.iter().position(|&row| stem(row) == wanted) {
             Some(row) => CUDA_CLASSES[row],
@@ -51,8 +54,15 @@ impl Library {
 
 impl KernelClass {
     /// `base_name` is the kernel's name without its namespaces and parameters.
-    pub fn of(base_name: &str) -> Self {
-        fallback::kernel_class(base_name)
+    pub fn of(whole_name: &str, base_name: &str) -> Self {
+        fallback::kernel_class(whole_name, base_name)
+    }
+}
+
+impl RangeClass {
+    /// The class of a range of this name, in the domain of that name.
+    pub fn of(name: &str, domain: &str) -> Self {
+        fallback::range_class(name, domain)
     }
 }
 

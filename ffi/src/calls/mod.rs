@@ -12,8 +12,8 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 
-pub use self::class::{CudaClass, KernelClass, LibraryClass, OsClass};
-pub use self::libraries::{LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, Size};
+pub use self::class::{CudaClass, KernelClass, LibraryClass, OsClass, RangeClass};
+pub use self::libraries::{Communicator, LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, Size};
 pub use self::lookup::source_of_call;
 pub use self::mpi::MpiFamily;
 pub(crate) use self::numbers::FINGERPRINT;

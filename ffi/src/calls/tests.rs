@@ -126,7 +126,7 @@ fn a_name_with_no_row_is_classed_by_the_fallback() {
 fn only_kernels_of_nccl_communicate() {
     let kernels = ["ncclDevKernel_AllReduce_Sum_f32_RING_LL", "ncclDevKernel_SendRecv", "allreduce_fusion"];
     assert_eq!(
-        kernels.map(KernelClass::of),
+        kernels.map(|name| KernelClass::of(name, name)),
         [KernelClass::Collective, KernelClass::Communication, KernelClass::Compute]
     );
 }

@@ -288,3 +288,44 @@ pub struct Device {
     pub name: [u8; 128],
     pub attributes: [i32; DEVICE_ATTRIBUTES.len()],
 }
+
+numbered! {
+    /// What waits for what. The numbers are CUPTI's.
+    SyncType {
+        Unknown = 0,
+        /// A thread has waited for an event, or found it done.
+        Event = 1,
+        /// A stream's later work waits for an event.
+        StreamWaitEvent = 2,
+        /// A thread has waited for a stream, or found it done.
+        Stream = 3,
+        /// A thread has waited for a context.
+        Context = 4,
+    }
+}
+
+impl SyncType {
+    pub fn name(self) -> &'static str {
+        ["unknown", "event sync", "stream wait event", "stream sync", "context sync"][self as usize]
+    }
+}
+
+/// In place of a stream's or an event's id, where there is none or it is not known. CUPTI has the same.
+pub const NO_ID: u64 = u32::MAX as u64;
+
+/// A call that has recorded an event, or has waited. It has the times of that call.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct StreamOrder {
+    pub duration: u64,
+    pub correlation: u64,
+    /// A [`SyncType`], or 0 for the recording of an event.
+    pub sync_type: u64,
+    /// The id that the stream's [`Work`] has, or [`NO_ID`].
+    pub stream: u64,
+    /// The event's handle, or [`NO_ID`].
+    pub event: u64,
+    /// The id and the device of the context that was current, or that was waited for.
+    pub context: u64,
+    pub device: u64,
+}

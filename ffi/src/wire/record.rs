@@ -69,6 +69,8 @@ numbered! {
         UnifiedMemory = 19,
         /// [`super::gpu::DriverOverhead`]
         DriverOverhead = 20,
+        /// [`super::gpu::StreamOrder`]
+        StreamOrder = 21,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -109,6 +111,7 @@ impl Kind {
                 0b1 | 1 << (core::mem::offset_of!(CudaCall, kernel) / 8)
             }
             Self::UnifiedMemory
+            | Self::StreamOrder
             | Self::Overhead
             | Self::MemoryUse
             | Self::RangesAbandoned
@@ -137,6 +140,7 @@ impl Kind {
             | Self::UnfinishedCall
             | Self::UnifiedMemory
             | Self::DriverOverhead
+            | Self::StreamOrder
             | Self::Overhead
             | Self::MemoryUse
             | Self::RangesAbandoned
@@ -327,6 +331,8 @@ pub struct LibraryCall {
     pub duration: u64,
     /// The size of this rank's part of a collective or a message.
     pub bytes: u64,
+    /// A number that is the same on every rank of the call's communicator, or 0.
+    pub communicator: u64,
 }
 
 /// What the collector needs to find the callers of a call that has just returned. Stamped with that call's start.

@@ -28,7 +28,7 @@ pub(super) unsafe fn driver_context_id(context: Ptr) -> Option<u64> {
 
 /// # Safety
 /// As for [`driver_context_id`].
-pub(super) unsafe fn context_id(context: Ptr) -> u64 {
+pub unsafe fn context_id(context: Ptr) -> u64 {
     static SYNTHETIC_IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
     // SAFETY: the caller's promise.
     unsafe { driver_context_id(context) }

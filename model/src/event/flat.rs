@@ -3,7 +3,7 @@
 //! Users' scripts read the names of these types, tables, columns and keys.
 
 use super::schema::{Extent, Field, FieldValue, FlatKind, Float, Storable, Track, flat_events};
-use crate::{Access, DriverActivity, Library, NameId, Quantity, Source};
+use crate::{Access, DriverActivity, Library, NameId, Quantity, Source, SyncType};
 
 flat_events! {
     /// A call of cuBLAS, cuDNN, NCCL, MPI or OpenGL.
@@ -21,6 +21,8 @@ flat_events! {
         name: NameId = Field::column("nameId").title(),
         /// The size of a collective or a message, or 0.
         bytes: u64 = Field::column("bytes").key("bytes").optional(),
+        /// A number that is the same on every rank of the call's communicator, or 0.
+        communicator: u64 = Field::column("communicator").key("communicator").optional().added(),
     }
 
     /// A thread's use of the CPU over a stretch of time, where its context switches cannot be had.
@@ -154,6 +156,71 @@ flat_events! {
         name: NameId = Field::column("nameId").title(),
         /// What it was.
         activity: DriverActivity = Field::column("overheadType").key("activity"),
+    }
+
+    /// What a call of CUDA has waited for, or has told a stream to wait for. It lies within that call.
+    Synchronisation {
+        name: "synchronisation",
+        table: "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION",
+        source: None,
+        extent: Extent::Interval,
+        track: Track::Undrawn,
+        title: "synchronisation",
+    } {
+        /// The ordinal by which the process knew the GPU.
+        device: u32 = Field::column("deviceId").key("device"),
+        /// The id of the context.
+        context: u64 = Field::column("contextId").key("context"),
+        /// The id of the stream that waits or is waited for, or [`NO_ID`](crate::NO_ID).
+        stream: u64 = Field::column("streamId").key("stream"),
+        /// The correlation id of the call.
+        correlation: u64 = Field::column("correlationId").key("correlation").optional(),
+        /// What waits for what.
+        sync_type: SyncType = Field::column("syncType").key("sync_type"),
+        /// The event of the last [`EventRecord`] with this id, or [`NO_ID`](crate::NO_ID).
+        event: u64 = Field::column("eventId").key("event"),
+    }
+
+    /// A call has put an event into a stream, behind the work that was there. It has the start of that call.
+    EventRecord {
+        name: "event_record",
+        table: "CUPTI_ACTIVITY_KIND_CUDA_EVENT",
+        source: None,
+        extent: Extent::Instant,
+        track: Track::Undrawn,
+        title: "event record",
+    } {
+        /// The ordinal by which the process knew the GPU.
+        device: u32 = Field::column("deviceId").key("device"),
+        /// The id of the context.
+        context: u64 = Field::column("contextId").key("context"),
+        /// The id of the stream, or [`NO_ID`](crate::NO_ID).
+        stream: u64 = Field::column("streamId").key("stream"),
+        /// The correlation id of the call.
+        correlation: u64 = Field::column("correlationId").key("correlation").optional(),
+        /// The event's id in its process.
+        event: u64 = Field::column("eventId").key("event"),
+    }
+
+    /// What torch.profiler says about a kernel of NCCL. It has the times of that kernel.
+    Collective {
+        name: "collective",
+        table: "CUTRACE_COLLECTIVES",
+        source: None,
+        extent: Extent::Interval,
+        track: Track::Undrawn,
+        title: "",
+    } {
+        /// The operation, such as `allreduce`.
+        name: NameId = Field::column("nameId").title(),
+        /// The correlation id of the kernel.
+        correlation: u64 = Field::column("correlationId").key("correlation").optional(),
+        /// The size of this rank's input or output, whichever is larger.
+        bytes: u64 = Field::column("bytes").key("bytes"),
+        /// The name and the members of its process group, which are the same on each of them.
+        group: NameId = Field::column("groupId").key("group"),
+        /// How many ranks take part, or 0.
+        ranks: u32 = Field::column("ranks").key("ranks").optional(),
     }
 }
 

@@ -156,7 +156,7 @@ impl Event {
 
     /// Whether it is about its whole process, so that its thread only says which.
     pub fn is_of_process(&self) -> bool {
-        matches!(&self.detail, Detail::Flat(flat) if matches!(flat.kind().track, Track::Process(_)))
+        matches!(&self.detail, Detail::Flat(flat) if flat.kind().is_of_process())
     }
 
     /// Whether it is about the whole machine, so that its thread only says which.

@@ -1,6 +1,6 @@
 //! How a flat kind of event is described. Exports, the import and merging all work from the description.
 
-use crate::{Access, DriverActivity, Library, NameId, Quantity, Source};
+use crate::{Access, DriverActivity, Library, NameId, Quantity, Source, SyncType};
 
 /// The description of a kind of [`Flat`](crate::Flat) event.
 #[derive(Debug)]
@@ -26,7 +26,12 @@ pub struct FlatKind {
 impl FlatKind {
     /// The column that says whose an event is.
     pub fn owner_column(&self) -> &'static str {
-        if matches!(self.track, Track::Process(_)) { "globalPid" } else { "globalTid" }
+        if self.is_of_process() { "globalPid" } else { "globalTid" }
+    }
+
+    /// Whether its events are about a whole process, so that their threads only say which.
+    pub fn is_of_process(&self) -> bool {
+        matches!(self.track, Track::Process(_) | Track::Undrawn)
     }
 }
 
@@ -52,6 +57,8 @@ pub enum Track {
     Process(&'static str),
     /// On a track of this name for the whole machine. The event's thread only says which machine.
     Machine(&'static str),
+    /// Nowhere, since it only says more about a call or a kernel. The event's thread only says which process.
+    Undrawn,
 }
 
 /// The description of one field of a flat event.
@@ -67,11 +74,20 @@ pub struct Field {
     pub is_title: bool,
     /// Whether 0 means that it has no value, which exports then leave out.
     pub is_optional: bool,
+    /// Whether it was added after its table was released. Its column is then the last, so that no other moves.
+    pub is_added: bool,
 }
 
 impl Field {
     pub(crate) const fn column(column: &'static str) -> Self {
-        Self { column, key: None, field_type: FieldType::Number, is_title: false, is_optional: false }
+        Self {
+            column,
+            key: None,
+            field_type: FieldType::Number,
+            is_title: false,
+            is_optional: false,
+            is_added: false,
+        }
     }
 
     pub(crate) const fn key(self, key: &'static str) -> Self {
@@ -80,6 +96,10 @@ impl Field {
 
     pub(crate) const fn title(self) -> Self {
         Self { is_title: true, ..self }
+    }
+
+    pub(crate) const fn added(self) -> Self {
+        Self { is_added: true, ..self }
     }
 
     pub(crate) const fn optional(self) -> Self {
@@ -196,7 +216,7 @@ macro_rules! codes {
         }
     )*};
 }
-codes!(Access, DriverActivity);
+codes!(Access, DriverActivity, SyncType);
 
 impl Storable for Float {
     const TYPE: FieldType = FieldType::Float;

@@ -1,5 +1,7 @@
 //! An export's flat events, each kind from the table that its description names.
 
+use super::database::Row;
+use super::export::process_of;
 use super::scan::{OWN, Scan};
 use crate::{Detail, Event, FieldType, FieldValue, Flat, Float};
 
@@ -16,11 +18,17 @@ pub fn read_events(scan: Scan, visit: &mut dyn FnMut(&Event)) {
                 // SQLite stores NaN as NULL.
                 FieldType::Float => FieldValue::Float(Float::new(row.real(at).unwrap_or(f64::NAN))),
             });
-            if let Some(event) =
-                Flat::from_values(kind, values).and_then(|flat| scan.event(row, Detail::Flat(flat)))
-            {
+            let placed = |flat| scan.event(row, Detail::Flat(flat)).or_else(|| at_its_call(scan, row, flat));
+            if let Some(event) = Flat::from_values(kind, values).and_then(placed) {
                 visit(&event);
             }
         });
     }
+}
+
+/// Nsight Systems gives the recording of an event no time, only the id of its call.
+fn at_its_call(scan: Scan, row: &Row, flat: Flat) -> Option<Event> {
+    let Flat::EventRecord(record) = flat else { return None };
+    let call = (*scan.export.launches.get(&(process_of(row.count(0) as i64), record.correlation as i64))?)?;
+    Some(Event::new(scan.export.thread(row.number(0))?, call.start, None, Detail::Flat(flat)))
 }

@@ -32,8 +32,12 @@ pub fn read_events(scan: Scan, visit: &mut dyn FnMut(&Event)) {
         let once =
             format!("WHERE rowid IN (SELECT min(rowid) FROM chosen GROUP BY globalTid, start, end, {name})");
         scan.query(table, &format!("{COMMON} {name} size rowid"), &once, |row| {
-            let call =
-                LibraryCall { library, name: scan.export.string(row.number(OWN)), bytes: row.count(OWN + 1) };
+            let call = LibraryCall {
+                library,
+                name: scan.export.string(row.number(OWN)),
+                bytes: row.count(OWN + 1),
+                communicator: 0,
+            };
             if let Some(event) = scan.event(row, Detail::Flat(Flat::LibraryCall(call))) {
                 visit(&event);
             }

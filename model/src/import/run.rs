@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::export::{Export, ID_BITS, process_of};
 use super::{gpu, host, layout, libraries};
-use crate::{Diagnostic, Flat, Image, ImageId, Metadata, Nanos, Severity, Source};
+use crate::{Diagnostic, EventRecord, Flat, Image, ImageId, Metadata, Nanos, Severity, Source};
 use cutrace_text::counted;
 
 const FROM_ANALYSIS: i64 = 3;
@@ -66,7 +66,7 @@ fn read_threads(export: &mut Export, metadata: &mut Metadata) {
                 counted(backwards, "row")
             ));
         }
-        if timeless > 0 {
+        if timeless > 0 && table != EventRecord::KIND.table {
             export.database.complain(format!(
                 "Left out: {} of {table}, for lack of a start time.",
                 counted(timeless, "row")

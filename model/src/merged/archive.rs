@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, Entry, Header};
 use tempfile::TempPath;
 
-use crate::{Activity, OpenErrorKind, Progress, import};
+use crate::{Activity, OpenErrorKind, Progress, chrome, import};
 
 const MANIFEST: &str = "cutrace-merged.json";
 /// A tar archive starts with the name of its first entry.
@@ -60,7 +60,13 @@ impl Manifest {
         for (number, path) in (0..).zip(paths) {
             let (mut file, mut start) = (File::open(path)?, [0; import::MAGIC.len()]);
             let is_export = file.read_exact_at(&mut start, 0).is_ok() && start == import::MAGIC;
-            let extension = if is_export { "sqlite" } else { cutrace_format::EXTENSION };
+            let extension = if is_export {
+                "sqlite"
+            } else if chrome::is_json(path) {
+                "json"
+            } else {
+                cutrace_format::EXTENSION
+            };
             append(&format!("{number}.{extension}"), file.metadata()?.len(), &mut file)?;
             progress(number + 1);
         }

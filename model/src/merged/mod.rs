@@ -20,8 +20,8 @@ use crate::{Diagnostic, Event, Metadata, Nanos, OpenErrorKind, Severity, Trace};
 
 struct Merged {
     parts: Vec<Part>,
-    /// A flaw, if some members cannot be read.
-    missing: Option<String>,
+    /// The flaws that say which members cannot be read.
+    missing: Vec<String>,
     bytes: u64,
 }
 
@@ -52,8 +52,21 @@ pub fn open(
         let count = counted(manifest.members.len() - parts.len(), "trace");
         format!("Left out: {count} of the merged ones ({problem}). If the file is a copy, copy it again.")
     });
+    let bytes = file.metadata().map_err(OpenErrorKind::Unreadable)?.len();
+    Ok(finish(whole, manifest, Merged { parts, missing: missing.into_iter().collect(), bytes }))
+}
+
+/// Reads traces that are open as one. They are in the order of the manifest's members.
+pub fn join(manifest: Manifest, traces: Vec<Trace>, missing: Vec<String>) -> Trace {
+    let (mut whole, bytes) = (Metadata::default(), traces.iter().map(Trace::file_bytes).sum());
+    let members = manifest.members.iter().cloned().zip(traces);
+    let parts = members.map(|(member, trace)| Part::join(member, trace, &mut whole)).collect();
+    finish(whole, manifest, Merged { parts, missing, bytes })
+}
+
+fn finish(mut whole: Metadata, manifest: Manifest, mut merged: Merged) -> Trace {
     whole.session.start_unix_nanos = manifest.start_unix_nanos;
-    whole.gpus = number_gpus(&mut parts);
+    whole.gpus = number_gpus(&mut merged.parts);
     let (code, text) = (ALIGNMENT.into(), manifest.alignment);
     let alignment =
         Diagnostic { time: Nanos(0), severity: Severity::Info, code, text, explains: None, image: None };
@@ -62,8 +75,7 @@ pub fn open(
     if let [host] = whole.hosts()[..] {
         whole.session.host = host.into();
     }
-    let bytes = file.metadata().map_err(OpenErrorKind::Unreadable)?.len();
-    Ok(Trace::new(whole, Origin::Other(Box::new(Merged { parts, missing, bytes }))))
+    Trace::new(whole, Origin::Other(Box::new(merged)))
 }
 
 impl EventSource for Merged {
@@ -86,7 +98,7 @@ impl EventSource for Merged {
     }
 
     fn flaws(&self, _: &Metadata) -> Vec<String> {
-        let mut flaws = Vec::from_iter(self.missing.clone());
+        let mut flaws = self.missing.clone();
         for Part { member, trace, .. } in &self.parts {
             flaws.extend(trace.flaws().iter().map(|flaw| format!("In {}: {flaw}", member.name)));
         }

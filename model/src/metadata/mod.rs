@@ -16,6 +16,8 @@ use crate::{Gpus, ImageId, Names, Nanos, Session, Severity, Source, Stacks, Thre
 
 /// The code of the diagnostic that says how the clocks of a merged trace were matched.
 pub(crate) const ALIGNMENT: &str = "merged";
+pub(crate) const TORCH_PROFILER: &str = "torch.profiler";
+pub(crate) const OTHER_PROFILER: &str = "a profiler with Chrome's format";
 
 /// One program in one process. An exec starts a new image in the same process.
 #[derive(Clone, Debug, Default)]
@@ -81,7 +83,7 @@ pub struct Diagnostic {
 pub struct Metadata {
     /// Where, when and with which options it was recorded.
     pub session: Session,
-    /// The program and its version, if this is read from a SQLite export.
+    /// The program and its version, if this is read from a SQLite export or from another profiler's file.
     pub exported_by: Option<String>,
     /// The trace's start. That is 0, except in an export of Nsight Systems, where it is the first event's.
     pub start: Nanos,
@@ -144,6 +146,16 @@ impl Metadata {
         jiff::Timestamp::from_nanosecond(self.session.start_unix_nanos.into())
             .ok()
             .filter(|time| !time.is_zero())
+    }
+
+    /// Whether it was read from a database.
+    pub fn is_an_export(&self) -> bool {
+        self.exported_by.as_deref().is_some_and(|by| ![TORCH_PROFILER, OTHER_PROFILER].contains(&by))
+    }
+
+    /// Whether torch.profiler recorded it.
+    pub fn is_from_torch_profiler(&self) -> bool {
+        self.window.opened_by.as_deref() == Some(TORCH_PROFILER)
     }
 
     /// The names of the machines, each once and in order.

@@ -10,7 +10,7 @@ use cutrace_text::{base_name, demangle};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use super::packed_texts::PackedTexts;
-use crate::{CudaClass, KernelClass, Library, LibraryClass, NameId, OsClass};
+use crate::{CudaClass, KernelClass, Library, LibraryClass, NameId, OsClass, RangeClass};
 
 /// A damaged file can lack blocks of names, but not this many.
 const LARGEST_GAP: usize = 1 << 24;
@@ -151,8 +151,13 @@ impl Names {
 
     /// Whether the kernel of this name computes or communicates.
     pub fn kernel_class(&self, kernel: NameId) -> KernelClass {
-        let find = || KernelClass::of(&self.base_name(kernel));
+        let find = || KernelClass::of(&self.text(kernel), &self.base_name(kernel));
         cached(&self.classes[kernel.0 as usize].kernel, KernelClass::ALL, find)
+    }
+
+    /// What a range of this name and domain stands for.
+    pub fn range_class(&self, name: NameId, domain: NameId) -> RangeClass {
+        RangeClass::of(&self.text(name), &self.text(domain))
     }
 
     pub(crate) fn library(&self, call: NameId) -> Library {

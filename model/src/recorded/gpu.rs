@@ -4,9 +4,9 @@ use cutrace_ffi::wire::gpu::{self as wire, UnifiedActivity};
 
 use super::directory::Directory;
 use crate::{
-    Access, CpuPageFault, Detail, Direction, DriverActivity, DriverOverhead, Event, Flat, GpuPageFault,
-    GpuWork, ImageId, Kernel, MemoryKind, MemoryUse, Metadata, Migration, MigrationCause, NameId, Nanos,
-    Operation, ThreadId, Timing, Transfer,
+    Access, CpuPageFault, Detail, Direction, DriverActivity, DriverOverhead, Event, EventRecord, Flat,
+    GpuPageFault, GpuWork, ImageId, Kernel, MemoryKind, MemoryUse, Metadata, Migration, MigrationCause,
+    NameId, Nanos, Operation, SyncType, Synchronisation, ThreadId, Timing, Transfer,
 };
 
 /// How far from its work the device may reach an event, besides the time that the host took to submit both.
@@ -91,6 +91,23 @@ pub fn memory_use(metadata: &Metadata, image: ImageId, record: &wire::MemoryUse)
         context: record.context,
         is_freed: record.is_freed != 0,
     }
+}
+
+/// The length in ticks, if it has one, and the event.
+pub fn stream_order(
+    metadata: &Metadata,
+    image: ImageId,
+    record: &wire::StreamOrder,
+) -> (Option<u64>, Option<Detail>) {
+    let &wire::StreamOrder { stream, event, context, .. } = record;
+    let (device, correlation) = (record.device as u32, metadata.image(image).correlation(record.correlation));
+    if record.sync_type == 0 {
+        let recorded = EventRecord { device, context, stream, correlation, event };
+        return (None, Some(Detail::Flat(Flat::EventRecord(recorded))));
+    }
+    let sync_type = SyncType::from_number(record.sync_type).unwrap_or(SyncType::Unknown);
+    let wait = Synchronisation { device, context, stream, correlation, sync_type, event };
+    (Some(record.duration), Some(Detail::Flat(Flat::Synchronisation(wait))))
 }
 
 /// The start, the end, and the bound of their error. `None` if the clock has no samples.

@@ -36,6 +36,7 @@ pub fn crosses_threads(kind: Kind) -> bool {
         | Kind::NestedDriverCall
         | Kind::LibraryCall
         | Kind::MemoryUse
+        | Kind::StreamOrder
         | Kind::UnfinishedCall
         | Kind::Overhead
         | Kind::Text
@@ -166,9 +167,10 @@ impl RecordDecoder<'_> {
                 (Some(record.duration), Some(Detail::CudaCall(call)))
             }
             Kind::LibraryCall => {
-                let record::LibraryCall { name, duration, bytes } = from_fields(fields);
-                (Some(duration), Some(self.library_call(self.name(name), bytes)))
+                let record::LibraryCall { name, duration, bytes, communicator } = from_fields(fields);
+                (Some(duration), Some(self.library_call(self.name(name), bytes, communicator)))
             }
+            Kind::StreamOrder => gpu::stream_order(self.metadata, image, &from_fields(fields)),
             Kind::MemoryUse => {
                 (None, Some(Detail::MemoryUse(gpu::memory_use(self.metadata, image, &from_fields(fields)))))
             }
@@ -288,11 +290,12 @@ impl RecordDecoder<'_> {
         }))
     }
 
-    fn library_call(&self, name: NameId, bytes: u64) -> Detail {
+    fn library_call(&self, name: NameId, bytes: u64, communicator: u64) -> Detail {
         Detail::Flat(Flat::LibraryCall(LibraryCall {
             library: self.metadata.names.library(name),
             name,
             bytes,
+            communicator,
         }))
     }
 
@@ -303,7 +306,7 @@ impl RecordDecoder<'_> {
                 Some(Detail::OsCall(OsCall { name, nesting: call.nesting as u32, ..OsCall::default() }))
             }
             Source::Cuda => Some(Detail::CudaCall(CudaCall { name, ..CudaCall::default() })),
-            Source::Library => Some(self.library_call(name, 0)),
+            Source::Library => Some(self.library_call(name, 0, 0)),
             Source::Nvtx
             | Source::Gpu
             | Source::Tracer

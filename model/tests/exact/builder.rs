@@ -43,7 +43,7 @@ fn every_flat_kind_has_its_own_name_and_table_and_exactly_one_title() {
     let mut seen = HashSet::new();
     for kind in Flat::KINDS {
         assert!(seen.insert(kind.name) && seen.insert(kind.table));
-        let is_of_nsys = kind.table.starts_with("CUDA_UM_") || kind.table == "CUPTI_ACTIVITY_KIND_OVERHEAD";
+        let is_of_nsys = kind.table.starts_with("CUDA_UM_") || kind.table.starts_with("CUPTI_ACTIVITY_KIND_");
         assert!(is_of_nsys || kind.table.starts_with("CUTRACE_"), "{}", kind.table);
         let titles =
             kind.fields.iter().filter(|field| field.is_title && field.field_type != FieldType::Number);

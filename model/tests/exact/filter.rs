@@ -68,3 +68,22 @@ fn a_filter_that_nothing_could_pass_says_what_the_trace_has() {
         assert_eq!(filtered(spec).unwrap_err().to_string(), message);
     }
 }
+
+#[test]
+fn a_name_with_no_counter_passes_the_ranges_of_that_stem_unless_some_have_it_in_full() {
+    let mut builder = TraceBuilder::new();
+    let main = builder.process("serve", 100);
+    for (start, name) in (0..).step_by(10).zip(["request 1", "request 2", "load", "load 2", "blocks.4.mlp"]) {
+        builder.range(main, name, start..start + 5);
+    }
+    let mut trace = builder.build();
+    let mut passing = |text| {
+        trace.filter = None;
+        trace.filter = Some(Filter::new(&trace, &range(text, None)).unwrap());
+        described(&trace).join(", ")
+    };
+    assert_eq!(passing("request"), "request 1 0..5, request 2 10..15");
+    assert_eq!(passing("request 2"), "request 2 10..15");
+    assert_eq!(passing("load"), "load 20..25");
+    assert_eq!(passing("blocks.N.mlp"), "blocks.4.mlp 40..45");
+}

@@ -1,6 +1,7 @@
 //! The model, on files that are written record by record, on built traces, and on the stored fixtures.
 
 mod builder;
+mod chrome;
 mod feed;
 mod file;
 mod filter;

@@ -18,7 +18,10 @@ fn each_kind_of_wrong_file_has_an_error_of_its_own() {
     assert!(matches!(refusal(b"NVIDIA Tegra Profiler Report"), OpenErrorKind::NsightReport));
     assert!(matches!(refusal(b"SQLite format 3\0 and no more"), OpenErrorKind::DamagedDatabase(_)));
     assert!(matches!(refusal(b"cutrace-merged.json"), OpenErrorKind::DamagedManifest));
-    assert!(matches!(Trace::open("/".as_ref()).unwrap_err().kind, OpenErrorKind::NotAFile));
+    assert!(matches!(refusal(br#"{"learning_rate": 0.1}"#), OpenErrorKind::NoTraceEvents));
+    assert!(matches!(Trace::open("/dev/null".as_ref()).unwrap_err().kind, OpenErrorKind::NotAFile));
+    let empty = tempfile::tempdir().unwrap();
+    assert!(matches!(Trace::open(empty.path()).unwrap_err().kind, OpenErrorKind::NoTracesInDirectory));
 }
 
 #[test]

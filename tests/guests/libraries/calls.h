@@ -9,3 +9,9 @@
 int cublasGemmStridedBatchedEx(LONGS_23);
 int cudnnBatchNormalizationForwardTraining(long a, double factor, long b, double epsilon);
 int ncclAllReduce(void *from, void *to, size_t count, int type, int operation, long comm, void *stream);
+
+typedef struct {
+    char bytes[128];
+} UniqueId;
+
+int ncclCommInitRank(long *out, int size, UniqueId id, int rank);

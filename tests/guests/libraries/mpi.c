@@ -7,6 +7,7 @@
 // Open MPI's names, so that its headers need not be installed.
 extern char ompi_mpi_comm_world[], ompi_mpi_double[], ompi_mpi_op_sum[], ompi_mpi_datatype_null[];
 int MPI_Init(int *, char ***), PMPI_Finalize(void), MPI_Comm_rank(void *, int *), MPI_Barrier(void *);
+int MPI_Comm_split(void *, int, int, void **);
 int MPI_Allreduce(void *, void *, int, void *, void *, void *),
     MPI_Allgather(void *, int, void *, void *, int, void *, void *);
 
@@ -16,6 +17,12 @@ int main(int argc, char **argv) {
     int rank;
     REQUIRE(MPI_Init(NULL, NULL) == 0 && MPI_Comm_rank(ompi_mpi_comm_world, &rank) == 0);
     if (argc > 1 && !strcmp(argv[1], "unannotated")) return usleep(300000), PMPI_Finalize();
+    if (argc > 1 && !strcmp(argv[1], "split")) {
+        void *own;
+        return MPI_Comm_split(ompi_mpi_comm_world, rank, 0, &own) ||
+               MPI_Allreduce(in_place, values, 2, ompi_mpi_double, ompi_mpi_op_sum, ompi_mpi_comm_world) ||
+               MPI_Allreduce(in_place, values, 1, ompi_mpi_double, ompi_mpi_op_sum, own) || PMPI_Finalize();
+    }
     if (argc > 1) {
         if (rank == 1) pause();
         // The barrier spins, so this much CPU time passes only inside it.

@@ -7,11 +7,13 @@ int work(void) {
 }
 
 int main(int argc, char **argv) {
+    long communicator = 11000 - atoi(argv[1]);
     use_device(0);
+    if (getenv("RANK")) ncclCommInitRank(&communicator, 3, (UniqueId){"job"}, communicator);
     for (int step = 0; step < 10; step++) {
         printf("%d", work());
         launch(kernel_named("compute"), 1000 + atoi(argv[1]), NULL);
-        ncclAllReduce(NULL, NULL, 1000, 9, 0, 11000 - atoi(argv[1]), NULL);
+        ncclAllReduce(NULL, NULL, 1000, 9, 0, communicator, NULL);
     }
     CU(cuCtxSynchronize());
 }

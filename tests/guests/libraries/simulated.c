@@ -16,3 +16,6 @@ int cudnnBatchNormalizationForwardTraining(long a, double factor, long b, double
 int ncclAllReduce(void *from, void *to, size_t count, int type, int operation, long comm, void *stream) {
     return launch(kernel_named("ncclDevKernel_AllReduce"), comm, NULL), 0;
 }
+
+// The handle is what was given as the rank.
+int ncclCommInitRank(long *out, int size, UniqueId id, int rank) { return *out = rank, 0; }

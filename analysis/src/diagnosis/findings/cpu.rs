@@ -13,7 +13,7 @@ use cutrace_text::{counted, percent};
 
 pub const GIVE_IT_A_CORE: &str = "Give it a core of its own, with taskset or a cpuset; run fewer threads beside it (OMP_NUM_THREADS, num_workers); or lower the others' priority.";
 const LISTED: usize = 3;
-const LEAST_SAMPLES: u64 = 5;
+pub const LEAST_SAMPLES: u64 = 5;
 
 /// Such as "`read_batch < main` (90.0%)".
 fn by_callers(trace: &Trace, stacks: &Shares<StackId>, whole: u64, depth: usize) -> Option<String> {
@@ -37,7 +37,7 @@ pub fn evidence(facts: &Facts, cause: Cause, blame: &Blame, threads: &BTreeSet<T
         .map(|callers| format!("Called from {callers}."));
     let hottest = by_callers(trace, &blame.samples, samples, 1).filter(|_| samples >= LEAST_SAMPLES);
     let hottest =
-        hottest.map(|hottest| format!("Of {}, most were in {hottest}.", counted(samples, "sample")));
+        hottest.map(|hottest| format!("Of {}, the most were in {hottest}.", counted(samples, "sample")));
     let competitors = (cause == Cause::Preempted).then(|| competitors(facts, threads)).flatten();
     [callers, hottest, competitors].into_iter().flatten().collect()
 }

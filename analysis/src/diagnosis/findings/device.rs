@@ -3,13 +3,14 @@
 use bytesize::ByteSize;
 
 use super::finding::{Finding, LEAST_PERCENT, reaches};
-use crate::diagnosis::blame::Shares;
+use crate::diagnosis::blame::{Places, Shares};
 use crate::diagnosis::facts::{Facts, Subject, busy_time};
+use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::intervals::IntervalSet;
 use crate::timeline::{Work, WorkKind};
 use cutrace_model::Nanos;
-use cutrace_text::{counted, duration};
+use cutrace_text::{counted, duration, percent};
 
 /// Some copying and communication is unavoidable, so they must cost more to count.
 const LEAST_PERCENT_IF_SOUND: u64 = 20;
@@ -83,13 +84,13 @@ pub fn copies(facts: &Facts) -> Vec<Finding> {
             return None;
         }
         let mut by_name: std::collections::BTreeMap<String, (u64, u64, u64)> = Default::default();
-        let (mut calls, mut ranges, mut all) = (Shares::default(), Shares::default(), 0u64);
+        let (mut calls, mut places, mut all) = (Shares::default(), Places::default(), 0u64);
         for work in &worst.works {
             let (totals, nanos) =
                 (by_name.entry(work.name.text(trace)).or_default(), work.end.since(work.start));
             *totals = (totals.0.saturating_add(nanos), totals.1 + 1, totals.2.saturating_add(work.bytes));
             calls.add(work.launch.map(|launch| launch.name), nanos);
-            ranges.add(work.launch.and_then(|launch| launch.range), nanos);
+            places.add_launch(facts.timeline, work, nanos);
             all = all.saturating_add(nanos);
         }
         let mut by_name: Vec<_> = by_name.into_iter().filter(|(_, totals)| totals.0 >= all / 20).collect();
@@ -110,11 +111,15 @@ pub fn copies(facts: &Facts) -> Vec<Finding> {
             words::shares(&calls, all, |name| words::call(trace, name))
                 .map(|calls| format!("Launched by {calls}.")),
         );
+        let unknown = all - calls.total();
+        let unknown = (unknown > all / 20).then(|| {
+            format!("{} of it was launched by calls that are not in the trace.", percent(unknown, all))
+        });
         Some(
-            finding.with(
-                words::shares(&ranges, all, |name| words::range(trace, name))
-                    .map(|ranges| format!("Inside {ranges}.")),
-            ),
+            finding
+                .with(words::places(trace, &places, all, None))
+                .with(unknown)
+                .cured_by(Cure::Works(work_kind)),
         )
     };
     kinds.into_iter().filter_map(find).collect()
@@ -130,11 +135,13 @@ pub fn communication(facts: &Facts) -> Option<Finding> {
         return None;
     }
     let remedy = "Overlap it with computing, as DDP's buckets and FSDP's prefetch do, or send less: accumulate gradients, or use a smaller type.";
-    let evidence = format!(
-        "{} on GPU {}, which is the one with the least.",
-        counted(least.works.len(), "NCCL kernel"),
-        least.subject.gpu?.0.0
-    );
+    let is_alone = facts.communication.len() == 1;
+    let which = if is_alone { "" } else { ", which is the one with the least" };
+    let evidence =
+        format!("{} on GPU {}{which}.", counted(least.works.len(), "kernel"), least.subject.gpu?.0.0);
+    let meetings = &facts.graph.meetings;
+    let unmatched = meetings.iter().filter(|meeting| meeting.arrivals.len() == 1).count();
+    let alone = (2 * unmatched > meetings.len()).then(|| "This includes its waits for ranks that are not in the trace. Read them together to tell the two apart.".into());
     Some(
         Finding::new(
             "communication",
@@ -144,6 +151,8 @@ pub fn communication(facts: &Facts) -> Option<Finding> {
             remedy,
         )
         .mattering_from(LEAST_PERCENT_IF_SOUND)
-        .with([evidence]),
+        .with([evidence])
+        .with(alone)
+        .cured_by(Cure::Works(WorkKind::Communication)),
     )
 }

@@ -3,6 +3,8 @@
 use cutrace_model::Nanos;
 use serde::Serialize;
 
+use crate::diagnosis::savings::Cure;
+
 /// A finding needs this share of the steady time.
 pub const LEAST_PERCENT: u64 = 5;
 const LEAST_NANOS: u64 = 1_000_000;
@@ -22,6 +24,12 @@ pub struct Finding {
     pub time_ns: u64,
     /// Its share of the time without start-up, shutdown and waiting for requests.
     pub percent: f64,
+    /// At most how much shorter the run would be without the cause. `None` if that cannot be told.
+    pub saving_ns: Option<u64>,
+    /// The median step then.
+    pub step_p50_ns: Option<u64>,
+    #[serde(skip)]
+    pub(super) cure: Cure,
     pub evidence: Vec<String>,
     pub remedy: &'static str,
     /// Where its longest case is.
@@ -45,6 +53,9 @@ impl Finding {
             title,
             time_ns: nanos,
             percent: percent_of(nanos, steady),
+            saving_ns: None,
+            step_p50_ns: None,
+            cure: Cure::Unknown,
             evidence: Vec::new(),
             remedy,
             start_ns: longest.1.0,
@@ -54,6 +65,10 @@ impl Finding {
 
     pub(super) fn mattering_from(self, least_percent: u64) -> Self {
         Self { least_percent, ..self }
+    }
+
+    pub(super) fn cured_by(self, cure: Cure) -> Self {
+        Self { cure, ..self }
     }
 
     pub(super) fn with(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
@@ -78,10 +93,12 @@ pub fn matters(nanos: u64, steady: u64) -> bool {
 pub fn add_up(all: Vec<Finding>, steady: u64) -> Option<Finding> {
     let time_ns = all.iter().map(|finding| finding.time_ns).sum();
     let least_percent = all.iter().map(|finding| finding.least_percent).min()?;
+    let saving_ns = all.iter().filter_map(|finding| finding.saving_ns).reduce(u64::saturating_add);
     let worst = all.into_iter().max_by_key(|finding| finding.time_ns)?;
     reaches(time_ns, steady, least_percent).then(|| Finding {
         time_ns,
         percent: percent_of(time_ns, steady),
+        saving_ns,
         ..worst
     })
 }

@@ -1,24 +1,42 @@
-//! A finding for each cause that leaves a GPU idle, or with no GPU, that blocks the thread which takes the steps.
+//! A finding for each cause that leaves a GPU idle, or with no GPU, that takes the time of the thread which takes the steps.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cpu;
 use super::finding::{Finding, LEAST_PERCENT, reaches};
 use crate::cause::Cause;
-use crate::diagnosis::blame::{Blame, Reason, TINY_KERNEL, is_tiny};
+use crate::diagnosis::blame::{Blame, Others, Reason, TINY_KERNEL, ThreadActivity, is_tiny};
 use crate::diagnosis::facts::{Facts, Subject};
+use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
-use crate::spelling::Spelling;
-use cutrace_model::{OsClass, ThreadId};
+use crate::spelling::{Spelling, is_named_like_a_step};
+use cutrace_model::{CudaClass, Nanos, OsClass, RangeClass, ThreadId};
 use cutrace_text::{counted, duration, percent, time_span};
+
+pub const FIRST_USE: &str = "first_use";
 
 /// This many tiny kernels make a storm.
 const STORM: usize = 200;
 /// Allocating again and again is wrong at a smaller cost than most things, since it also fragments and synchronises.
 const REPEATED_ALLOCATIONS: u64 = 10;
 const LEAST_PERCENT_OF_ALLOCATIONS: u64 = 1;
+/// With no GPU to keep busy, running its own code is what a thread is for, so that must cost more to count.
+const LEAST_PERCENT_OF_RUNNING: u64 = 20;
+/// A thread that is preempted fewer times than this, and for less time, has only had bad luck.
+const FEWEST_PREEMPTIONS: u64 = 3;
+const LONG_PREEMPTION: u64 = 100_000_000;
+/// A call that only launches or allocates takes this long when it sets something up.
+const ONE_OFF: u64 = 5_000_000;
 const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
+
+const FOR_A_LOADER: &str = "Load in more worker processes, and further ahead: raise the DataLoader's num_workers and prefetch_factor. Or make each sample cheaper to load.";
+const FOR_RANKS: &str = "It is waiting for other ranks. Read all the ranks together to see which is slowest, and even out the work before the collective.";
+const FOR_TINY_KERNELS: &str = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
+const DESPITE_SYNCHRONISATIONS: &str = "Launch fewer and larger kernels, by fusing them or with a larger batch. The synchronisations between them would prevent a CUDA graph, so remove those before you try one.";
+const FOR_A_FIRST_USE: &str = "CUDA and its libraries start up, load and compile at their first use. Warm up before you measure or serve.";
+const FOR_TORCH: &str =
+    "Put record_function around the host's work between launches, or profile again with with_stack=True.";
 
 pub fn kind_of(cause: Cause) -> Option<&'static str> {
     describe(cause).map(|described| described.0)
@@ -50,7 +68,7 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
         Cause::Wait => (
             "wait",
             "waited for other threads or processes",
-            "Speed up what they were doing, run more of them, or let them work further ahead. For a DataLoader, raise num_workers and prefetch_factor.",
+            "Speed up what they were doing, run more of them, or let them work further ahead.",
         ),
         Cause::OtherOsCall => (
             "os_calls",
@@ -85,8 +103,11 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
         Cause::Launching => (
             "launching",
             "launched too slowly",
-            "Launch fewer and larger kernels, or replay them as a CUDA graph.",
+            "Launch fewer and larger kernels, by fusing them or with a larger batch, or replay them as a CUDA graph.",
         ),
+        Cause::BetweenKernels => {
+            ("tiny_kernels", "", "Fuse them into fewer kernels. In PyTorch, try torch.compile.")
+        }
         Cause::HostCode => (
             "host_code",
             "ran host code",
@@ -115,7 +136,7 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
         ),
         Cause::Unknown => (
             "unknown",
-            "ran code that no NVTX range names",
+            "ran code that no range names",
             "Put NVTX ranges around the host's work between launches, or add --sample=cpu, and trace again.",
         ),
         // The finding about unified memory tells of these gaps.
@@ -124,26 +145,31 @@ fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> 
     })
 }
 
-pub fn find(facts: &Facts) -> Vec<Finding> {
+/// `has_synchronisations` says that the host waits for the GPU inside its steps.
+pub fn find(facts: &Facts, has_synchronisations: bool) -> Vec<Finding> {
     let mut by_reason: BTreeMap<Reason, Vec<(Option<u32>, Finding)>> = BTreeMap::new();
+    let gpu_of = |subject: &Subject| subject.gpu.map(|gpu| gpu.0.0);
     for subject in &facts.subjects {
-        let mut scattered = Blame::default();
-        let mut add = |reason: Reason, finding: Option<Finding>| {
-            if let Some(finding) = finding {
-                by_reason.entry(reason).or_default().push((subject.gpu.map(|gpu| gpu.0.0), finding));
+        for (&reason, blame) in &subject.blames.by_reason {
+            if let Some(finding) = finding(facts, subject, reason, blame, has_synchronisations) {
+                by_reason.entry(reason).or_default().push((gpu_of(subject), finding));
             }
-        };
-        // With no GPU to keep busy, running its own code is what a thread is for.
-        for (&reason, blame) in subject.blames.by_reason.iter().filter(|(reason, _)| {
-            subject.gpu.is_some() || reason.0.is_blocking() || reason.0 == Cause::Tracer
-        }) {
-            let finding = finding(facts, subject, reason, blame);
-            if finding.is_none() && reason.0 == Cause::HostCode {
-                scattered.absorb(blame);
-            }
-            add(reason, finding);
         }
-        add((Cause::HostCode, None), finding(facts, subject, (Cause::HostCode, None), &scattered));
+    }
+    for subject in facts.subjects.iter().filter(|subject| subject.gpu.is_some()) {
+        let (mut scattered, mut reasons) = (Blame::default(), Vec::new());
+        let is_left = |reason: &Reason| reason.0 == Cause::HostCode && !by_reason.contains_key(reason);
+        for (&reason, blame) in subject.blames.by_reason.iter().filter(|(reason, _)| is_left(reason)) {
+            scattered.absorb(blame);
+            reasons.push(reason);
+        }
+        let reason = (Cause::HostCode, None);
+        if let Some(finding) = finding(facts, subject, reason, &scattered, has_synchronisations) {
+            by_reason
+                .entry(reason)
+                .or_default()
+                .push((gpu_of(subject), finding.cured_by(Cure::Reasons(reasons))));
+        }
     }
     let merge = |mut all: Vec<(Option<u32>, Finding)>| {
         all.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.time_ns));
@@ -164,13 +190,75 @@ pub fn find(facts: &Facts) -> Vec<Finding> {
     by_reason.into_values().map(merge).collect()
 }
 
-fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Blame) -> Option<Finding> {
+/// The share of the time from which a reason matters, unless it never does.
+fn least_percent(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Blame) -> Option<u64> {
+    if subject.gpu.is_none() && !cause.is_blocking() && cause != Cause::Tracer {
+        // That a step runs its own code says nothing, unless a range or a sample says which.
+        let is_a_part = |range| !is_named_like_a_step(&Spelling::Stem.of(facts.timeline.trace, range));
+        let is_named = range.is_some_and(is_a_part) || blame.samples.total() >= cpu::LEAST_SAMPLES;
+        (matches!(cause, Cause::HostCode | Cause::Unknown) && is_named).then_some(LEAST_PERCENT_OF_RUNNING)
+    } else if cause == Cause::Preempted && is_bad_luck(blame.count, blame.nanos) {
+        None
+    } else if cause == Cause::Allocation && blame.count >= REPEATED_ALLOCATIONS {
+        Some(LEAST_PERCENT_OF_ALLOCATIONS)
+    } else if cause == Cause::BetweenKernels {
+        Some(LEAST_PERCENT_OF_RUNNING)
+    } else {
+        Some(LEAST_PERCENT)
+    }
+}
+
+/// Whether so many preemptions, of this length in all, are too few to act on.
+pub fn is_bad_luck(count: u64, nanos: u64) -> bool {
+    count < FEWEST_PREEMPTIONS && nanos < LONG_PREEMPTION
+}
+
+/// The remedy for a wait, or for host code, by what it was for.
+fn remedy_by_purpose(facts: &Facts, blame: &Blame, threads: &BTreeSet<ThreadId>) -> Option<&'static str> {
+    let (timeline, trace) = (facts.timeline, facts.timeline.trace);
+    let depended_on = |is_counted: &dyn Fn(&ThreadActivity, &Others) -> bool| {
+        let counted = blame.others.iter().filter(|(doing, others)| is_counted(doing, others));
+        counted.map(|(_, others)| others.nanos).sum::<u64>() > blame.nanos / 2
+    };
+    // PyTorch gives its workers this name.
+    let is_a_loader = |thread: &ThreadId| timeline.thread_name(*thread) == "pt_data_worker";
+    let is_the_network = |&(cause, call, _): &ThreadActivity, _: &Others| {
+        matches!(cause, Cause::Socket | Cause::Library)
+            || call.is_some_and(|call| trace.names.os_class(call) == OsClass::Epoll)
+    };
+    let is_a_rank = threads.iter().any(|&thread| trace.process_of(thread).rank.is_some());
+    let is_for_gloo = |_: &ThreadActivity, others: &Others| {
+        others.threads.iter().any(|&thread| timeline.thread_name(thread).contains("gloo"))
+    };
+    if blame.places.are_mostly(RangeClass::DataLoading, blame.nanos)
+        || depended_on(&|_, others| others.threads.iter().any(is_a_loader))
+    {
+        Some(FOR_A_LOADER)
+    } else if blame.places.are_mostly(RangeClass::Collective, blame.nanos)
+        || is_a_rank && (depended_on(&is_the_network) || depended_on(&is_for_gloo))
+    {
+        Some(FOR_RANKS)
+    } else {
+        None
+    }
+}
+
+fn finding(
+    facts: &Facts,
+    subject: &Subject,
+    (cause, range): Reason,
+    blame: &Blame,
+    has_synchronisations: bool,
+) -> Option<Finding> {
     let (timeline, trace, steady) = (facts.timeline, facts.timeline.trace, subject.steady_nanos);
     let (mut kind, doing, mut remedy) = describe(cause)?;
     // Nothing can be said about a gap whose launch call is missing.
-    let nanos = blame.nanos - if cause == Cause::Unknown { blame.without_launch } else { 0 };
-    let is_repeated = cause == Cause::Allocation && blame.count >= REPEATED_ALLOCATIONS;
-    let least = if is_repeated { LEAST_PERCENT_OF_ALLOCATIONS } else { LEAST_PERCENT };
+    let known = blame.nanos - if cause == Cause::Unknown { blame.without_launch } else { 0 };
+    // The rest is either code outside any range, or work that was queued. The finding is about the larger.
+    let in_code = blame.threads.total().min(known);
+    let is_queued = cause == Cause::Unknown && 2 * in_code < known;
+    let nanos = if cause == Cause::Unknown { in_code.max(known - in_code) } else { known };
+    let least = least_percent(facts, subject, (cause, range), blame)?;
     if !reaches(nanos, steady, least) {
         return None;
     }
@@ -198,30 +286,83 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
             "The leading thread"
         }
     );
-    let mut evidence = Vec::new();
-    if let Some((_, gpu_track)) =
-        subject.gpu.filter(|_| cause == Cause::Launching && 2 * blame.before_tiny >= nanos)
-        && let count @ STORM.. = gpu_track.works.iter().filter(|work| is_tiny(work)).count()
+    let (mut evidence, mut cure) = (Vec::new(), Cure::Reasons(vec![(cause, range)]));
+    if let Some((_, gpu_track)) = subject.gpu.filter(|_| {
+        matches!(cause, Cause::Launching | Cause::BetweenKernels) && 2 * blame.before_tiny >= nanos
+    }) && let count @ STORM.. = gpu_track.works.iter().filter(|work| is_tiny(work)).count()
     {
-        (kind, title) =
-            ("tiny_kernels", "The GPU was idle between the launches of a storm of tiny kernels".into());
-        remedy = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
+        (kind, title) = (
+            "tiny_kernels",
+            "The GPU was idle between a storm of tiny kernels, which were queued in time".into(),
+        );
+        if cause == Cause::Launching {
+            (title, remedy) =
+                ("The GPU was idle between the launches of a storm of tiny kernels".into(), FOR_TINY_KERNELS);
+        }
         evidence.push(format!(
             "{} outside any graph took under {} each.",
             counted(count, "kernel"),
             time_span(std::time::Duration::from_nanos(TINY_KERNEL))
         ));
-    } else if cause == Cause::Unknown && 2 * blame.threads.total() < nanos {
+    } else if cause == Cause::BetweenKernels {
+        return None;
+    } else if matches!(cause, Cause::Launching | Cause::Allocation | Cause::OtherCudaCall)
+        && subject.gpu.is_some()
+        && blame.longest.0 >= ONE_OFF.max(nanos / 2)
+        && !threads.iter().any(|&thread| timeline.thread_track(thread).was_held_by_the_driver(blame.longest))
+    {
+        (kind, title, remedy) = (
+            FIRST_USE,
+            format!(
+                "The GPU was idle during one very slow {}, as at a first use",
+                words::call(trace, blame.calls.ranked().first()?.0)
+            ),
+            FOR_A_FIRST_USE,
+        );
+        cure = Cure::Times(
+            threads
+                .iter()
+                .map(|&thread| {
+                    (
+                        thread,
+                        blame.longest.1,
+                        Nanos(blame.longest.1.0.saturating_add_unsigned(blame.longest.0)),
+                    )
+                })
+                .collect(),
+        );
+    } else if is_queued {
         (kind, title) = ("queued", "The GPU was idle though work was queued".into());
-        remedy = "Look for a stream that waits for an event of another GPU or for a host function, and for an untraced program on the same GPU.";
+        cure = Cure::Unknown;
+        remedy = "Look for a stream that waits for an event of another GPU or for a host function, for an untraced program on the same GPU, and for kernels that the profiler has dropped.";
+    } else if let Some(found) =
+        remedy_by_purpose(facts, blame, &threads).filter(|_| matches!(cause, Cause::Wait | Cause::HostCode))
+    {
+        remedy = found;
     } else if !others.is_empty() && matches!(cause, Cause::HostCode | Cause::Unknown | Cause::Sleep) {
         title += ", spinning or polling for others";
         remedy = describe(Cause::Wait)?.2;
     } else if blame.calls.ranked().first().is_some_and(|call| waits_for_a_child(trace.names.os_class(call.0)))
     {
         remedy = "Start the child process earlier and collect it later, or do its work in this process.";
+    } else if subject.gpu.is_none() && !cause.is_blocking() && cause != Cause::Tracer {
+        remedy = "Make that code faster, or spread it over more threads.";
+    } else if cause == Cause::Synchronisation
+        && blame.calls.ranked().first().is_some_and(|call| trace.names.cuda_class(call.0) == CudaClass::Copy)
+    {
+        remedy = "Copy less often: once before the loop, or many pieces together. Or copy from pinned memory with cudaMemcpyAsync.";
     } else if cause == Cause::Unknown && blame.samples.total() > 0 {
         remedy = describe(Cause::HostCode)?.2;
+    } else if cause == Cause::Unknown && trace.is_from_torch_profiler() {
+        remedy = FOR_TORCH;
+    } else if cause == Cause::Unknown && !timeline.is_ours() {
+        remedy = "Annotate the host's work between launches, and profile again.";
+    } else if cause == Cause::Tracer && !timeline.is_ours() {
+        title = title.replace("cutrace", "the profiler that recorded it");
+        remedy = "This is not the program's own time. Record less, or only a part of the run.";
+    }
+    if cause == Cause::Launching && has_synchronisations && kind != FIRST_USE {
+        remedy = DESPITE_SYNCHRONISATIONS;
     }
     if let Some(calls) = words::shares(&blame.calls, blame.nanos, |name| words::call(trace, name)) {
         evidence.push(format!(
@@ -229,11 +370,7 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
             on.filter(|_| detail.is_empty()).map_or(String::new(), |on| format!(", on {on}"))
         ));
     }
-    evidence.extend(
-        words::shares(&blame.ranges, blame.nanos, |name| words::range(trace, name))
-            .filter(|_| range.is_none())
-            .map(|ranges| format!("Inside {ranges}.")),
-    );
+    evidence.extend(words::places(trace, &blame.places, blame.nanos, range));
     evidence.extend(cpu::evidence(facts, cause, blame, &threads));
     evidence.extend(others);
     if let Some(&(call, after)) = blame
@@ -263,6 +400,7 @@ fn finding(facts: &Facts, subject: &Subject, (cause, range): Reason, blame: &Bla
     Some(
         Finding { topic, ..Finding::new(kind, title, (nanos, steady), blame.longest, remedy) }
             .mattering_from(least)
+            .cured_by(cure)
             .with(evidence),
     )
 }
@@ -279,7 +417,7 @@ pub fn others(facts: &Facts, blame: &Blame) -> Vec<String> {
         return Vec::new();
     }
     let large = all.into_iter().take(OTHERS_SHOWN).filter(|(_, others)| others.nanos >= blame.nanos / 10);
-    let line = |(&doing, others): (_, &crate::diagnosis::blame::Others)| {
+    let line = |(&doing, others): (_, &Others)| {
         let (who, what) = (
             words::threads(facts.timeline, &others.threads),
             words::doing(facts.timeline.trace, doing, &others.subjects),

@@ -7,6 +7,8 @@ use super::idleness;
 use crate::cause::Cause;
 use crate::diagnosis::blame::Blames;
 use crate::diagnosis::facts::Facts;
+use crate::diagnosis::idle::Gap;
+use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::intervals::IntervalSet;
 use cutrace_text::{counted, duration};
@@ -34,7 +36,7 @@ pub fn contended(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         timed.max_by_key(|lock| lock.0).filter(|lock| matters(lock.0, facts.steady_nanos()))?;
     let mut blames = Blames::new(timeline);
     for &(thread, start, end) in &waits {
-        facts.explainer.explain_thread(thread, start, end, false, None, &mut blames);
+        facts.explainer.explain_thread(thread, start, end, Gap::Long, None, &mut blames);
     }
     // A worker that is parked on a lock until a request comes is no contention.
     let blame = blames.by_reason.get(&(Cause::Lock, None)).filter(|blame| 2 * blame.nanos >= nanos)?;
@@ -56,5 +58,5 @@ pub fn contended(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         blame.longest,
         remedy,
     );
-    Some(finding.with([first]).with(idleness::others(facts, blame)).with(last))
+    Some(finding.with([first]).with(idleness::others(facts, blame)).with(last).cured_by(Cure::Times(waits)))
 }

@@ -3,8 +3,10 @@
 use super::finding::{Finding, matters, reaches};
 use super::idleness;
 use crate::cause::Cause;
+use crate::diagnosis::collectives::Lateness;
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::ranks::own_time;
+use crate::diagnosis::savings::Cure;
 use crate::diagnosis::{StepReport, words};
 use crate::steps::Step;
 use cutrace_model::Nanos;
@@ -21,20 +23,30 @@ pub const SLOW: &str = "slow_steps";
 pub fn title(report: &StepReport) -> String {
     format!(
         "{} took far longer than the usual {}",
-        counted(report.slow_count, "step"),
+        counted(report.slow_count, report.noun()),
         duration(report.p50_ns as i64)
     )
 }
 
 pub fn slow(facts: &Facts, report: Option<&StepReport>, earlier: &[Finding]) -> Option<Finding> {
     let report = report?;
-    let (slowest, processes) = (report.slowest.first()?, facts.steps?.by_process().count() as u64);
-    let times = (report.slow_excess_ns / processes, facts.steady_nanos());
+    let (slowest, times) = (report.slowest.first()?, (report.slow_excess_ns, facts.steady_nanos()));
     let is_named = |cause: Cause| {
-        cause.is_set_apart() || earlier.iter().any(|finding| Some(finding.kind) == idleness::kind_of(cause))
+        let is_bad_luck =
+            cause == Cause::Preempted && idleness::is_bad_luck(report.slow_count as u64, times.0);
+        is_bad_luck
+            || cause.is_set_apart()
+            || matches!(cause, Cause::Launching | Cause::Allocation | Cause::OtherCudaCall)
+                && earlier.iter().any(|finding| finding.kind == idleness::FIRST_USE)
+            || earlier.iter().any(|finding| Some(finding.kind) == idleness::kind_of(cause))
     };
     let is_explained = report.differences.first().and_then(|most| most.cause).is_some_and(is_named)
-        || earlier.iter().any(|finding| finding.kind == "slowest_process");
+        || report
+            .differences
+            .first()
+            .is_some_and(|most| most.cause.is_none() && most.what.contains("[CUDA memcpy"))
+            && earlier.iter().any(|finding| finding.kind.ends_with("copies"))
+        || earlier.iter().any(|finding| ["slowest_process", super::trigger::KIND].contains(&finding.kind));
     let stands_out = report.max_ns >= report.p50_ns.saturating_mul(2)
         && report.slow_excess_ns / report.slow_count as u64
             >= facts.steps?.deviation().saturating_mul(STANDS_OUT);
@@ -45,11 +57,12 @@ pub fn slow(facts: &Facts, report: Option<&StepReport>, earlier: &[Finding]) -> 
     Some(
         Finding::new(SLOW, title(report), times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
             .mattering_from(LEAST_PERCENT_OF_STALLS)
-            .with(report.evidence()),
+            .with(report.evidence())
+            .cured_by(Cure::Measured(times.0)),
     )
 }
 
-pub fn slowest_process(facts: &Facts) -> Option<Finding> {
+pub fn slowest_process(facts: &Facts, lateness: &[Lateness]) -> Option<Finding> {
     let mut all: Vec<(u64, &[Step])> =
         facts.steps?.by_process().map(|steps| (own_time(facts, steps), steps)).collect();
     all.sort_by_key(|process| process.0);
@@ -58,6 +71,13 @@ pub fn slowest_process(facts: &Facts) -> Option<Finding> {
     all.retain(|(_, other)| {
         other[0].start < steps[steps.len() - 1].end && steps[0].start < other[other.len() - 1].end
     });
+    // Where collectives say who waited for whom, a process that nobody waited for holds nobody up.
+    let awaited = lateness.iter().filter(|late| late.meeting.last().process == steps[0].process);
+    if !lateness.is_empty()
+        && !matters(awaited.map(|late| late.nanos - late.unexplained).sum(), facts.steady_nanos())
+    {
+        return None;
+    }
     let usual = all.get(all.len() / 2)?.0;
     let times = ((slowest - usual).saturating_mul(steps.len() as u64), facts.steady_nanos());
     if !matters(times.0, times.1) || slowest - usual < usual / 10 {
@@ -76,6 +96,7 @@ pub fn slowest_process(facts: &Facts) -> Option<Finding> {
     let remedy = "Even out the work between the processes, and check its GPU, its disk and its cores. `--filter-process` analyses it alone.";
     Some(
         Finding::new("slowest_process", format!("The slowest process is {name}"), times, longest, remedy)
-            .with([evidence]),
+            .with([evidence])
+            .cured_by(Cure::Lateness(steps[0].process)),
     )
 }

@@ -10,6 +10,7 @@ use super::finding::{Finding, matters};
 use crate::cause::Cause;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, Subject};
+use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::intervals::IntervalSet;
 use crate::timeline::{GpuTrack, Work, WorkKind};
@@ -115,6 +116,7 @@ pub fn find(facts: &Facts) -> Option<Finding> {
             remedy,
         )
         .with(worst.directions(facts))
-        .with(evidence.into_iter().flatten()),
+        .with(evidence.into_iter().flatten())
+        .cured_by(Cure::Stalls(worst.time)),
     )
 }

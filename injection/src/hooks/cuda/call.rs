@@ -13,7 +13,7 @@ use cutrace_ffi::wire::window::Holder;
 
 use super::description::{Description, explicit_stream, with_launch};
 use super::prepared::Prepared;
-use super::{device_side, kernels, progress};
+use super::{device_side, kernels, progress, stream_order};
 use crate::gpu::cupti::ledger::LaunchKind;
 use crate::gpu::cupti::switch::{self, Submission};
 use crate::gpu::{self, cupti, driver};
@@ -102,7 +102,11 @@ unsafe fn begin(call: CudaCall, action: &Action) -> Option<CallState> {
 /// Whether later calls depend on what this one tells us, so that it matters even outside a capture.
 #[inline(always)]
 fn changes_tracked_state(action: &Action) -> bool {
-    !action.submits_work() && !matches!(action, Action::Plain | Action::Wait(_) | Action::RecordEvent { .. })
+    !action.submits_work()
+        && !matches!(
+            action,
+            Action::Plain | Action::Wait(_) | Action::RecordEvent { .. } | Action::AwaitEvent { .. }
+        )
 }
 
 fn kind_of(call: CudaCall) -> Backtraced {
@@ -228,6 +232,8 @@ unsafe fn record(
             }
             writer.record(kind, active.start, &description.record)
         });
+        // SAFETY: the caller's promise.
+        unsafe { stream_order::write(thread, active.start, action, &description) };
     }
     match action {
         Action::Init if result != SUCCESS => {

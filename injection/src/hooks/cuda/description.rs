@@ -72,6 +72,7 @@ impl Description {
                 Action::OnStream(stream)
                 | Action::Wait(Awaited::OneStream(stream))
                 | Action::RecordEvent { stream, .. }
+                | Action::AwaitEvent { stream, .. }
                 | Action::BeginCapture(stream)
                 | Action::EndCapture(stream) => self.set_request(CudaRequest::StreamCall, stream, 0),
                 Action::LaunchGraph { stream, .. } => self.set_request(CudaRequest::GraphLaunch, stream, 0),

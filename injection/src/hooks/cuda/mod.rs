@@ -10,6 +10,7 @@ mod kernels;
 pub mod lookup;
 mod prepared;
 mod progress;
+mod stream_order;
 
 use cutrace_ffi::calls::CudaCall;
 use cutrace_ffi::cuda::Action::*;

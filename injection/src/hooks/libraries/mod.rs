@@ -6,6 +6,7 @@
 //!
 //! Runs in the constructor, in `dlsym` after that, and in the libraries' calls.
 
+mod communicators;
 mod imports;
 mod rows;
 mod stubs;

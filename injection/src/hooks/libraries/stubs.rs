@@ -14,6 +14,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{Kind, LibraryCall};
 use cutrace_ffi::wire::session::Source;
 
+use super::communicators;
 use super::rows::row_of;
 use crate::runtime::{self, current, open_calls};
 use crate::sys::{kernel, symbols};
@@ -128,12 +129,17 @@ unsafe fn around(row: usize, arguments: &[usize], real: impl FnOnce() -> usize) 
     let is_inner = current::thread().is_some_and(|thread| thread.is_still_inside(Source::Library));
     let active = if is_inner { None } else { open_calls::enter(Source::Library, name) };
     let result = real();
+    // SAFETY: the caller's promise. A communicator matters even if it is made outside a capture.
+    unsafe { communicators::note_call(&LIBRARY_CALLS[row], arguments, result as i32) };
     if let Some(active) = active
         && let Some(duration) = active.leave()
     {
         // SAFETY: the caller's promise, and the library has accepted them.
         let bytes = if result as i32 == 0 { unsafe { bytes(size, arguments) }.unwrap_or(0) } else { 0 };
-        let call = LibraryCall { name: name.into(), duration, bytes };
+        // SAFETY: the caller's promise.
+        let communicator = unsafe { communicators::id_of(&LIBRARY_CALLS[row], arguments, result as i32) };
+        let call =
+            LibraryCall { name: name.into(), duration, bytes, communicator: communicator.unwrap_or(0) };
         active.thread.write(Source::Library, |writer| writer.record(Kind::LibraryCall, active.start, &call));
     }
     result

@@ -66,7 +66,7 @@ impl<'a> Wakers<'a> {
     }
 
     /// The thread that the call waited for, and until when.
-    fn waker(&self, waiter: ThreadId, call: &Call) -> Option<(ThreadId, Nanos)> {
+    pub fn waker(&self, waiter: ThreadId, call: &Call) -> Option<(ThreadId, Nanos)> {
         let timeline = self.timeline;
         if call.awaited != 0 {
             let had_begun = |thread: &&ThreadId| {
