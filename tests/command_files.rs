@@ -53,6 +53,9 @@ fn a_mistake_in_a_command_file_is_named_with_its_line_and_nothing_runs() {
         assert_refused(&sandbox, &command, &format!("cutrace: options, line 2: {said}"));
     }
     let command = ["launch", "--command-file=options", "touch", "ran"];
+    for text in ["-t nvtx\n-- kill none", "-t nvtx\n-o z -- foo\n--kill none"] {
+        assert_refused(&with_file(text), &command, "options, line 2: `--` is neither an option");
+    }
     assert_refused(&with_file("-t nvtx\n\n-o\n"), &command, "options, line 3: put a value after -o");
     assert_refused(&with_file(b"-e 'A=1\n2'\n-o caf\xe9\n"), &command, "line 3: `caf\u{fffd}` is not UTF-8");
     assert_refused(
@@ -90,5 +93,7 @@ fn several_command_files_add_up_and_one_may_name_the_program() {
     std::fs::write(sandbox.path("more"), "-e B=2\n-- printenv A B").unwrap();
     let files = ["profile", "--command-file=options", "--command-file=more"];
     assert_eq!(sandbox.cutrace(&files).succeeded().stdout, "1\n2\n");
-    assert_eq!(sandbox.cutrace(&[&files[..], &["printenv", "B"]].concat()).succeeded().stdout, "2\n");
+    let replaced = sandbox.cutrace(&[&files[..], &["printenv", "B"]].concat()).succeeded();
+    assert_eq!(replaced.stdout, "2\n");
+    assert_contains(&replaced.stderr, "more, line 2: the program `printenv` and all after it is ignored");
 }

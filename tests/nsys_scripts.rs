@@ -151,3 +151,10 @@ fn no_call_or_work_is_lost_by_a_join_to_its_thread_its_call_or_its_enum() {
         assert!(all == joined && all != ["0"], "{table}: {joined:?} of {all:?}");
     }
 }
+
+#[test]
+fn the_report_of_start_end_ranges_answers_to_both_its_old_names() {
+    let run = Recorded::fixture("format-1-host");
+    assert_eq!(run.report("nvtxsssum")[0]["Range"], ":epoch");
+    assert_eq!(run.report("nvtxsssum"), run.report("nvtxsesum"));
+}

@@ -79,7 +79,10 @@ pub fn parse_wanted(text: &str, known: &'static [Definition]) -> Result<Wanted, 
 fn parse_request(text: &str, known: &'static [Definition]) -> Result<Request, String> {
     let mut parts = text.trim().split(':');
     let name = parts.next().unwrap_or_default();
-    let Some(definition) = known.iter().find(|report| report.name == name || report.old_name == Some(name))
+    // Scripts have this one report under two old names.
+    let old_name = if name == "nvtxsssum" { "nvtxsesum" } else { name };
+    let Some(definition) =
+        known.iter().find(|report| report.name == name || report.old_name == Some(old_name))
     else {
         let names = || known.iter().map(|report| report.name);
         return Err(values::typo_of(name, names()).map_or_else(

@@ -80,7 +80,7 @@ impl Traffic {
             if count == 0 {
                 let option = side.to_lowercase();
                 remarks.push(format!(
-                    "{side} page faults are counted only with --cuda-um-{option}-page-faults=true."
+                    "There are no {side} page faults in the trace. They are recorded with --cuda-um-{option}-page-faults=true."
                 ));
             }
         }

@@ -144,8 +144,13 @@ fn sift_nested(command: &Command, words: Vec<Word>, is_from_file: bool) -> Resul
         match &file.rest[..] {
             _ if sifted.rest.is_empty() => sifted.rest = file.rest,
             // Only after `--` is it plain that the file names a program, which the command line then replaces.
-            [dashes, first, ..] if dashes.text == "--" && is_option(first) => return Err(stray(dashes)),
             [first, ..] if first.text != "--" => return Err(stray(first)),
+            [dashes, program @ ..] if hides_options(command, program) => return Err(stray(dashes)),
+            [_, first, ..] => sifted.ignore(format!(
+                "{}the program `{}` and all after it is ignored, since the command line names another",
+                first.place.as_deref().unwrap_or_default(),
+                first.text.display()
+            )),
             _ => {}
         }
         for warning in file.ignored {
@@ -153,6 +158,16 @@ fn sift_nested(command: &Command, words: Vec<Word>, is_from_file: bool) -> Resul
         }
     }
     Ok(sifted)
+}
+
+/// Whether the words after a file's `--` are options and no program: `-- kill none`, or a later line that starts with one.
+fn hides_options(command: &Command, words: &[Word]) -> bool {
+    let is_ours = |name: &str| find(command, name_and_value(name).0).is_some();
+    let starts_a_line = |pair: &[Word]| {
+        pair[0].place != pair[1].place && is_option(&pair[1]) && is_ours(&pair[1].text.to_string_lossy())
+    };
+    words.first().is_some_and(|first| is_option(first) || is_ours(&format!("--{}", first.text.display())))
+        || words.windows(2).any(starts_a_line)
 }
 
 /// The long name of an option that the command lacks, and why it is ignored. A likely typo is an error.
