@@ -217,3 +217,29 @@ fn the_critical_path_has_the_work_that_holistic_trace_analysis_finds() {
         assert_eq!((works.len(), nanos / 1000, &crossed[..]), (count, micros, streams), "{name}");
     }
 }
+
+#[test]
+fn the_time_of_operators_and_modules_adds_up_to_that_of_the_work_with_a_launch() {
+    let own_times = |report: &str, path: &str| {
+        let csv = read(&["stats", "-q", "-f", "csv", "-r", report, path]);
+        let rows = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap);
+        rows.map(|row| (row[7].to_owned(), row[4].parse::<u64>().unwrap())).collect::<Vec<_>>()
+    };
+    let path = real!("torch/qwen-h100.json.gz");
+    let launched = Recorded::copy_of(path.as_ref()).query(
+        "SELECT sum(work.end - work.start) FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN (
+            SELECT start, end, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL
+            UNION ALL SELECT start, end, correlationId FROM CUPTI_ACTIVITY_KIND_MEMCPY
+            UNION ALL SELECT start, end, correlationId FROM CUPTI_ACTIVITY_KIND_MEMSET) work USING (correlationId)",
+    );
+    for report in ["operator_sum", "module_sum", "python_line_sum"] {
+        assert_eq!(
+            [own_times(report, &path).iter().map(|row| row.1).sum::<u64>().to_string()][..],
+            launched,
+            "{report}"
+        );
+    }
+    let export = real!("fsdp-before.sqlite");
+    assert_eq!(own_times("operator_sum", &export)[0].0, "flash_attn::_flash_attn_forward");
+    assert_eq!(own_times("module_sum", &export)[0].0, "blocks.N._checkpoint_wrapped_module");
+}

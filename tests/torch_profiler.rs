@@ -83,3 +83,18 @@ fn a_file_is_read_in_less_memory_than_its_size() {
         "150,000 of 150,000 timed",
     );
 }
+
+#[test]
+fn a_file_that_is_cut_short_gets_no_finding_about_idle_time_and_no_verdict_of_the_gate() {
+    let sandbox = Sandbox::new();
+    write_profile(&sandbox.path("whole.json"), 0, 100);
+    let text = std::fs::read(sandbox.path("whole.json")).unwrap();
+    std::fs::write(sandbox.path("cut.json"), &text[..text.len() / 2]).unwrap();
+    assert_contains(
+        &sandbox.cutrace(&["analyze", "cut.json"]).succeeded().stdout,
+        "may be work that the cut file lacks",
+    );
+    let ran = sandbox.cutrace(&["diff", "--fail-above=5", "whole.json", "cut.json"]);
+    assert_eq!(ran.status.code(), Some(1));
+    assert_contains(&ran.stderr, "cut.json is cut short, so the gate cannot judge it");
+}

@@ -3,6 +3,7 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 pub mod alignment;
+pub mod call_tree;
 mod cause;
 mod dependencies;
 pub mod diagnosis;
@@ -13,6 +14,7 @@ mod intervals;
 pub mod last_moments;
 mod launch_count;
 pub mod overview;
+pub mod python;
 mod replay;
 pub mod reports;
 pub mod rules;

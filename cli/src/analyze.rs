@@ -95,6 +95,13 @@ fn print(diagnosis: &Diagnosis, presentation: &Presentation, input: &Path) -> Re
         if layout.format.is_for_parsers() {
             say_all(&diagnosis.warnings);
         }
+        if let Some(what_if) = diagnosis
+            .what_if
+            .as_ref()
+            .filter(|_| !matches!(layout.format, Format::Column | Format::Table | Format::Json))
+        {
+            say_all(&[diagnosis.what_if_lines(what_if).join(" ")]);
+        }
         if output == "-" {
             let mut out = BufWriter::new(io::stdout().lock());
             write(&mut out).and_then(|()| out.flush())?;

@@ -74,6 +74,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             && timeline.thread_tracks.iter().all(|track| track.calls.is_empty() && track.ranges.is_empty())
         {
             bail!("{} has no events to compare; `cutrace info` says why", path.display());
+        } else if arguments.fail_above.is_some() && timeline.trace.is_from_cut_json() {
+            bail!("{} is cut short, so the gate cannot judge it; copy it or record it again", path.display());
         }
     }
     if arguments.fail_above.is_some()

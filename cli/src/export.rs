@@ -27,7 +27,7 @@ pub struct Arguments {
     )]
     export_type: ExportType,
 
-    /// Where to write. For perfetto and jsonlines, - is stdout [default: the trace's name, with the format's extension]
+    /// Where to write. For perfetto, jsonlines and pprof, - is stdout [default: the trace's name, with the format's extension]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 
@@ -57,13 +57,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let is_piped = chosen == Some(Path::new("-"));
     if export_type.is_tables() && (filter.is_some() || is_piped) {
         bail!(Misuse(anyhow!(
-            "the filters and `-o -` are for perfetto and jsonlines; write the whole export, and choose rows in the query"
+            "the filters and `-o -` are for perfetto, jsonlines and pprof; write the whole export, and choose rows in the query"
         )));
     }
     if is_piped && export_type == ExportType::Perfetto && std::io::stdout().is_terminal() {
         bail!(Misuse(anyhow!(
             "the timeline is not text; send it to a pipe or a file, or use `cutrace view`"
         )));
+    }
+    if is_piped && export_type == ExportType::Pprof && std::io::stdout().is_terminal() {
+        bail!(Misuse(anyhow!("the profile is not text; send it to a pipe or a file")));
     }
     trace.filter = filter;
     if is_piped {

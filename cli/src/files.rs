@@ -29,8 +29,10 @@ impl Overwrite {
     pub const OPTION: &str = "-f true";
 }
 
-/// The input's path with this extension in place of its own, which may be `.json.gz`.
+/// The input's path with this extension in place of its own, which may be `.json.gz`. `.` is given its name first.
 pub fn beside(input: &Path, extension: &str) -> PathBuf {
+    let named = input.file_name().is_none().then(|| input.canonicalize().ok()).flatten();
+    let input = named.as_deref().unwrap_or(input);
     let is_packed = input.extension().is_some_and(|own| own == "gz");
     if is_packed {
         input.with_extension("").with_extension(extension)

@@ -8,6 +8,7 @@ mod jsonlines;
 mod nsys_json;
 mod parquet;
 mod perfetto;
+mod pprof;
 mod sqlite;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,8 @@ pub enum ExportType {
     /// A directory, with a Parquet file for each table of the database
     #[value(alias = "parquet")]
     Parquetdir,
+    /// Time by range, kernel and sampled function, for viewers of flame graphs
+    Pprof,
     /// The JSON records of Nsight Systems, for scripts that read those
     Json,
     /// [`Self::Json`], with a line for each string.
@@ -47,6 +50,7 @@ impl ExportType {
             Self::Perfetto => "pftrace",
             Self::Jsonlines => "jsonl",
             Self::Parquetdir => "parquetdir",
+            Self::Pprof => "pprof",
             Self::Json | Self::JsonWithSeparateStrings => "json",
         }
     }
@@ -57,7 +61,7 @@ impl ExportType {
 
     /// Whether the export's rows refer to each other, so that it can be neither filtered nor piped.
     pub fn is_tables(self) -> bool {
-        !matches!(self, Self::Perfetto | Self::Jsonlines)
+        !matches!(self, Self::Perfetto | Self::Jsonlines | Self::Pprof)
     }
 
     /// Writes the export to `path`, which is an empty file or an empty directory.
@@ -68,7 +72,7 @@ impl ExportType {
             Self::Parquetdir => parquet::write(trace, path),
             Self::Json => nsys_json::write(trace, path, Strings::Together),
             Self::JsonWithSeparateStrings => nsys_json::write(trace, path, Strings::Separate),
-            Self::Perfetto | Self::Jsonlines => {
+            Self::Perfetto | Self::Jsonlines | Self::Pprof => {
                 self.stream(trace, path.parent().unwrap_or(path), File::create(path)?)
             }
         }
@@ -79,6 +83,8 @@ impl ExportType {
         let mut out = BufWriter::new(out);
         if self == Self::Perfetto {
             perfetto::write(trace, scratch, &mut out)?
+        } else if self == Self::Pprof {
+            pprof::write(trace, &mut out)?
         } else {
             jsonlines::write(trace, &mut out)?
         }

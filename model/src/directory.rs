@@ -35,6 +35,18 @@ pub fn open(directory: &Path) -> Result<Trace, OpenErrorKind> {
         }
     }
     opened.sort_by_key(|(_, metadata, _)| metadata.images.first().and_then(|image| image.rank));
+    let ranks: Vec<u32> =
+        opened.iter().filter_map(|(_, metadata, _)| metadata.images.first()?.rank).collect();
+    let (count, all) = (
+        ranks.chunk_by(PartialEq::eq).count(),
+        opened.iter().map(|(.., store)| store.rank_count).max().unwrap_or(0),
+    );
+    if count > 1 && (count as u64) < all {
+        flaws.push(format!("The directory has {count} of the job's {all} ranks. A wait that seems to be for one of them may be for one that is missing."));
+    }
+    if count < ranks.len() {
+        flaws.push("Several files have the same rank, as from a schedule that repeats. Each counts as a process with its own steps.".into());
+    }
     // torch.profiler writes its base time last, and it is the same for months. So a file that is cut short can borrow it.
     let base = opened.iter().find_map(|(.., store)| store.base_nanos).unwrap_or(0);
     let (mut starts, mut traces, mut names) = (Vec::new(), Vec::new(), Vec::new());
@@ -59,10 +71,15 @@ pub fn open(directory: &Path) -> Result<Trace, OpenErrorKind> {
         .into_iter()
         .zip(starts)
         .map(|(name, start)| Member { name, shift_nanos: start.saturating_sub(first) });
-    let how = format!(
-        "The directory's {} are on their machines' wall clocks. How far those differ is not known.",
-        counted(traces.len(), "trace")
-    );
+    let is_one_host = traces
+        .iter()
+        .all(|trace| !trace.session.host.is_empty() && trace.session.host == traces[0].session.host);
+    let clocks = if is_one_host {
+        "share one host's clock."
+    } else {
+        "are on their machines' wall clocks. How far those differ is not known."
+    };
+    let how = format!("The directory's {} {clocks}", counted(traces.len(), "trace"));
     let has_time_of_day = traces.iter().any(|trace| trace.start_time().is_some());
     let manifest = Manifest::new(members.collect(), if has_time_of_day { first } else { 0 }, how);
     Ok(if traces.len() == 1 && flaws.is_empty() {

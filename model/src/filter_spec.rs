@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cutrace_text::{layer_stem, stem};
+use cutrace_text::{layer_stem, short_forms};
 use hashbrown::HashMap;
 
 use crate::filter::Instances;
@@ -76,6 +76,7 @@ fn most_alike(trace: &Trace, names: impl Iterator<Item = NameId>, text: &str) ->
     const MOST_BYTES: usize = 200;
     let mut best = BTreeSet::new();
     for name in names.map(|name| trace.names.text(name)) {
+        let name = layer_stem(&name);
         let (start, rest) = name.split_at(name.floor_char_boundary(MOST_BYTES));
         best.insert((
             strsim::levenshtein(start, text),
@@ -101,7 +102,7 @@ fn instances(trace: &Trace, RangeSpec { text, index }: &RangeSpec) -> Result<Ins
         let Detail::Range(range, _) = &event.detail else { return };
         let closeness = || {
             let (name, domain) = (&*trace.names.text(range.name), &*trace.names.text(range.domain));
-            let is_stem = || names(text, stem(name), domain) || names(text, &layer_stem(name), domain);
+            let is_stem = || short_forms(name).iter().any(|form| names(text, form, domain));
             if names(text, name, domain) { Some(0) } else { is_stem().then_some(1) }
         };
         if let Some(closeness) = *is_wanted.entry((range.name, range.domain)).or_insert_with(closeness) {

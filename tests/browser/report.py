@@ -111,8 +111,8 @@ def themes(page):
 
 def flame(page):
     """Widens the planted function, and prints its caller."""
-    hot = page.locator("#flame button", has_text="hot_function").first
-    whole, before = page.locator("#flame").bounding_box()["width"], hot.bounding_box()["width"]
+    hot = page.locator("#cpu .flame button", has_text="hot_function").first
+    whole, before = page.locator("#cpu .flame").bounding_box()["width"], hot.bounding_box()["width"]
     assert 0.3 * whole < before < 0.9 * whole
     hot.click()
     assert abs(hot.bounding_box()["width"] - whole) < 2

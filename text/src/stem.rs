@@ -40,6 +40,14 @@ pub fn layer_stem(name: &str) -> Cow<'_, str> {
     folded.into()
 }
 
+/// What a user may type for a range: its [`stem`], its [`layer_stem`], or that without a remark in brackets, such as
+/// `FSDP::pre_forward` for `FSDP::pre_forward (blocks.3)`.
+pub fn short_forms(name: &str) -> [Cow<'_, str>; 3] {
+    let stem = stem(name);
+    let head = stem.split_once(" (").filter(|_| stem.ends_with(')')).map_or(stem, |(head, _)| head);
+    [stem.into(), layer_stem(name), head.into()]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

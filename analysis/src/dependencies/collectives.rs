@@ -13,6 +13,8 @@ use crate::timeline::{Timeline, Work, WorkKind, WorkName};
 
 /// The ranks leave a collective within this time of each other, and a tenth of its length.
 const TOGETHER: u64 = 200_000;
+/// Threads also wait for a CPU.
+const TOGETHER_ON_HOSTS: u64 = 10_000_000;
 /// How many must match before a constant distance between their ends is taken for a difference of clocks.
 const FEWEST_FOR_AN_OFFSET: usize = 4;
 
@@ -188,7 +190,9 @@ impl Fit {
     }
 
     fn is_together(self, pair @ (one, other): (&Arrival, &Arrival)) -> bool {
-        one.name == other.name && self.distance(pair) <= TOGETHER + one.nanos().min(other.nanos()) / 10
+        let usual =
+            if matches!(one.participant, Participant::Call(_)) { TOGETHER_ON_HOSTS } else { TOGETHER };
+        one.name == other.name && self.distance(pair) <= usual + one.nanos().min(other.nanos()) / 10
     }
 
     /// The best way to lay the lane beside the first, and the share of its pairs that then end together.

@@ -62,10 +62,34 @@ pub struct Places {
     pub operators: Shares<NameId>,
     /// By the most telling class of the ranges around it.
     pub classes: Shares<RangeClass>,
+    /// By the innermost frame of the user's Python code, and the innermost of all.
+    pub frames: Shares<(NameId, NameId)>,
 }
 
 impl Places {
-    pub fn add(&mut self, track: Option<&ThreadTrack>, time: Nanos, innermost: Option<NameId>, nanos: u64) {
+    /// Charges `nanos` to one moment.
+    pub fn add(&mut self, track: &ThreadTrack, time: Nanos, nanos: u64) {
+        self.frames.add(track.nesting.frames_in(time, Nanos(time.0 + 1)).next().map(|piece| piece.0), nanos);
+        self.add_ranges(Some(track), time, track.nesting.innermost_at(time).map(|span| span.name), nanos);
+    }
+
+    /// A slice lies in one range, but may go through many frames of libraries.
+    fn add_slice(&mut self, track: Option<&ThreadTrack>, slice: &TimeSlice) {
+        for (frames, nanos) in
+            track.into_iter().flat_map(|track| track.nesting.frames_in(slice.start, slice.end))
+        {
+            self.frames.add(Some(frames), nanos);
+        }
+        self.add_ranges(track, slice.start, slice.innermost, slice.nanos());
+    }
+
+    fn add_ranges(
+        &mut self,
+        track: Option<&ThreadTrack>,
+        time: Nanos,
+        innermost: Option<NameId>,
+        nanos: u64,
+    ) {
         /// Outer annotations than these say little more, and would cost time in a deep nesting.
         const DEEPEST: usize = 6;
         self.innermost.add(innermost, nanos);
@@ -90,9 +114,7 @@ impl Places {
     /// Adds the time of some work, by where it was launched.
     pub fn add_launch(&mut self, timeline: &Timeline, work: &Work, nanos: u64) {
         if let Some(launch) = work.launch {
-            let track = timeline.thread_track(launch.thread);
-            let innermost = track.nesting.innermost_at(launch.start).map(|span| span.name);
-            self.add(Some(track), launch.start, innermost, nanos);
+            self.add(timeline.thread_track(launch.thread), launch.start, nanos);
         }
     }
 
@@ -102,6 +124,7 @@ impl Places {
         self.depths.absorb(&other.depths);
         self.operators.absorb(&other.operators);
         self.classes.absorb(&other.classes);
+        self.frames.absorb(&other.frames);
     }
 
     /// Whether over half of `whole` lay in ranges of this class.
@@ -212,7 +235,7 @@ impl<'a> Ledger<'a> for Blames<'a> {
         blame.longest = blame.longest.max((slice.end.since(blame.last.0), blame.last.0));
         blame.calls.add(slice.call.map(|call| call.name), nanos);
         blame.subjects.add(subject(slice), nanos);
-        blame.places.add(track, slice.start, slice.innermost, nanos);
+        blame.places.add_slice(track, slice);
         blame.threads.add(slice.thread, nanos);
         blame.before_tiny += if next.is_some_and(is_tiny) { nanos } else { 0 };
         blame.without_launch += if next.is_some_and(|work| work.launch.is_none() && work.migration.is_none())

@@ -1,5 +1,7 @@
 //! What the findings are made from: each GPU's idle time by its causes.
 
+use std::collections::BTreeMap;
+
 use cutrace_model::{GpuId, Nanos, ThreadId};
 use hashbrown::HashMap;
 
@@ -115,8 +117,8 @@ fn subjects<'a>(explainer: &Explainer<'a>, steps: Option<&Steps>) -> Vec<Subject
     }
 }
 
-/// The threads whose time is explained if there is no GPU: those that take the steps, or else the program's main
-/// thread. Each comes with its start and end.
+/// The threads whose time is explained if there is no GPU: those that take the steps, or else the main thread of
+/// the program or of each rank. Each comes with its start and end.
 pub(super) fn threads_to_explain(
     timeline: &Timeline,
     steps: Option<&Steps>,
@@ -146,11 +148,17 @@ pub(super) fn threads_to_explain(
             .map(|call| call.end.since(call.start));
         life(thread).1.since(life(thread).0).saturating_sub(for_children.sum())
     };
-    // Nor is the launcher of its ranks.
-    let is_rank = |thread| trace.images[trace.thread(thread).image.0 as usize].rank.is_some();
-    mains
-        .max_by_key(|main| (is_rank(main.0), own_nanos(main)))
-        .map(|(thread, _)| (thread, life(thread).0, life(thread).1))
-        .into_iter()
-        .collect()
+    // Nor is the launcher of its ranks. Each rank has one, though its workers have its number too.
+    let mut by_rank = BTreeMap::new();
+    for main in mains {
+        let (rank, found) = (trace.process_of(main.0).rank, (own_nanos(&main), main.0));
+        by_rank
+            .entry(rank)
+            .and_modify(|best: &mut (u64, ThreadId)| *best = found.max(*best))
+            .or_insert(found);
+    }
+    if by_rank.len() > 1 {
+        by_rank.remove(&None);
+    }
+    by_rank.into_values().map(|(_, thread)| (thread, life(thread).0, life(thread).1)).collect()
 }

@@ -231,6 +231,12 @@ impl<'a> Explainer<'a> {
                 is_followed = self.wakers.follow(&slice, &mut |other| others.push(other));
             }
             slice.cause = self.refined_cause(&slice, is_followed.then_some(&others), gap);
+            let blocking_call = next.filter(|work| work.blocks_its_call).and_then(|work| work.launch);
+            if slice.cause == Cause::Launching
+                && slice.call.zip(blocking_call).is_some_and(|(call, launch)| call.start == launch.start)
+            {
+                slice.cause = Cause::Synchronisation;
+            }
             ledger.add(&slice, next);
             for other in &others {
                 ledger.add_other(&slice, other);

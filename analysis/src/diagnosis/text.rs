@@ -115,7 +115,7 @@ impl Diagnosis {
         })
     }
 
-    fn what_if_lines(&self, what_if: &WhatIf) -> Vec<String> {
+    pub fn what_if_lines(&self, what_if: &WhatIf) -> Vec<String> {
         let changes = what_if.changes.iter().map(|change| {
             let which = match change.matches.first() {
                 Some(only) if change.match_count == 1 && *only == change.name => String::new(),
@@ -223,8 +223,8 @@ impl CriticalPath {
             (self.inferred_dependencies, self.inferred_dependencies + self.recorded_dependencies);
         let inferred = (inferred > 0).then(|| {
             format!(
-                "The trace does not say what every wait was for: {inferred} of {} are inferred from times.",
-                counted(all, "link")
+                "The trace does not say what every wait was for: {} of {all} inferred from times.",
+                counted(inferred, "link")
             )
         });
         (!through.is_empty())

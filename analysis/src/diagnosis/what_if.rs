@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use cutrace_model::{NameId, Nanos, ThreadId, Trace};
+use cutrace_text::short_forms;
 use hashbrown::HashMap;
 use serde::Serialize;
 
@@ -86,7 +87,7 @@ impl Item {
                 [Spelling::Demangled, Spelling::Base, Spelling::Mangled].map(|how| how.of(trace, name)).into()
             }
             Self::Work(WorkName::Other(name)) => vec![name.into()],
-            Self::Range(name) => [Spelling::Stem, Spelling::Layers].map(|how| how.of(trace, name)).into(),
+            Self::Range(name) => short_forms(&trace.names.text(name)).map(String::from).into(),
             Self::Call(name) => {
                 [Spelling::Unversioned, Spelling::Mangled].map(|how| how.of(trace, name)).into()
             }

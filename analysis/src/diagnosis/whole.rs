@@ -151,6 +151,11 @@ pub(super) fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subjec
 fn notes(facts: &Facts) -> Vec<String> {
     let (timeline, trace) = (facts.timeline, facts.timeline.trace);
     let mut notes: Vec<String> = trace.alignment().map(String::from).into_iter().collect();
+    if trace.is_from_cut_json() {
+        notes.push(
+            "What looks like idle time may be work that the cut file lacks, so it gets no finding.".into(),
+        );
+    }
     if timeline.gpu_tracks.is_empty() {
         let why = trace.why_empty(Source::Gpu).map_or(String::new(), |why| format!(" {why}"));
         notes.push(format!("There is no GPU work here, so the findings are about the host alone.{why}"));

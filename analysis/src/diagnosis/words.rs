@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::blame::{Places, Shares, ThreadActivity};
 use crate::cause::Cause;
+use crate::python;
 use crate::spelling::Spelling;
 use crate::table::shorten;
 use crate::timeline::{Timeline, WorkName};
@@ -14,7 +15,7 @@ const LONGEST_NAME: usize = 80;
 const LISTED: usize = 3;
 
 pub fn range(trace: &Trace, name: NameId) -> String {
-    format!("`{}`", shorten(&Spelling::Stem.of(trace, name), LONGEST_NAME))
+    format!("`{}`", shorten(&python::spell(&Spelling::Stem.of(trace, name)), LONGEST_NAME))
 }
 
 pub fn work(trace: &Trace, name: WorkName) -> String {
@@ -130,7 +131,7 @@ pub(super) fn shares<Key: std::hash::Hash + Ord + Clone>(
 /// that the title has named.
 pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<NameId>) -> Vec<String> {
     const OUTER_LISTED: usize = 2;
-    let layer = |name| Spelling::Layers.of(trace, name);
+    let layer = |name| python::spell(&Spelling::Layers.of(trace, name));
     let is_only_the_owner = places.innermost.0.keys().all(|&name| Some(name) == owner);
     let mut innermost = Shares::default();
     for (&name, &nanos) in &places.innermost.0 {
@@ -149,11 +150,32 @@ pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<N
     };
     let outer: Vec<String> = outer.iter().take(OUTER_LISTED).map(spell).collect();
     let within = (!outer.is_empty()).then(|| format!("Within {}.", outer.join(", and ")));
-    [inside.map(|ranges| format!("Inside {ranges}.")), within].into_iter().flatten().collect()
+    [inside.map(|ranges| format!("Inside {ranges}.")), within, own_code(trace, places, whole)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// The function of the user's own that has most of the time, and the library's in which that was spent.
+fn own_code(trace: &Trace, places: &Places, whole: u64) -> Option<String> {
+    let spell = |name| python::spell(&trace.names.text(name));
+    let (mut own, mut called) = (Shares::default(), Shares::default());
+    for (&(function, _), &nanos) in &places.frames.0 {
+        own.add(Some(function), nanos);
+    }
+    let (function, nanos) = own.ranked().into_iter().next().filter(|most| most.1 >= whole / 10)?;
+    for (&(_, innermost), &nanos) in
+        places.frames.0.iter().filter(|(frames, _)| frames.0 == function && frames.1 != function)
+    {
+        called.add(Some(spell(innermost)), nanos);
+    }
+    let called = called.ranked().into_iter().next().filter(|most| most.1 > nanos / 3);
+    let called = called.map_or(String::new(), |(name, _)| format!(", in `{}`", shorten(&name, LONGEST_NAME)));
+    Some(format!("Your code: `{}` ({}){called}.", spell(function), percent(nanos, whole)))
 }
 
 /// Every range can be a cause, so whole names could take far more memory than the trace's events.
-pub(super) fn cut_to_size(name: String) -> String {
+pub fn cut_to_size(name: String) -> String {
     const MOST_BYTES: usize = 500;
     if name.len() > MOST_BYTES {
         format!("{}…", &name[..name.floor_char_boundary(MOST_BYTES)])

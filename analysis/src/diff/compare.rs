@@ -21,6 +21,8 @@ const NOISE_OF_ONE_PART: f64 = 2.5;
 const LEAST_CHANGE: f64 = 0.02;
 /// An effect under this share of a step, or of the run, is not listed.
 const LISTED_FROM: f64 = 0.002;
+/// A change of the mean by this share is listed even if it is within the noise.
+const ALWAYS_LISTED: f64 = 0.2;
 /// An effect under this share does not fail the gate.
 const GATED_FROM: f64 = 0.01;
 
@@ -129,7 +131,10 @@ fn compare(
         differs(|run| run.high, NOISE_OF_ONE_PART) && (new.high > old.high) == (new.mean > old.mean);
     // The instances must account for most of what the mean says.
     let has_shifted = shift.is_some_and(|shift| (0.5..=2.0).contains(&(shift / (new.mean - old.mean))));
-    let is_same = is_partial && !differs(|run| run.mean, 1.0) && !has_shifted;
+    let is_same = is_partial
+        && !differs(|run| run.mean, 1.0)
+        && !has_shifted
+        && (new.mean - old.mean).abs() < ALWAYS_LISTED * base;
     let agrees_with_total = per_step || is_partial || (new.nanos > old.nanos) == (new.mean > old.mean);
     let is_sure = has_shifted || noise.is_some() && (!is_partial || is_lasting) && agrees_with_total;
     let is_by_mean = !per_step || is_partial && !is_same;
@@ -148,7 +153,7 @@ fn compare(
         _ => Verdict::Faster,
     };
     // Calls mostly wait for something else, and an idle thread's waits grow when all is well.
-    let is_gated = !matches!(category, Category::CudaCall | Category::OsCall) && !new.only_waits;
+    let is_gated = !matches!(category, Category::CudaCall | Category::OsCall) && !new.is_excused;
     let is_over = is_gated
         && change >= GATED_FROM * base
         && limit.is_some_and(|limit| change > limit / 100.0 * old.nanos);

@@ -17,8 +17,8 @@ pub struct Measurement {
     pub count: f64,
     /// The standard error of `nanos`, unless there are too few parts to tell.
     pub error: Option<f64>,
-    /// It is nearly all spent in waiting.
-    pub only_waits: bool,
+    /// It cannot fail the gate, for it nearly only waits, or is a framework's own host code.
+    pub is_excused: bool,
     /// For a kernel that ran often enough.
     pub instance: Option<Median>,
 }
@@ -58,6 +58,6 @@ impl Measurement {
         let Median { nanos, error } = Median::of(parts)
             .filter(|_| !is_rare)
             .unwrap_or(Median { nanos: mean, error: (variance / len).sqrt() });
-        Self { nanos, mean, high, count, error: is_known.then_some(error), only_waits: false, instance: None }
+        Self { nanos, mean, high, count, error: is_known.then_some(error), is_excused: false, instance: None }
     }
 }

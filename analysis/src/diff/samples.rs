@@ -13,7 +13,7 @@ use crate::steps::{Step, Steps};
 use crate::texts::Digest;
 use crate::timeline::{Timeline, WorkKind, WorkName};
 use cutrace_model::Nanos;
-use cutrace_model::{NameId, Trace, WHOLE_GRAPH};
+use cutrace_model::{NameId, RangeClass, Trace, WHOLE_GRAPH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,7 +78,8 @@ pub type Run = BTreeMap<Identity, (Key, Measurement)>;
 struct Instance {
     issued: Nanos,
     nanos: u64,
-    waited: u64,
+    /// The part that the gate does not hold against the program.
+    excused: u64,
     process: u32,
 }
 
@@ -100,8 +101,8 @@ fn instances(
     uneven_layers: &BTreeSet<Digest>,
 ) -> BTreeMap<Identity, (Key, Vec<Instance>)> {
     let mut by_key: HashMap<Key, Vec<Instance>> = HashMap::new();
-    let mut add = |key, process, issued, nanos, waited| {
-        by_key.entry(key).or_default().push(Instance { issued, nanos, waited, process })
+    let mut add = |key, process, issued, nanos, excused| {
+        by_key.entry(key).or_default().push(Instance { issued, nanos, excused, process })
     };
     for work in timeline
         .gpu_tracks
@@ -126,13 +127,19 @@ fn instances(
         });
         let waits = IntervalSet::new(waits.map(|call| (call.start, call.end)).collect());
         for range in track.ranges.iter().filter(|range| range.is_whole) {
-            let waited = waits.within(range.start, range.end);
+            // A framework's own host code varies from run to run by more than one run shows. The step stands for it.
+            let is_the_frameworks = range.is_operator() || range.class == RangeClass::PythonFrame;
+            let excused = if is_the_frameworks {
+                range.end.since(range.start)
+            } else {
+                waits.within(range.start, range.end)
+            };
             add(
                 Key::Host(Category::Range, range.name),
                 process,
                 range.start,
                 range.end.since(range.start),
-                waited,
+                excused,
             );
         }
     }
@@ -154,9 +161,9 @@ pub fn measure(timeline: &Timeline, steps: Option<&Steps>, uneven_layers: &BTree
     let measure = |(identity, (key, mut instances)): (_, (Key, Vec<Instance>))| {
         let total =
             |of: fn(&Instance) -> u64| instances.iter().map(|instance| of(instance) as f64).sum::<f64>();
-        let only_waits = total(|instance| instance.waited) > 0.9 * total(|instance| instance.nanos);
+        let is_excused = total(|instance| instance.excused) > 0.9 * total(|instance| instance.nanos);
         let measurement = match &parts {
-            Some(parts) => Measurement { only_waits, ..parts.measure(&instances)? },
+            Some(parts) => Measurement { is_excused, ..parts.measure(&instances)? },
             None => in_all(&mut instances),
         };
         let instance = matches!(key, Key::Work(_))

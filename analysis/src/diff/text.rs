@@ -105,7 +105,7 @@ impl Diff {
         let mut lines =
             vec![format!("Within the noise, or too small to matter: {}.", counted(self.unchanged, "item"))];
         lines.extend((more > 0).then(|| format!("`--rows` shows {}.", counted(more, "smaller change"))));
-        lines.extend(self.changes.iter().any(|change| change.verdict == Verdict::Unsure).then(|| "What is unsure came under four times, or changed in only a moment of the run. It cannot fail the gate.".into()));
+        lines.extend(self.changes.iter().any(|change| change.verdict == Verdict::Unsure).then(|| "What is unsure came under four times, or changed in only a moment of the run. That alone cannot fail the gate.".into()));
         for (name, side) in [("A", &self.a), ("B", &self.b)] {
             lines.extend(side.warnings.iter().map(|warning| format!("In {name}: {warning}")));
         }

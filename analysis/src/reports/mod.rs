@@ -2,6 +2,7 @@
 
 mod call_sums;
 pub(crate) mod caveats;
+mod code_sums;
 mod cuda_api_trace;
 mod cuda_gpu_trace;
 mod cuda_kern_exec_sum;
@@ -26,6 +27,7 @@ mod um_sums;
 
 use cutrace_model::Source::{Backtrace, Cuda, Gpu, Library, Metric, Nvtx, Osrt, Sample, Sched};
 
+pub use self::code_sums::code_sum;
 pub use self::definition::{Definition, Request};
 pub use self::run::{run, run_on_threads};
 pub use crate::spelling::STEM;
@@ -86,6 +88,15 @@ pub const REPORTS: &[Definition] = &[
         .lacking(um_sums::LACKING).ignoring_ranges().about("Migrations and page faults of unified memory, in all."),
     Definition::new(RANK_SUM, "Rank Summary", Gpu, rank_sum::start)
         .about("For each rank, or other process with GPU work: its time in kernels, NCCL, copies and CUDA calls."),
+    Definition::new("operator_sum", "PyTorch Operator Summary", Nvtx, code_sums::operators).ignoring_ranges().ignoring_work()
+        .lacking("operators of PyTorch. torch.profiler records them, and so does torch.autograd.profiler.emit_nvtx().")
+        .about("For each operator: its host time, the GPU time that it launched, and the GPU's idle time while it ran."),
+    Definition::new("module_sum", "PyTorch Module Summary", Nvtx, code_sums::modules).ignoring_ranges().ignoring_work()
+        .lacking("modules of PyTorch. torch.profiler records them with with_stack=True.")
+        .about("The same for each nn.Module, with its backward pass, and with all layers as one."),
+    Definition::new("python_line_sum", "Python Line Summary", Nvtx, code_sums::python_lines).ignoring_ranges().ignoring_work()
+        .lacking("Python frames. torch.profiler records them with with_stack=True.")
+        .about("The same for each Python function, with its file and line."),
     Definition::new("sched_sum", "Scheduling Summary", Sched, sched_sum::start)
         .about("For each thread: its time running, preempted and blocked."),
     Definition::new("cpu_sample_sum", "CPU Sample Summary", Sample, sample_sum::start).taking(&[sample_sum::GPU_IDLE])

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use cutrace_text::stem;
+use cutrace_text::{short_forms, stem};
 use hashbrown::HashMap;
 
 use super::clues::{FEWEST, PLENTY, Submission, inherited, rank_by_count, serves_requests, submissions};
@@ -33,9 +33,19 @@ fn of_each_thread(by_process: &HashMap<u32, Vec<Submission>>) -> HashMap<ThreadI
     by_thread
 }
 
+fn is_meant(timeline: &Timeline, name: NameId, typed: &str) -> bool {
+    short_forms(&timeline.trace.names.text(name)).contains(&stem(typed).into())
+}
+
 /// Each name's class and whole instances on the thread, without those inside another of the same name.
-fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, (RangeClass, Spans)> {
+/// All that `--step` means go by the name that is, or becomes, `wanted`.
+fn instances(
+    timeline: &Timeline,
+    thread: ThreadId,
+    wanted: &mut Option<NameId>,
+) -> BTreeMap<NameId, (RangeClass, Spans)> {
     let mut by_name: BTreeMap<NameId, (RangeClass, Spans)> = BTreeMap::new();
+    let mut names = HashMap::new();
     let is_inside = |start, end| start >= timeline.start && end <= timeline.end;
     for range in timeline
         .thread_track(thread)
@@ -43,7 +53,12 @@ fn instances(timeline: &Timeline, thread: ThreadId) -> BTreeMap<NameId, (RangeCl
         .iter()
         .filter(|range| range.is_whole && is_inside(range.start, range.end))
     {
-        let (_, spans) = by_name.entry(range.name).or_insert((range.class, Vec::new()));
+        let name = *names.entry(range.name).or_insert_with(|| {
+            let is_wanted =
+                timeline.step_name.as_ref().is_some_and(|wanted| is_meant(timeline, range.name, wanted));
+            if is_wanted { *wanted.get_or_insert(range.name) } else { range.name }
+        });
+        let (_, spans) = by_name.entry(name).or_insert((range.class, Vec::new()));
         if spans.last().is_none_or(|last| last.1 <= range.start) {
             spans.push((range.start, range.end));
         }
@@ -131,7 +146,7 @@ impl Search<'_> {
             } else {
                 Marker::RangeCycle
             };
-            (stem(wanted) == text).then(|| (Reason::Wanted, marker(text)))?
+            is_meant(timeline, name, wanted).then(|| (Reason::Wanted, marker(stem(wanted).into())))?
         } else if class == RangeClass::ProfilerStep {
             (Reason::Profiler, Marker::Range(text))
         } else if class == RangeClass::OptimizerStep {
@@ -215,10 +230,11 @@ pub fn find(timeline: &Timeline, like: Option<&Marker>) -> Option<(Marker, Vec<S
     };
     let is_eligible =
         |thread| timeline.is_chosen(thread) && (!has_launches || !search.of_process(thread).is_empty());
+    let mut wanted = None;
     let threads: Vec<_> = timeline
         .threads()
         .filter(|&(thread, _)| is_eligible(thread))
-        .map(|(thread, _)| (thread, instances(timeline, thread)))
+        .map(|(thread, _)| (thread, instances(timeline, thread, &mut wanted)))
         .collect();
     let all = threads
         .iter()

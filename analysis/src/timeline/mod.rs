@@ -3,6 +3,7 @@
 mod cpu;
 mod extent;
 mod gpu_track;
+mod host_collectives;
 mod nesting;
 mod parts;
 mod read;
@@ -13,6 +14,7 @@ mod walk;
 
 use self::cpu::{CpuTrack, Machines};
 pub use self::gpu_track::{GpuTrack, Work, WorkKind, WorkName};
+pub(crate) use self::host_collectives::is_on_host;
 pub use self::nesting::Span;
 pub use self::parts::MOST_WORKS;
 pub(crate) use self::stream_order::StreamOrder;

@@ -13,7 +13,7 @@ pub struct Span {
     /// The same for all ranges whose names have the same stem.
     pub name: NameId,
     pub class: RangeClass,
-    /// It is named like a step, or is a frame of Python itself or of PyTorch. That says little about what runs inside.
+    /// It is named like a step, or is a frame of Python itself or of a package. That says little about what runs inside.
     pub is_general: bool,
     pub is_whole: bool,
 }
@@ -55,6 +55,8 @@ pub struct Nesting {
     operators: Vec<Span>,
     /// By start. Those that are named like a step are left out.
     annotations: Vec<Enclosing>,
+    /// The innermost frames of Python, and the innermost of the user's own.
+    frames: [Vec<Span>; 2],
 }
 
 /// The innermost of the ranges at each time. They must come by start, with the outer first.
@@ -99,7 +101,9 @@ impl Nesting {
             });
             open.push(annotations.len() as u32 - 1);
         }
-        let nesting = Self { innermost: Vec::new(), owners: None, operators, annotations };
+        let frames = || ranges.iter().copied().filter(|range| range.class == RangeClass::PythonFrame);
+        let frames = [flatten(frames()), flatten(frames().filter(|frame| !frame.is_general))];
+        let nesting = Self { innermost: Vec::new(), owners: None, operators, annotations, frames };
         // What the program's author has named says most. Outside that, an operator does, and then a Python function.
         let can_own = |range: &Span| {
             let is_in_no_other = || match at(&nesting.operators, range.start) {
@@ -129,6 +133,22 @@ impl Nesting {
     /// The operator that the program called, which may have called others.
     pub(crate) fn operator_at(&self, time: Nanos) -> Option<&Span> {
         at(&self.operators, time)
+    }
+
+    /// The pieces of a time that lie in the user's own code: its innermost frame, the innermost of all, and the length.
+    pub(crate) fn frames_in(
+        &self,
+        start: Nanos,
+        end: Nanos,
+    ) -> impl Iterator<Item = ((NameId, NameId), u64)> {
+        let [all, own] = &self.frames;
+        let during = all[all.partition_point(|frame| frame.end <= start)..]
+            .iter()
+            .take_while(move |frame| frame.start < end);
+        during.filter_map(move |frame| {
+            let from = frame.start.max(start);
+            Some(((at(own, from)?.name, frame.name), frame.end.min(end).since(from)))
+        })
     }
 
     /// From the innermost outwards. Their names are the same for all layers.

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::cpu::Pause;
+use super::thread_track::Sequenced;
 use super::{Call, Span, StreamOrder, ThreadTrack, Timeline, Work, WorkKind, WorkName};
 use crate::cause::{self, Cause, SubjectKind};
+use crate::python::Function;
 use crate::spelling::{Spelling, Synonyms, is_named_like_a_step, memory_operation};
 use cutrace_model::Nanos;
 use cutrace_model::{
-    Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, KernelClass, Launch, Library,
-    LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Quantity, RangeClass,
-    Style, ThreadId, ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
+    Annotation, Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, KernelClass, Launch,
+    Library, LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Payload, Quantity,
+    RangeClass, Style, ThreadId, ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
 };
 
 /// Past this many calls and ranges, the shortest are left out.
@@ -106,6 +108,10 @@ impl<'a> Reader<'a> {
                 track.settle_time_outs();
             }
         }
+        for thread in timeline.add_host_collectives() {
+            timeline.thread_tracks[thread.0 as usize]
+                .arrange(|name| layers.first(trace, name, Spelling::Layers));
+        }
         timeline.find_creators();
         timeline
             .gpu_tracks
@@ -175,6 +181,9 @@ impl Timeline<'_> {
                     .ranges
                     .entry((name, range.domain))
                     .or_insert_with(|| classify(trace, range.name, range.domain));
+                if class == RangeClass::Operator || name != range.name {
+                    track.sequenced.extend(sequenced(trace, range, class, (start, end)));
+                }
                 track.ranges.push(Span { name, class, is_general, ..span });
             }
             Detail::CudaCall(call) if call.api != Api::DriverForRuntime => {
@@ -183,11 +192,11 @@ impl Timeline<'_> {
                 track.calls.push(Call {
                     is_cuda: true,
                     object: call.correlation,
-                    ..plain_call(start, end, name, cause)
+                    ..Call::plain(start, end, name, cause)
                 });
             }
             Detail::Flat(Flat::LibraryCall(call)) => {
-                track.calls.push(plain_call(start, end, call.name, cause::of_library_call(call.library)));
+                track.calls.push(Call::plain(start, end, call.name, cause::of_library_call(call.library)));
             }
             Detail::Flat(Flat::DriverOverhead(overhead)) => {
                 let Some(cause) = cause::of_driver_activity(overhead.activity) else {
@@ -371,10 +380,25 @@ impl Timeline<'_> {
     }
 }
 
+/// torch.profiler's number is the range's payload, and that of `emit_nvtx` is in its name.
+fn sequenced(
+    trace: &Trace,
+    range: &Annotation,
+    class: RangeClass,
+    (start, end): (Nanos, Nanos),
+) -> Option<Sequenced> {
+    let text = trace.names.text(range.name);
+    let number = match range.payload {
+        Some(Payload::U64(number)) if class == RangeClass::Operator => number as u32,
+        _ => text.split_once(", seq = ")?.1.split(',').next()?.parse().ok()?,
+    };
+    Some(Sequenced { start, end, number, is_backward: text.contains("Backward") })
+}
+
 fn classify(trace: &Trace, name: NameId, domain: NameId) -> (RangeClass, bool) {
     let (class, text) = (trace.names.range_class(name, domain), trace.names.text(name));
     let is_general = match class {
-        RangeClass::PythonFrame => ["<", "torch/", "nn.Module: "].iter().any(|start| text.starts_with(start)),
+        RangeClass::PythonFrame => !Function::parse(&text).is_some_and(|function| function.is_users()),
         RangeClass::Annotation | RangeClass::ProfilerStep => {
             is_named_like_a_step(&Spelling::Stem.of(trace, name))
         }
@@ -399,24 +423,6 @@ fn blocks_its_call(trace: &Trace, work: &GpuWork) -> bool {
     copy.direction != Direction::DeviceToDevice
         && !is_inline
         && (is_staged || trace.names.cuda_class(launch.name) == CudaClass::Copy)
-}
-
-fn plain_call(start: Nanos, end: Nanos, name: NameId, cause: Cause) -> Call {
-    Call {
-        start,
-        end,
-        name,
-        subject: NameId::EMPTY,
-        object: 0,
-        awaited: 0,
-        cause,
-        os_class: OsClass::Other,
-        subject_kind: SubjectKind::Unknown,
-        is_cuda: false,
-        is_waking: false,
-        was_answered: false,
-        is_poll: false,
-    }
 }
 
 fn os_call(trace: &Trace, event: &Event, end: Nanos, call: &OsCall, cache: &mut NameCache) -> Call {
@@ -445,6 +451,6 @@ fn os_call(trace: &Trace, event: &Event, end: Nanos, call: &OsCall, cache: &mut 
         is_poll: event.duration().is_some()
             && call.result >= 0
             && matches!(class, OsClass::Poll | OsClass::Epoll),
-        ..plain_call(event.start, end, call.name, cause)
+        ..Call::plain(event.start, end, call.name, cause)
     }
 }

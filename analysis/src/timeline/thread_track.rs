@@ -51,10 +51,40 @@ pub struct ThreadTrack {
     gpu_calls: Vec<u32>,
     /// By start, with the outer first.
     pub ranges: Vec<Span>,
+    /// The operators that have a sequence number, in no order.
+    pub(crate) sequenced: Vec<Sequenced>,
     pub launches: u64,
     pub cpu: super::CpuTrack,
     /// When it was made, and by which thread. That is before any call of its own.
     pub(crate) creation: Option<(Nanos, ThreadId)>,
+}
+
+impl Call {
+    pub(super) fn plain(start: Nanos, end: Nanos, name: NameId, cause: Cause) -> Call {
+        Call {
+            start,
+            end,
+            name,
+            subject: NameId::EMPTY,
+            object: 0,
+            awaited: 0,
+            cause,
+            os_class: OsClass::Other,
+            subject_kind: SubjectKind::Unknown,
+            is_cuda: false,
+            is_waking: false,
+            was_answered: false,
+            is_poll: false,
+        }
+    }
+}
+
+/// An operator with PyTorch's sequence number, which a backward operator shares with its forward one.
+pub(crate) struct Sequenced {
+    pub start: Nanos,
+    pub end: Nanos,
+    pub number: u32,
+    pub is_backward: bool,
 }
 
 impl ThreadTrack {

@@ -92,3 +92,35 @@ fn steps_are_counted_for_one_rank_and_no_ranks_own_time_exceeds_its_step() {
     assert_eq!(diagnosis.steps.unwrap().count, 10);
     assert!(diagnosis.ranks.iter().all(|rank| rank.steps == 10 && rank.own_ns <= rank.p50_ns));
 }
+
+#[test]
+fn a_main_thread_that_is_silent_beside_a_range_of_gloo_waits_for_the_last_rank() {
+    let mut scene = Scene::new();
+    for (rank, augmenting) in [(0, MS), (1, 7 * MS)] {
+        scene.become_rank(rank);
+        let worker = scene.thread("gloo");
+        scene.steps(STEPS, |scene, _| {
+            scene.host_code("augment", augmenting);
+            let reducing = scene.pass(8 * MS - augmenting);
+            scene.builder.range(worker, "gloo:all_reduce", reducing);
+            scene.host_code("update", 2 * MS);
+        });
+    }
+    let diagnosis = diagnose(&scene.build());
+    let finding = diagnosis.findings.iter().find(|finding| finding.kind == "awaited_rank").unwrap();
+    assert_eq!(
+        (&finding.title[..], finding.step_p50_ns),
+        ("The other ranks waited for rank 1 (process 101)", Some(4 * MS as u64))
+    );
+    assert_eq!(diagnosis.ranks.iter().map(|rank| rank.own_ns as i64 / MS).collect::<Vec<_>>(), [9, 3]);
+}
+
+#[test]
+fn with_no_steps_and_no_gpu_every_rank_is_explained() {
+    let mut scene = Scene::new();
+    for (rank, call, nanos) in [(0, "read", 50 * MS), (1, "usleep", 40 * MS)] {
+        scene.become_rank(rank);
+        scene.os_call(call, "/data/shard", nanos);
+    }
+    assert_eq!(findings(&scene.build()), [("file", 50 * MS), ("sleep", 40 * MS)]);
+}

@@ -61,7 +61,7 @@ fn the_path_crosses_streams_and_says_whether_it_had_to_infer_that() {
         let path = path(&trace);
         assert_eq!(long_links(&path), [("produce", 6 * MS), ("consume", 4 * MS)]);
         assert_eq!((path.recorded_dependencies, path.inferred_dependencies), counts);
-        assert_eq!(diagnosis_text(&trace).contains("are inferred from times"), !is_recorded);
+        assert_eq!(diagnosis_text(&trace).contains("inferred from times"), !is_recorded);
     }
 }
 

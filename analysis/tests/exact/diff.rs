@@ -253,3 +253,16 @@ fn with_no_steps_the_figures_are_true_totals() {
     let diff = diff(&uneven(MS), &uneven(2 * MS));
     assert_eq!((diff.per_step, diff.changes[0].a_ns, diff.changes[0].b_ns), (false, 130 * MS, 260 * MS));
 }
+
+#[test]
+fn an_operators_host_time_is_listed_and_cannot_fail_the_gate() {
+    let dividing = |nanos| {
+        stepping(20, |scene, _| {
+            scene.queue(7, "multiply", 5 * MS);
+            scene.host_code("aten::div", nanos);
+            scene.synchronise();
+        })
+    };
+    let diff = diff(&dividing(MS), &dividing(2 * MS));
+    assert_eq!((diff.changes.iter().any(|change| change.name == "aten::div"), diff.failed), (true, false));
+}

@@ -176,3 +176,16 @@ fn kernels_that_communicate_are_known_beyond_nccl() {
     }
     assert_eq!(diagnose(&scene.build()).gpus[0].communication_ns as i64, 2 * MS);
 }
+
+#[test]
+fn the_step_may_be_named_without_its_layer_or_the_remark_in_its_brackets() {
+    let mut scene = Scene::new();
+    for layer in 0..6 {
+        scene.range(&format!("FSDP::pre_forward (blocks.{layer})"), |scene| _ = scene.compute("gather", MS));
+    }
+    let trace = scene.build();
+    for typed in ["FSDP::pre_forward", "FSDP::pre_forward (blocks.N)"] {
+        let questions = Questions { step: Some(typed.into()), ..Questions::default() };
+        assert_eq!(Diagnosis::of_trace(&trace, None, u64::MAX, &questions).steps.unwrap().count, 6);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod alignment;
 mod blame;
+mod code_sums;
 mod collectives;
 mod critical_path;
 mod diff;

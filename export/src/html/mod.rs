@@ -17,6 +17,7 @@ use self::overview::{Detail, Overview};
 use self::tables::Sheet;
 pub use self::tables::{Tables, tables};
 use self::text::{clipped, prose, time};
+use cutrace_analysis::call_tree::{CallTree, Scope};
 use cutrace_analysis::diagnosis::{Diagnosis, Finding};
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::steps::Steps;
@@ -44,6 +45,7 @@ struct Page<'a> {
     overview: Overview,
     steps: Option<&'a StepChart>,
     flame: Option<Flame>,
+    gpu_flames: Vec<Flame>,
     ranks: Option<Sheet>,
     /// With its title.
     path: Option<(String, Sheet)>,
@@ -146,6 +148,10 @@ pub fn page(
     let mut diagnosis = Diagnosis::of(timeline, steps.as_ref(), &[]);
     let filtered = filters.map(|options| format!("This is only a part of the trace, chosen by `{options}`."));
     diagnosis.warnings.splice(..0, filtered.into_iter().chain(shortening(timeline)));
+    let has_ranges =
+        timeline.thread_tracks.iter().any(|track| track.launches > 0 && !track.ranges.is_empty());
+    let tree = has_ranges.then(|| CallTree::of(timeline, steps.as_ref(), Scope::Everything));
+    let code = Tables::of_code(timeline, steps.as_ref());
     let chart = steps.as_ref().map(StepChart::new);
     let mut log: Vec<&Diagnostic> = timeline.trace.diagnostics.iter().collect();
     log.sort_by_key(|entry| (std::cmp::Reverse(entry.severity), entry.time));
@@ -161,7 +167,8 @@ pub fn page(
             gpus: diagnosis.gpus.iter().take(detail.rows).map(GpuBar::new).collect(),
             overview: Overview::new(timeline, steps.as_ref(), &diagnosis, detail),
             steps: chart.as_ref(),
-            flame: Flame::new(timeline, detail.rows),
+            flame: Flame::of_samples(timeline, detail.rows),
+            gpu_flames: tree.as_ref().map(|tree| Flame::of_gpus(tree, detail.rows)).unwrap_or_default(),
             ranks: (!diagnosis.ranks.is_empty()).then(|| Sheet::of_ranks(&diagnosis.ranks, detail.rows)),
             path: diagnosis
                 .critical_path
@@ -169,7 +176,7 @@ pub fn page(
                 .map(|path| (diagnosis.path_title(path), Sheet::of_path(path))),
             collectives: (!diagnosis.collectives.kinds.is_empty())
                 .then(|| Sheet::of_collectives(&diagnosis.collectives, detail.rows)),
-            sheets: tables.sheets(detail.rows),
+            sheets: [code.sheets(detail.rows), tables.sheets(detail.rows)].concat(),
             log: log.iter().copied().take(detail.rows).collect(),
             log_count: log.len(),
             detail,

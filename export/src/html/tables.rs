@@ -3,10 +3,13 @@
 use thousands::Separable;
 
 use super::text::{clipped, prose};
+use cutrace_analysis::call_tree::{CallTree, Scope};
 use cutrace_analysis::diagnosis::{Collectives, CriticalPath, Rank};
 use cutrace_analysis::diff::{self, Diff};
 use cutrace_analysis::reports::{self, REPORTS, Request};
+use cutrace_analysis::steps::Steps;
 use cutrace_analysis::table::{Cell, Table, shorten};
+use cutrace_analysis::timeline::Timeline;
 use cutrace_model::Trace;
 use cutrace_text::{counted, duration};
 
@@ -88,6 +91,13 @@ impl Sheet {
         Self { remarks: table.remarks.clone(), ..Self::new(title, titles, rows, table.rows.len()) }
     }
 
+    fn of_report(title: &'static str, table: &Table) -> Self {
+        // A report ends with the name, and a page starts with it.
+        let last = table.columns.len() - 1;
+        let order = [last].into_iter().chain(0..last).filter(|&at| table.columns[at] != "Style").collect();
+        Self::of_table(title, table, order, MOST_ROWS)
+    }
+
     pub fn of_ranks(ranks: &[Rank], most: usize) -> Self {
         let table = Rank::table(ranks);
         Self::of_table("Ranks", &table, (0..table.columns.len()).collect(), most)
@@ -165,12 +175,7 @@ pub fn tables(trace: &Trace) -> Tables {
             ..Request::plain(report)
         })
         .collect();
-    let sheet = |(table, (_, title)): (Table, (_, &'static str))| {
-        // A report ends with the name, and a page starts with it.
-        let last = table.columns.len() - 1;
-        let order = [last].into_iter().chain(0..last).filter(|&at| table.columns[at] != "Style").collect();
-        Sheet::of_table(title, &table, order, MOST_ROWS)
-    };
+    let sheet = |(table, (_, title)): (Table, (_, &'static str))| Sheet::of_report(title, &table);
     Tables(
         reports::run(trace, &requests)
             .into_iter()
@@ -182,6 +187,19 @@ pub fn tables(trace: &Trace) -> Tables {
 }
 
 impl Tables {
+    /// These need the GPU's idle time, so they are made from the timeline.
+    pub(super) fn of_code(timeline: &Timeline, steps: Option<&Steps>) -> Self {
+        let scopes = [
+            (Scope::Operators, "Operators"),
+            (Scope::Modules, "Modules"),
+            (Scope::PythonFunctions, "Python functions"),
+        ];
+        let sheets = scopes.map(|(scope, title)| {
+            Sheet::of_report(title, &reports::code_sum(&CallTree::of(timeline, steps, scope), scope))
+        });
+        Self(sheets.into_iter().filter(|sheet| !sheet.rows.is_empty()).collect())
+    }
+
     pub(super) fn sheets(&self, most: usize) -> Vec<Sheet> {
         self.0
             .iter()

@@ -27,7 +27,7 @@ fn readers() -> Vec<Reader> {
         };
         all.push((definition.name, Box::new(write)));
     }
-    for export_type in [ExportType::Perfetto, ExportType::Jsonlines] {
+    for export_type in [ExportType::Perfetto, ExportType::Jsonlines, ExportType::Pprof] {
         let write =
             move |trace: &Trace| export_type.stream(trace, &std::env::temp_dir(), io::sink()).unwrap();
         all.push((export_type.extension(), Box::new(write)));

@@ -7,6 +7,7 @@ mod jsonlines;
 mod nsys_json;
 mod parquet;
 mod perfetto;
+mod pprof;
 mod readers;
 mod sqlite;
 mod traces;

@@ -19,6 +19,7 @@ use crate::{
     CounterSample, DriverActivity, DriverOverhead, EventRecord, Flat, Float, Metadata, NameId, ThreadId,
 };
 
+const MINUTE: i64 = 60_000_000_000;
 /// How the marks begin that torch.profiler makes about itself.
 const PROFILER_MARKS: [&str; 2] = ["Iteration Start: ", "Record Window End"];
 
@@ -90,7 +91,9 @@ impl Sink for Converter {
             (_, "cuda_profiler_range") => return self.leave_out("range of hardware counters"),
             _ => {}
         }
-        let Some(start) = entry.time.nanos() else { return self.timeless += 1 };
+        // Among times of day, 0 is what CUPTI gives for one that it did not get.
+        let is_real = |&time: &i64| time != 0 || self.span.is_none_or(|(first, _)| first < MINUTE);
+        let Some(start) = entry.time.nanos().filter(is_real) else { return self.timeless += 1 };
         let end = start + entry.duration.nanos().unwrap_or(0).max(0);
         let (first, last) = self.span.unwrap_or((start, end));
         self.span = Some((first.min(start), last.max(end)));

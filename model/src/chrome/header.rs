@@ -29,6 +29,8 @@ pub struct Header {
     /// The time of day from which the events' times count.
     pub base_nanos: Option<i64>,
     pub rank: Option<u32>,
+    /// How many ranks its job has, or 0.
+    pub rank_count: u64,
     pub host: String,
     /// By ordinal.
     pub devices: BTreeMap<u32, Gpu>,
@@ -43,7 +45,8 @@ impl Header {
             "host_name" => self.host = parsed().as_str().unwrap_or_default().into(),
             "distributedInfo" => {
                 let job = parsed();
-                self.rank = job["rank"].as_u64().filter(|_| job["world_size"] != 1).map(|rank| rank as u32);
+                self.rank_count = job["world_size"].as_u64().unwrap_or(0);
+                self.rank = job["rank"].as_u64().filter(|_| self.rank_count != 1).map(|rank| rank as u32);
             }
             "deviceProperties" => {
                 let devices = parsed();

@@ -27,7 +27,7 @@ pub trait Sink {
 #[derive(Default)]
 pub struct Damage {
     pub has_events: bool,
-    is_cut_short: bool,
+    pub is_cut_short: bool,
     damaged_events: u64,
     read_error: Option<std::io::Error>,
 }

@@ -94,6 +94,8 @@ pub struct Store {
     pub origin: i64,
     /// The time of day at the file's own 0, if it says.
     pub base_nanos: Option<i64>,
+    /// How many ranks its job has, or 0.
+    pub rank_count: u64,
     pub domains: Vec<NameId>,
     /// By thread. Spans are in the order of their starts, the outer first.
     pub spans: Vec<Packed<Span>>,

@@ -17,6 +17,7 @@ use crate::{Gpus, ImageId, Names, Nanos, Session, Severity, Source, Stacks, Thre
 /// The code of the diagnostic that says how the clocks of a merged trace were matched.
 pub(crate) const ALIGNMENT: &str = "merged";
 pub(crate) const TORCH_PROFILER: &str = "torch.profiler";
+pub(crate) const CUT_SHORT: &str = "json-cut-short";
 pub(crate) const OTHER_PROFILER: &str = "a profiler with Chrome's format";
 
 /// One program in one process. An exec starts a new image in the same process.
@@ -146,6 +147,11 @@ impl Metadata {
         jiff::Timestamp::from_nanosecond(self.session.start_unix_nanos.into())
             .ok()
             .filter(|time| !time.is_zero())
+    }
+
+    /// Whether it is from a JSON file whose end is missing. The GPU's work may then be missing at any time.
+    pub fn is_from_cut_json(&self) -> bool {
+        self.diagnostics.iter().any(|entry| entry.code == CUT_SHORT)
     }
 
     /// Whether it was read from a database.

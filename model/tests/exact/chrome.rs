@@ -165,9 +165,8 @@ fn a_directory_is_one_run_of_its_ranks_and_its_other_files_are_passed_over() {
     }
     let trace = Trace::open(directory.path()).unwrap();
     assert_eq!(trace.images.iter().map(|image| image.rank).collect::<Vec<_>>(), [Some(1), Some(3)]);
-    assert!(
-        has(&trace, "work 10123..60124") && has(&trace, "work 110123..160124") && trace.flaws().is_empty()
-    );
+    assert!(has(&trace, "work 10123..60124") && has(&trace, "work 110123..160124"));
+    assert!(trace.flaws()[0].starts_with("The directory has 2 of the job's 8 ranks."), "{:?}", trace.flaws());
 }
 
 #[test]
@@ -177,4 +176,13 @@ fn whole_numbers_may_have_a_point_or_quotes() {
     let respelled =
         TORCH.replace("\"correlation\": 11", "\"correlation\": 11.0").replace("[2, 1, 1]", "[\"2\", 1.0, 1]");
     assert_eq!(work_of(&respelled), work_of(TORCH));
+}
+
+#[test]
+fn a_time_of_zero_among_times_of_day_is_no_time() {
+    let trace = open(TORCH.replace("1700000000000010.124", "0").as_bytes());
+    assert_eq!(
+        (trace.duration.0, trace.flaws()),
+        (90_002, vec!["Left out: 1 event, for lack of a time.".into()])
+    );
 }

@@ -152,12 +152,7 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
         let cost = all.iter().filter_map(|(aftermath, ..)| aftermath.by_drain.0.get(&key)).sum();
         blocked = blocked.saturating_add(wait.end.since(wait.start));
         calls.add(track.calls_in(wait.start, wait.end).first().map(|call| call.name), cost);
-        places.add(
-            Some(track),
-            wait.start,
-            track.nesting.innermost_at(wait.start).map(|span| span.name),
-            cost,
-        );
+        places.add(track, wait.start, cost);
         copies.add(small_copy(last), cost);
     }
     let whole = all.iter().map(|(aftermath, ..)| aftermath.by_drain.total()).sum::<u64>();

@@ -10,6 +10,7 @@ use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::spelling::{Spelling, is_named_like_a_step};
+use crate::timeline::is_on_host;
 use cutrace_model::{CudaClass, Nanos, OsClass, RangeClass, ThreadId};
 use cutrace_text::{counted, duration, percent, time_span};
 
@@ -31,7 +32,7 @@ const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
 
 const FOR_A_LOADER: &str = "Load in more worker processes, and further ahead: raise the DataLoader's num_workers and prefetch_factor. Or make each sample cheaper to load.";
-const FOR_RANKS: &str = "It is waiting for other ranks. Read all the ranks together to see which is slowest, and even out the work before the collective.";
+pub const FOR_RANKS: &str = "It is waiting for other ranks. Even out the work before the collective. To see which is slowest, have all ranks in the trace, and their steps marked, as --python-annotate does.";
 const FOR_TINY_KERNELS: &str = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
 const DESPITE_SYNCHRONISATIONS: &str = "Launch fewer and larger kernels, by fusing them or with a larger batch. The synchronisations between them would prevent a CUDA graph, so remove those before you try one.";
 const FOR_A_FIRST_USE: &str = "CUDA and its libraries start up, load and compile at their first use. Warm up before you measure or serve.";
@@ -235,6 +236,7 @@ fn remedy_by_purpose(facts: &Facts, blame: &Blame, threads: &BTreeSet<ThreadId>)
     {
         Some(FOR_A_LOADER)
     } else if blame.places.are_mostly(RangeClass::Collective, blame.nanos)
+        || blame.calls.ranked().first().is_some_and(|call| is_on_host(&trace.names.text(call.0)))
         || is_a_rank && (depended_on(&is_the_network) || depended_on(&is_for_gloo))
     {
         Some(FOR_RANKS)
@@ -339,6 +341,8 @@ fn finding(
         remedy_by_purpose(facts, blame, &threads).filter(|_| matches!(cause, Cause::Wait | Cause::HostCode))
     {
         remedy = found;
+        // The ranks that it waits for would be no faster without the wait.
+        cure = if found == FOR_RANKS { Cure::Unknown } else { cure };
     } else if !others.is_empty() && matches!(cause, Cause::HostCode | Cause::Unknown | Cause::Sleep) {
         title += ", spinning or polling for others";
         remedy = describe(Cause::Wait)?.2;
@@ -348,7 +352,9 @@ fn finding(
     } else if subject.gpu.is_none() && !cause.is_blocking() && cause != Cause::Tracer {
         remedy = "Make that code faster, or spread it over more threads.";
     } else if cause == Cause::Synchronisation
-        && blame.calls.ranked().first().is_some_and(|call| trace.names.cuda_class(call.0) == CudaClass::Copy)
+        && blame.calls.ranked().first().is_some_and(|call| {
+            matches!(trace.names.cuda_class(call.0), CudaClass::Copy | CudaClass::AsyncCopy)
+        })
     {
         remedy = "Copy less often: once before the loop, or many pieces together. Or copy from pinned memory with cudaMemcpyAsync.";
     } else if cause == Cause::Unknown && blame.samples.total() > 0 {

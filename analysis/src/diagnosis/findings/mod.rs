@@ -28,12 +28,18 @@ use crate::cause::Cause;
 use crate::dependencies::Participant;
 
 pub(super) fn all(facts: &Facts, step_report: Option<&StepReport>, lateness: &[Lateness]) -> Vec<Finding> {
-    let mut findings = idleness_and_drains(facts);
+    let may_lack_work = facts.timeline.trace.is_from_cut_json();
+    let mut findings = if may_lack_work { Vec::new() } else { idleness_and_drains(facts) };
     findings.extend(trigger::find(facts));
     findings.extend(device::copies(facts));
     findings.extend(unified_memory::find(facts));
     findings.extend(device::communication(facts));
-    findings.extend(late_ranks(facts, lateness));
+    let late = late_ranks(facts, lateness);
+    // The rank that is waited for says more than the wait.
+    findings.retain(|wait| {
+        wait.remedy != idleness::FOR_RANKS || late.iter().all(|late| late.time_ns < wait.time_ns / 2)
+    });
+    findings.extend(late);
     findings.extend(cpu::coarsely_preempted(facts));
     findings.extend(throttling::find(facts));
     // These two would only repeat a cause that has been named.

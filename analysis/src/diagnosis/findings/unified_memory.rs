@@ -91,6 +91,12 @@ pub fn find(facts: &Facts) -> Option<Finding> {
     if !matters(times.0, times.1) {
         return None;
     }
+    // A replay has no place for the host's page faults between migrations.
+    let cure = if between > 0 {
+        Cure::Measured(worst.time.total() + between)
+    } else {
+        Cure::Stalls(worst.time.clone())
+    };
     let evicted = worst.bytes(|work| work.migration == Some(MigrationCause::Eviction));
     // When the GPU is full, each page that comes in pushes one out.
     let remedy = if evicted > worst.bytes(|_| true) / 10 { FIT } else { PREFETCH };
@@ -117,6 +123,6 @@ pub fn find(facts: &Facts) -> Option<Finding> {
         )
         .with(worst.directions(facts))
         .with(evidence.into_iter().flatten())
-        .cured_by(Cure::Stalls(worst.time)),
+        .cured_by(cure),
     )
 }

@@ -10,7 +10,7 @@ use super::{Converter, ThreadEvents};
 use crate::chrome::json::Damage;
 use crate::chrome::store::{NO_END, Row, Span, Store};
 use crate::innermost::Innermost;
-use crate::metadata::{OTHER_PROFILER, TORCH_PROFILER};
+use crate::metadata::{CUT_SHORT, OTHER_PROFILER, TORCH_PROFILER};
 use crate::{
     Diagnostic, Flat, GpuId, Gpus, ImageId, Launch, Metadata, NameId, Nanos, OpenErrorKind, Severity, Source,
     ThreadId,
@@ -27,7 +27,7 @@ impl Converter {
         self.place_overheads();
         self.arrange_threads();
         self.number_gpus();
-        self.describe_run();
+        self.describe_run(damage.is_cut_short);
         let Self { mut metadata, mut store, threads, timeless, .. } = self;
         store.thread_names = threads.finish(&mut metadata);
         (store.bytes, store.flaws) = (bytes, damage.flaws());
@@ -131,10 +131,10 @@ impl Converter {
         metadata.gpus = Gpus::described(described, by_ordinal);
     }
 
-    fn describe_run(&mut self) {
+    fn describe_run(&mut self, is_cut_short: bool) {
         let Self { metadata, store, header, .. } = self;
         let (first, last) = self.span.unwrap_or_default();
-        (store.origin, store.base_nanos) = (first, header.base_nanos);
+        (store.origin, store.base_nanos, store.rank_count) = (first, header.base_nanos, header.rank_count);
         metadata.duration = Nanos(last.saturating_sub(first));
         let start = first.saturating_add(header.base_nanos.unwrap_or(0));
         metadata.session.start_unix_nanos = if start >= EARLIEST_UNIX_NANOS { start } else { 0 };
@@ -164,7 +164,13 @@ impl Converter {
             "This kind of file has no OS calls; `cutrace profile` records them.".into(),
             Some(Source::Osrt),
         );
-        if store.works.len() == 0 && header.is_from_torch {
+        if is_cut_short {
+            log(
+                CUT_SHORT,
+                "The file is cut short, so it may lack any of the GPU's work.".into(),
+                Some(Source::Cuda),
+            );
+        } else if store.works.len() == 0 && header.is_from_torch {
             let text = "The profile has no GPU work. To record it, give torch.profiler the activity ProfilerActivity.CUDA, and no profiler_metrics.";
             log("imported", text.into(), Some(Source::Cuda));
         }

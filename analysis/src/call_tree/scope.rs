@@ -1,0 +1,59 @@
+//! Which of a thread's ranges make up a tree, and what they are called in it.
+
+use cutrace_model::{RangeClass, Trace};
+use cutrace_text::{layer_stem, stem};
+
+use crate::python::{self, Function};
+use crate::timeline::Span;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Operators,
+    /// A backward operator counts for the module of its forward one.
+    Modules,
+    PythonFunctions,
+    /// Every range. Under them come the kernels that they launched, and the calls in which they left the GPU idle.
+    Everything,
+}
+
+/// What a range is in a scope.
+#[derive(Clone)]
+pub(super) enum Role<Name> {
+    Whole(Name),
+    /// FSDP has a range before a module's forward pass and one after it, but none around it.
+    Before(Name),
+    After(Name),
+}
+
+fn module_role(text: &str) -> Option<Role<String>> {
+    let of_fsdp = |start| Some(layer_stem(text.strip_prefix(start)?.split_once(')')?.0).into_owned());
+    // The hooks of vLLM, SGLang and NVIDIA's examples print a dictionary.
+    let of_hook = || Some(layer_stem(text.strip_prefix("{'Module': '")?.split_once('\'')?.0).into_owned());
+    let whole = text
+        .strip_prefix(python::MODULE)
+        .map(|class| stem(class).to_owned())
+        .or_else(of_hook)
+        .map(Role::Whole);
+    whole
+        .or_else(|| of_fsdp("FSDP::pre_forward (").map(Role::Before))
+        .or_else(|| of_fsdp("FSDP::post_forward (").map(Role::After))
+}
+
+impl Scope {
+    pub(super) fn role(self, trace: &Trace, range: &Span) -> Option<Role<String>> {
+        let (text, is_a_frame) = (trace.names.text(range.name), range.class == RangeClass::PythonFrame);
+        let name = match self {
+            // `emit_nvtx` numbers all its operators, those of other libraries too.
+            Self::Operators => {
+                (range.is_operator() || text.contains(", op_id = ")).then(|| stem(&text).into())
+            }
+            Self::Modules => return module_role(&text),
+            Self::PythonFunctions => {
+                (is_a_frame && Function::parse(&text).is_some()).then(|| python::spell(&text))
+            }
+            Self::Everything if is_a_frame && !text.starts_with(python::MODULE) => Some(python::spell(&text)),
+            Self::Everything => Some(layer_stem(&text).into()),
+        };
+        name.map(Role::Whole)
+    }
+}
