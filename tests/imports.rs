@@ -21,10 +21,18 @@ fn check_independently(sandbox: &Sandbox, export: &Path) -> String {
     command.arg(CUTRACE).arg(export);
     let checked = run(command).succeeded().stdout;
     // cpu.rs, libraries.rs and gpu_metrics.rs check the others, which need sources that these runs lack. So do
-    // nvtx_extensions.rs and unified_memory.rs.
+    // nvtx_extensions.rs, unified_memory.rs and real_runs.rs.
     let has_source = |report: &&Definition| {
         [Source::Cuda, Source::Gpu, Source::Nvtx, Source::Osrt].contains(&report.source)
-            && !["nvtx_counter_sum", "um_sum", "um_total_sum"].contains(&report.name)
+            && ![
+                "nvtx_counter_sum",
+                "um_sum",
+                "um_total_sum",
+                "operator_sum",
+                "module_sum",
+                "python_line_sum",
+            ]
+            .contains(&report.name)
     };
     REPORTS.iter().chain(RULES).filter(has_source).for_each(|report| assert_contains(&checked, report.name));
     checked

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cpu;
 use super::finding::{Finding, LEAST_PERCENT, reaches};
+use super::remedies::{self, describe};
 use crate::cause::Cause;
-use crate::diagnosis::blame::{Blame, Others, Reason, TINY_KERNEL, ThreadActivity, is_tiny};
+use crate::diagnosis::blame::{Blame, Others, Reason, TINY_KERNEL, is_tiny};
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::spelling::{Spelling, is_named_like_a_step};
-use crate::timeline::is_on_host;
-use cutrace_model::{CudaClass, Nanos, OsClass, RangeClass, ThreadId};
+use cutrace_model::{CudaClass, Nanos, OsClass, ThreadId};
 use cutrace_text::{counted, duration, percent, time_span};
 
 pub const FIRST_USE: &str = "first_use";
@@ -30,121 +30,6 @@ const LONG_PREEMPTION: u64 = 100_000_000;
 const ONE_OFF: u64 = 5_000_000;
 const GPUS_SHOWN: usize = 4;
 const OTHERS_SHOWN: usize = 3;
-
-const FOR_A_LOADER: &str = "Load in more worker processes, and further ahead: raise the DataLoader's num_workers and prefetch_factor. Or make each sample cheaper to load.";
-pub const FOR_RANKS: &str = "It is waiting for other ranks. Even out the work before the collective. To see which is slowest, have all ranks in the trace, and their steps marked, as --python-annotate does.";
-const FOR_TINY_KERNELS: &str = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
-const DESPITE_SYNCHRONISATIONS: &str = "Launch fewer and larger kernels, by fusing them or with a larger batch. The synchronisations between them would prevent a CUDA graph, so remove those before you try one.";
-const FOR_A_FIRST_USE: &str = "CUDA and its libraries start up, load and compile at their first use. Warm up before you measure or serve.";
-const FOR_TORCH: &str =
-    "Put record_function around the host's work between launches, or profile again with with_stack=True.";
-
-pub fn kind_of(cause: Cause) -> Option<&'static str> {
-    describe(cause).map(|described| described.0)
-}
-
-/// The finding's kind, what the thread was doing, and the remedy.
-fn describe(cause: Cause) -> Option<(&'static str, &'static str, &'static str)> {
-    Some(match cause {
-        Cause::File => (
-            "file",
-            "was blocked on files",
-            "Read ahead and write behind on another thread or process, or keep the data in memory or on a faster disk.",
-        ),
-        Cause::Socket => (
-            "socket",
-            "was blocked on a socket",
-            "Fetch ahead on another thread, or send fewer and larger messages.",
-        ),
-        Cause::Lock => (
-            "lock",
-            "waited for a contended lock",
-            "Hold the lock for less time, and never across I/O, or give this thread data of its own.",
-        ),
-        Cause::Sleep => (
-            "sleep",
-            "slept",
-            "Remove the sleep, or wait for the event itself instead of polling. If it only sets the pace, nothing is wrong.",
-        ),
-        Cause::Wait => (
-            "wait",
-            "waited for other threads or processes",
-            "Speed up what they were doing, run more of them, or let them work further ahead.",
-        ),
-        Cause::OtherOsCall => (
-            "os_calls",
-            "was in OS calls",
-            "Move these calls out of the loop: reuse memory, threads and processes instead of making new ones.",
-        ),
-        Cause::Synchronisation => (
-            "synchronisation",
-            "was in a synchronisation",
-            "Queue this GPU's next work before waiting for another stream or GPU, or order them with events.",
-        ),
-        Cause::Allocation => (
-            "allocation",
-            "was allocating and freeing in the steady state",
-            "Allocate once and reuse, or use a pool such as cudaMallocAsync or the framework's caching allocator.",
-        ),
-        Cause::OtherCudaCall => (
-            "cuda_calls",
-            "was in CUDA calls that launch nothing",
-            "Create streams, events, modules and graphs once, before the loop.",
-        ),
-        Cause::Loading => (
-            "module_loading",
-            "loaded modules and kernels for their first use",
-            "This happens once for each kernel. Warm up before you measure or serve, or load all at the start with CUDA_MODULE_LOADING=EAGER.",
-        ),
-        Cause::Compiling => (
-            "jit_compiling",
-            "compiled PTX just in time",
-            "This happens once for each module. Warm up, build for this GPU's architecture, or keep the driver's cache (CUDA_CACHE_PATH) between runs.",
-        ),
-        Cause::Launching => (
-            "launching",
-            "launched too slowly",
-            "Launch fewer and larger kernels, by fusing them or with a larger batch, or replay them as a CUDA graph.",
-        ),
-        Cause::BetweenKernels => {
-            ("tiny_kernels", "", "Fuse them into fewer kernels. In PyTorch, try torch.compile.")
-        }
-        Cause::HostCode => (
-            "host_code",
-            "ran host code",
-            "Make that code faster, move it to another thread, or queue GPU work before it so that the two overlap.",
-        ),
-        Cause::Gil => (
-            "gil",
-            "waited for Python's GIL",
-            "Move the other threads' Python work to processes, or into code that releases the GIL.",
-        ),
-        Cause::Library => (
-            "library",
-            "was in MPI or OpenGL",
-            "Queue GPU work before the call, or use its non-blocking form, so that the two overlap.",
-        ),
-        Cause::Preempted => ("preempted", "was preempted", cpu::GIVE_IT_A_CORE),
-        Cause::Blocked => (
-            "blocked",
-            "was blocked outside any hooked call",
-            "Look for page faults on mapped files or swap, a quota on the container's CPU, and direct system calls.",
-        ),
-        Cause::Tracer => (
-            "tracer",
-            "was held up by cutrace",
-            "This is not the program's own time. Record less (--trace, --osrt-threshold), call cudaProfilerStop less often, or give the collector a free core.",
-        ),
-        Cause::Unknown => (
-            "unknown",
-            "ran code that no range names",
-            "Put NVTX ranges around the host's work between launches, or add --sample=cpu, and trace again.",
-        ),
-        // The finding about unified memory tells of these gaps.
-        Cause::Migration => return None,
-        Cause::WithinError | Cause::StartUp | Cause::Shutdown | Cause::Requests => return None,
-    })
-}
 
 /// `has_synchronisations` says that the host waits for the GPU inside its steps.
 pub fn find(facts: &Facts, has_synchronisations: bool) -> Vec<Finding> {
@@ -214,37 +99,6 @@ pub fn is_bad_luck(count: u64, nanos: u64) -> bool {
     count < FEWEST_PREEMPTIONS && nanos < LONG_PREEMPTION
 }
 
-/// The remedy for a wait, or for host code, by what it was for.
-fn remedy_by_purpose(facts: &Facts, blame: &Blame, threads: &BTreeSet<ThreadId>) -> Option<&'static str> {
-    let (timeline, trace) = (facts.timeline, facts.timeline.trace);
-    let depended_on = |is_counted: &dyn Fn(&ThreadActivity, &Others) -> bool| {
-        let counted = blame.others.iter().filter(|(doing, others)| is_counted(doing, others));
-        counted.map(|(_, others)| others.nanos).sum::<u64>() > blame.nanos / 2
-    };
-    // PyTorch gives its workers this name.
-    let is_a_loader = |thread: &ThreadId| timeline.thread_name(*thread) == "pt_data_worker";
-    let is_the_network = |&(cause, call, _): &ThreadActivity, _: &Others| {
-        matches!(cause, Cause::Socket | Cause::Library)
-            || call.is_some_and(|call| trace.names.os_class(call) == OsClass::Epoll)
-    };
-    let is_a_rank = threads.iter().any(|&thread| trace.process_of(thread).rank.is_some());
-    let is_for_gloo = |_: &ThreadActivity, others: &Others| {
-        others.threads.iter().any(|&thread| timeline.thread_name(thread).contains("gloo"))
-    };
-    if blame.places.are_mostly(RangeClass::DataLoading, blame.nanos)
-        || depended_on(&|_, others| others.threads.iter().any(is_a_loader))
-    {
-        Some(FOR_A_LOADER)
-    } else if blame.places.are_mostly(RangeClass::Collective, blame.nanos)
-        || blame.calls.ranked().first().is_some_and(|call| is_on_host(&trace.names.text(call.0)))
-        || is_a_rank && (depended_on(&is_the_network) || depended_on(&is_for_gloo))
-    {
-        Some(FOR_RANKS)
-    } else {
-        None
-    }
-}
-
 fn finding(
     facts: &Facts,
     subject: &Subject,
@@ -298,8 +152,10 @@ fn finding(
             "The GPU was idle between a storm of tiny kernels, which were queued in time".into(),
         );
         if cause == Cause::Launching {
-            (title, remedy) =
-                ("The GPU was idle between the launches of a storm of tiny kernels".into(), FOR_TINY_KERNELS);
+            (title, remedy) = (
+                "The GPU was idle between the launches of a storm of tiny kernels".into(),
+                remedies::FOR_TINY_KERNELS,
+            );
         }
         evidence.push(format!(
             "{} outside any graph took under {} each.",
@@ -319,7 +175,7 @@ fn finding(
                 "The GPU was idle during one very slow {}, as at a first use",
                 words::call(trace, blame.calls.ranked().first()?.0)
             ),
-            FOR_A_FIRST_USE,
+            remedies::FOR_A_FIRST_USE,
         );
         cure = Cure::Times(
             threads
@@ -337,12 +193,12 @@ fn finding(
         (kind, title) = ("queued", "The GPU was idle though work was queued".into());
         cure = Cure::Unknown;
         remedy = "Look for a stream that waits for an event of another GPU or for a host function, for an untraced program on the same GPU, and for kernels that the profiler has dropped.";
-    } else if let Some(found) =
-        remedy_by_purpose(facts, blame, &threads).filter(|_| matches!(cause, Cause::Wait | Cause::HostCode))
+    } else if let Some(found) = remedies::by_purpose(facts, blame, &threads)
+        .filter(|_| matches!(cause, Cause::Wait | Cause::HostCode))
     {
         remedy = found;
         // The ranks that it waits for would be no faster without the wait.
-        cure = if found == FOR_RANKS { Cure::Unknown } else { cure };
+        cure = if found == remedies::FOR_RANKS { Cure::Unknown } else { cure };
     } else if !others.is_empty() && matches!(cause, Cause::HostCode | Cause::Unknown | Cause::Sleep) {
         title += ", spinning or polling for others";
         remedy = describe(Cause::Wait)?.2;
@@ -360,7 +216,7 @@ fn finding(
     } else if cause == Cause::Unknown && blame.samples.total() > 0 {
         remedy = describe(Cause::HostCode)?.2;
     } else if cause == Cause::Unknown && trace.is_from_torch_profiler() {
-        remedy = FOR_TORCH;
+        remedy = remedies::FOR_TORCH;
     } else if cause == Cause::Unknown && !timeline.is_ours() {
         remedy = "Annotate the host's work between launches, and profile again.";
     } else if cause == Cause::Tracer && !timeline.is_ours() {
@@ -368,7 +224,7 @@ fn finding(
         remedy = "This is not the program's own time. Record less, or only a part of the run.";
     }
     if cause == Cause::Launching && has_synchronisations && kind != FIRST_USE {
-        remedy = DESPITE_SYNCHRONISATIONS;
+        remedy = remedies::DESPITE_SYNCHRONISATIONS;
     }
     if let Some(calls) = words::shares(&blame.calls, blame.nanos, |name| words::call(trace, name)) {
         evidence.push(format!(

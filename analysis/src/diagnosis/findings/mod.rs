@@ -7,6 +7,7 @@ mod drains;
 mod finding;
 mod idleness;
 mod locks;
+mod remedies;
 mod steps;
 mod throttling;
 mod trigger;
@@ -37,7 +38,7 @@ pub(super) fn all(facts: &Facts, step_report: Option<&StepReport>, lateness: &[L
     let late = late_ranks(facts, lateness);
     // The rank that is waited for says more than the wait.
     findings.retain(|wait| {
-        wait.remedy != idleness::FOR_RANKS || late.iter().all(|late| late.time_ns < wait.time_ns / 2)
+        wait.remedy != remedies::FOR_RANKS || late.iter().all(|late| late.time_ns < wait.time_ns / 2)
     });
     findings.extend(late);
     findings.extend(cpu::coarsely_preempted(facts));

@@ -1,7 +1,7 @@
 //! Findings from the steps: a few that are slow, and a process that is slower than its peers.
 
 use super::finding::{Finding, matters, reaches};
-use super::idleness;
+use super::{idleness, remedies};
 use crate::cause::Cause;
 use crate::diagnosis::collectives::Lateness;
 use crate::diagnosis::facts::Facts;
@@ -38,7 +38,7 @@ pub fn slow(facts: &Facts, report: Option<&StepReport>, earlier: &[Finding]) -> 
             || cause.is_set_apart()
             || matches!(cause, Cause::Launching | Cause::Allocation | Cause::OtherCudaCall)
                 && earlier.iter().any(|finding| finding.kind == idleness::FIRST_USE)
-            || earlier.iter().any(|finding| Some(finding.kind) == idleness::kind_of(cause))
+            || earlier.iter().any(|finding| Some(finding.kind) == remedies::kind_of(cause))
     };
     let is_explained = report.differences.first().and_then(|most| most.cause).is_some_and(is_named)
         || report
