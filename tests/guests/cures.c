@@ -1,16 +1,15 @@
 // cures SCENE [cured]: a loop with one planted fault, or with its cure.
 #include <semaphore.h>
-#include <time.h>
 
 #include "cuda_guest.h"
+#include "planted.h"
 #include "scenes.h"
 
-enum { STEPS = 12, MILLI = 1000, BATCH_BYTES = 8 << 20 };
+enum { STEPS = 12, BATCH_BYTES = 8 << 20 };
 
 static CUfunction kernel;
 static CUstream stream;
 
-#define IN_RANGE(name, action) (nvtxRangePushA(name), action, nvtxRangePop())
 #define EACH_STEP(body)                                                                                                \
     for (int step = 0; step < STEPS; step++) {                                                                         \
         nvtxRangePushA("step");                                                                                        \
@@ -18,16 +17,6 @@ static CUstream stream;
         CU(cuStreamSynchronize(stream));                                                                               \
         nvtxRangePop();                                                                                                \
     }
-
-static long now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
-static void spin(long microseconds) {
-    for (long end = now() + microseconds * 1000; now() < end;) continue;
-}
 
 static void compute(unsigned microseconds) { launch(kernel, microseconds, stream); }
 
@@ -40,13 +29,6 @@ static void host_code(void) { STALLED(IN_RANGE("augment", spin(15 * MILLI))); }
 static void allocation(void) {
     CUdeviceptr memory;
     STALLED((cuMemAlloc(&memory, 64), cuMemFree(memory)));
-}
-
-static void read_shard(void) {
-    static char buffer[BATCH_BYTES];
-    static int file;
-    if (!file) REQUIRE((file = open("shard.bin", O_RDWR | O_CREAT, 0600)) > 0 && ftruncate(file, BATCH_BYTES) == 0);
-    for (long end = now() + 15000000; now() < end;) REQUIRE(pread(file, buffer, BATCH_BYTES, 0) == BATCH_BYTES);
 }
 
 static void file(void) { STALLED(read_shard()); }

@@ -3,26 +3,15 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "cuda_guest.h"
+#include "planted.h"
 #include "scenes.h"
 
-enum { STEPS = 24, MILLI = 1000, FAULT = 15 * MILLI, FILE_BYTES = 8 << 20 };
+enum { STEPS = 24 };
 
 static CUfunction kernel;
 
-static long now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
-static void spin(long microseconds) {
-    for (long end = now() + microseconds * 1000; now() < end;) continue;
-}
-
-#define IN_RANGE(name, action) (nvtxRangePushA(name), action, nvtxRangePop())
 #define EACH_STEP(body)                                                                                                \
     for (int step = 0; step < STEPS; step++) {                                                                         \
         nvtxRangePushA("step");                                                                                        \
@@ -43,13 +32,6 @@ static void start_thread(const char *name, void *(*work)(void *)) {
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, work, NULL) == 0);
     pthread_setname_np(thread, name);
-}
-
-static void read_shard(void) {
-    static char buffer[FILE_BYTES];
-    static int file;
-    if (!file) REQUIRE((file = open("shard.bin", O_RDWR | O_CREAT, 0600)) > 0 && ftruncate(file, FILE_BYTES) == 0);
-    for (long end = now() + FAULT * 1000; now() < end;) REQUIRE(pread(file, buffer, FILE_BYTES, 0) == FILE_BYTES);
 }
 
 static void file(void) { STALLED(read_shard()); }

@@ -192,6 +192,10 @@ impl Blame {
 /// A cause, and for host code also its range.
 pub type Reason = (Cause, Option<NameId>);
 
+pub fn reason_of(slice: &TimeSlice) -> Reason {
+    (slice.cause, slice.range.filter(|_| slice.cause == Cause::HostCode))
+}
+
 pub struct Blames<'a> {
     timeline: &'a Timeline<'a>,
     pub by_reason: BTreeMap<Reason, Blame>,
@@ -203,9 +207,7 @@ impl<'a> Blames<'a> {
     }
 
     fn of(&mut self, slice: &TimeSlice) -> &mut Blame {
-        self.by_reason
-            .entry((slice.cause, slice.range.filter(|_| slice.cause == Cause::HostCode)))
-            .or_default()
+        self.by_reason.entry(reason_of(slice)).or_default()
     }
 
     pub fn nanos(&self, is_counted: impl Fn(Cause) -> bool) -> u64 {

@@ -47,6 +47,14 @@ pub fn busy_time(gpu_track: &GpuTrack, is_counted: impl Fn(WorkKind) -> bool) ->
     )
 }
 
+/// The GPU's time in compute, in communication and in copies. Overlap counts as the first of them that it can.
+pub fn busy_parts(gpu_track: &GpuTrack, start: Nanos, end: Nanos) -> [u64; 3] {
+    let busy = |is_counted: fn(WorkKind) -> bool| busy_time(gpu_track, is_counted).within(start, end);
+    let compute = busy(|kind| kind == WorkKind::Compute);
+    let kernels = busy(|kind| matches!(kind, WorkKind::Compute | WorkKind::Communication));
+    [compute, kernels.saturating_sub(compute), busy(|_| true).saturating_sub(kernels)]
+}
+
 impl<'a> Facts<'a> {
     pub fn new(explainer: &'a Explainer<'a>, graph: &'a Graph<'a>, steps: Option<&'a Steps>) -> Self {
         let (timeline, mut communication) = (explainer.timeline, HashMap::<_, Vec<_>>::new());

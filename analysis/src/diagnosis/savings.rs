@@ -31,6 +31,8 @@ pub enum Cure {
     Lateness(u32),
     /// This much, which was measured on the steps themselves.
     Measured(u64),
+    /// The finding has needed the replay to know that it is one, and this is what came of that.
+    Replayed { saving: u64, step: Option<u64> },
 }
 
 /// Scales these times of a thread, which are in order and apart, but for its waits. A wait whose kind `is_scaled` is
@@ -156,7 +158,7 @@ impl Cure {
     fn change(&self, facts: &Facts) -> Option<Change> {
         let (graph, mut change) = (facts.graph, Change::default());
         match self {
-            Self::Unknown | Self::Measured(_) => return None,
+            Self::Unknown | Self::Measured(_) | Self::Replayed { .. } => return None,
             Self::Reasons(reasons) => without_reasons(facts, reasons, &mut change),
             Self::Times(times) => without_times(times.iter().copied(), &mut change),
             &Self::Works(kind) => {
@@ -203,9 +205,12 @@ impl Cure {
 
     /// At most how much shorter the run would be, and its median step then.
     pub fn saving(&self, facts: &Facts) -> (Option<u64>, Option<u64>) {
-        let Some(change) = self.change(facts) else {
-            return (if let Self::Measured(nanos) = *self { Some(nanos) } else { None }, None);
-        };
+        if let Self::Measured(nanos) = *self {
+            return (Some(nanos), None);
+        } else if let Self::Replayed { saving, step } = *self {
+            return (Some(saving), step);
+        }
+        let Some(change) = self.change(facts) else { return (None, None) };
         let outcome = facts.replay(&change);
         (
             Some(outcome.saving.max(0) as u64),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use cutrace_model::Nanos;
 
-use super::blame::{Reason, Shares};
-use super::facts::{busy_time, threads_to_explain};
+use super::blame::{Reason, Shares, reason_of};
+use super::facts::{busy_parts, threads_to_explain};
 use super::idle::{Explainer, Gap, Ledger};
 use super::words::cut_to_size;
 use crate::cause::Cause;
 use crate::spelling::Spelling;
 use crate::steps::{Step, Steps};
-use crate::timeline::{TimeSlice, Timeline, Work, WorkKind};
+use crate::timeline::{TimeSlice, Timeline, Work};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
@@ -24,8 +24,7 @@ pub enum Use {
 
 impl<'a> Ledger<'a> for Shares<Reason> {
     fn add(&mut self, slice: &TimeSlice<'a>, _: Option<&'a Work>) {
-        let range = slice.range.filter(|_| slice.cause == Cause::HostCode);
-        Shares::add(self, Some((slice.cause, range)), slice.nanos());
+        Shares::add(self, Some(reason_of(slice)), slice.nanos());
     }
 }
 
@@ -55,14 +54,11 @@ pub fn split(timeline: &Timeline, steps: Option<&Steps>) -> BTreeMap<Use, f64> {
     };
     for gpu_track in timeline.gpu_tracks.values() {
         let ((start, end), count) = window(gpu_track.works[0].process, (timeline.start, timeline.end));
-        let busy = |is_counted: fn(WorkKind) -> bool| busy_time(gpu_track, is_counted).within(start, end);
-        let compute = busy(|kind| kind == WorkKind::Compute);
-        let (kernels, any) =
-            (busy(|kind| matches!(kind, WorkKind::Compute | WorkKind::Communication)), busy(|_| true));
+        let [compute, communication, copies] = busy_parts(gpu_track, start, end);
         let mut idle = Shares::default();
         explainer.explain_gpu(gpu_track, start, end, &mut idle);
         add(
-            &[(Use::Compute, compute), (Use::Communication, kernels - compute), (Use::Copies, any - kernels)],
+            &[(Use::Compute, compute), (Use::Communication, communication), (Use::Copies, copies)],
             idle,
             count,
         );

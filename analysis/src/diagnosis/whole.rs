@@ -6,7 +6,7 @@ use cutrace_model::Source;
 use cutrace_text::{duration, percent};
 use serde::Serialize;
 
-use super::facts::{Facts, Subject, busy_time};
+use super::facts::{Facts, Subject, busy_parts};
 use super::words::cut_to_size;
 use super::{
     Collectives, CriticalPath, Explainer, Finding, Rank, StepReport, Supposition, WhatIf, blame, collectives,
@@ -16,7 +16,7 @@ use crate::cause::Cause;
 use crate::dependencies::Graph;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
-use crate::timeline::{Timeline, WorkKind};
+use crate::timeline::Timeline;
 
 /// What the user has asked besides.
 #[derive(Default)]
@@ -114,14 +114,7 @@ fn hidden_waits(path: Option<&CriticalPath>, gpus: &[GpuTime]) -> Option<String>
 
 pub(super) fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subject) -> Option<GpuTime> {
     let ((gpu, gpu_track), trace) = ((*gpu)?, timeline.trace);
-    let busy = |is_counted: fn(WorkKind) -> bool| {
-        busy_time(gpu_track, is_counted).within(timeline.start, timeline.end)
-    };
-    let (compute, kernels, all) = (
-        busy(|kind| kind == WorkKind::Compute),
-        busy(|kind| matches!(kind, WorkKind::Compute | WorkKind::Communication)),
-        busy(|_| true),
-    );
+    let [compute_ns, communication_ns, copies_ns] = busy_parts(gpu_track, timeline.start, timeline.end);
     let cause = |(&(cause, range), blame): (&blame::Reason, &blame::Blame)| IdleCause {
         cause,
         range: range.map(|name| cut_to_size(Spelling::Stem.of(trace, name))),
@@ -140,10 +133,10 @@ pub(super) fn gpu_time(timeline: &Timeline, Subject { gpu, blames, .. }: &Subjec
         host: user.host.clone(),
         rank: user.rank.filter(|_| gpu_track.works.iter().all(|work| work.process == user.process)),
         wall_ns: wall,
-        compute_ns: compute,
-        communication_ns: kernels.saturating_sub(compute),
-        copies_ns: all.saturating_sub(kernels),
-        idle_ns: wall.saturating_sub(all),
+        compute_ns,
+        communication_ns,
+        copies_ns,
+        idle_ns: wall.saturating_sub(compute_ns + communication_ns + copies_ns),
         idle_causes,
     })
 }

@@ -118,11 +118,6 @@ impl Steps {
         self.by_process().map(<[Step]>::len).max().unwrap_or(0)
     }
 
-    /// "step", or "repeat" if it may be only a layer.
-    pub fn noun(&self) -> &'static str {
-        if self.is_repeat { "repeat" } else { "step" }
-    }
-
     pub fn by_process(&self) -> impl Iterator<Item = &[Step]> {
         self.all.chunk_by(|one, next| one.process == next.process)
     }

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::finding::{Finding, matters};
 use crate::cause::Cause;
 use crate::dependencies::{CLOCK_ERROR, Wait, WaitKind};
-use crate::diagnosis::blame::{Places, Reason, Shares};
+use crate::diagnosis::blame::{Places, Reason, Shares, reason_of};
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::idle::Ledger;
 use crate::diagnosis::savings::Cure;
@@ -110,9 +110,7 @@ impl<'a> Ledger<'a> for Aftermath<'a, '_> {
             slice.cause,
             Cause::Launching | Cause::HostCode | Cause::Synchronisation | Cause::OtherCudaCall
         );
-        if is_own
-            && !self.named.contains(&(slice.cause, slice.range.filter(|_| slice.cause == Cause::HostCode)))
-        {
+        if is_own && !self.named.contains(&reason_of(slice)) {
             self.by_drain.add(Some((drain.wait.thread, drain.wait.start)), nanos);
         }
     }
@@ -140,10 +138,9 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
     waits.sort_by_key(|Drain { wait, .. }| (wait.start, wait.thread));
     let cure =
         Cure::Times(waits.iter().map(|Drain { wait, .. }| (wait.thread, wait.start, wait.end)).collect());
+    let (saving, step) = cure.saving(facts);
     // A host that could not get ahead anyway is only launching slowly.
-    if !cure.saving(facts).0.is_some_and(|saving| matters(saving, *steady) && saving >= nanos / 4) {
-        return None;
-    }
+    let saving = saving.filter(|&saving| matters(saving, *steady) && saving >= nanos / 4)?;
 
     let (mut calls, mut places, mut copies, mut blocked) =
         (Shares::default(), Places::default(), Shares::default(), 0u64);
@@ -200,7 +197,10 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
         .with(evidence.into_iter().flatten())
         .with(words::places(trace, &places, whole, None))
         .with([follows]);
-    Some((Finding { topic: String::new(), ..finding.cured_by(cure) }, worst.launching))
+    Some((
+        Finding { topic: String::new(), ..finding.cured_by(Cure::Replayed { saving, step }) },
+        worst.launching,
+    ))
 }
 
 /// The name and the size of a small copy, and whether its memory is pageable.
