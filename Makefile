@@ -10,6 +10,7 @@ WHEELS_cuda-13.0 := nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85 nvid
 WHEELS_cuda-12.9 := nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86
 WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11.8.87 nvidia-nvtx-cu11==11.8.86 \
 	nvidia-cuda-nvcc-cu11==11.8.89
+WHEELS_py-spy := py-spy==0.4.4
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.5 cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
 PYTHON_SOURCES := .ci benches collector examples tests
 PAGE := export/src/html/page
@@ -26,6 +27,11 @@ CROSS_PACKAGES := rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gxx_impl
 LIBRARY_HEADERS := libcublas-dev=13 libcudnn-dev=9 cuda-nvml-dev=13 cuda-cccl_linux-64=13 nccl=2.29 openmpi=5 libgl-devel libegl-devel libglx-devel \
 	xorg-libx11 xorg-xorgproto
 PORTABLE_DEPS := $(patsubst %,$(DEPS)/%/installed,glibc-2.28 glibc-2.39 library-headers mpich)
+PYTHONS := 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
+TORCHES := 2.1 2.8 2.14
+TORCH_2.1 := python=3.9 'numpy<2' 'setuptools<70'
+TORCH_2.8 := python=3.11 numpy
+TORCH_2.14 := python=3.13 numpy
 SCRIPTS := .ci/run benches/peers/record packaging/* tests/platforms/* tests/guests/stand_in cli/src/remote/survey.sh
 
 # The demo uses a GPU where there is one, with whatever is installed to drive it.
@@ -40,7 +46,7 @@ DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 # Many tests sleep or wait for most of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 + $$(nproc))))
 
-.PHONY: always build demo downloads dist dist-quick test test-all test-portable test-programs test-gpu bench lint format
+.PHONY: always build demo downloads dist dist-quick test test-all test-portable test-programs test-python test-gpu bench lint format
 
 build:
 	cargo build --release --locked
@@ -70,6 +76,7 @@ test-all:
 	cargo test --locked --test soaks
 	$(MAKE) test-portable
 	$(MAKE) test-programs
+	$(MAKE) test-python
 
 test-portable: $(TEST_DEPS) dist-quick $(PORTABLE_DEPS)
 	cargo test --locked --test portable
@@ -78,6 +85,9 @@ test-portable: $(TEST_DEPS) dist-quick $(PORTABLE_DEPS)
 # One at a time: beside the build of `cargo install`, Ray can take longer than a test's time limit.
 test-programs: $(TEST_DEPS) $(patsubst %,$(DEPS)/%/installed,python-3.8 python-3.12 mpich)
 	cargo test --locked --test more_programs -- --test-threads=1
+
+test-python: $(TEST_DEPS) $(PYTHONS:%=$(DEPS)/python-%/installed) $(TORCHES:%=$(DEPS)/torch-%/installed)
+	cargo test --locked --test python_versions -- --test-threads=1
 
 # Needs cargo-fuzz. The collector's parsers are safe Rust, so they run with overflow checks and no sanitizer.
 fuzz-%:
@@ -88,7 +98,7 @@ fuzz-%:
 test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
 
-bench: $(TEST_DEPS) $(DEPS)/tracy/installed
+bench: $(TEST_DEPS) $(DEPS)/tracy/installed $(DEPS)/torch-2.8/installed $(DEPS)/py-spy/fetched
 	cargo bench --locked --bench all -- $(ONLY)
 
 # Clippy needs no real library to embed, and would spend a release build on one.
@@ -96,7 +106,7 @@ lint: export CUTRACE_PREBUILT_LIBRARY := /dev/null
 lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --test more_programs --test portable --test soaks -- -D warnings
+	cargo clippy --locked --test more_programs --test portable --test python_versions --test soaks -- -D warnings
 	cargo clippy --locked --package cutrace-ffi --tests --features loom -- -D warnings
 	python3 .ci/import_cycles.py */src
 	rustfmt --check --edition 2024 fuzz/parsers.rs
@@ -170,7 +180,11 @@ $(DEPS)/library-headers/installed:
 	touch $@
 
 $(DEPS)/python-%/installed:
-	$(CONDA) $(CURDIR)/$(@D) python=$*
+	$(CONDA) $(CURDIR)/$(@D) python=$(*:t=) $(if $(filter 3.14% 3.13%,$*),'python_abi=*=*_cp$(subst .,,$*)')
+	touch $@
+
+$(DEPS)/torch-%/installed:
+	$(CONDA) $(CURDIR)/$(@D) 'pytorch=$*.*=cpu*' $(TORCH_$*)
 	touch $@
 
 $(DEPS)/mpich/installed:

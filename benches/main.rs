@@ -5,6 +5,7 @@ mod growth;
 mod hooks;
 mod peers;
 mod programs;
+mod python;
 mod reading;
 mod support;
 
@@ -12,11 +13,12 @@ use support::Bench;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("hooks", hooks::measure),
     ("peers", peers::measure),
     ("footprint", footprint::measure),
     ("programs", programs::measure),
+    ("python", python::measure),
     ("growth", growth::measure),
     ("reading", reading::measure),
 ];

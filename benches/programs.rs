@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Bench, Table, median, numbers, quantile, repository, run};
+use crate::support::{Bench, Table, median, median_with_interval, numbers, repository, run};
 
 /// Short runs side by side see the same machine. There are at least this many pairs, for at least this long.
 const LEAST_PAIRS: usize = 65;
@@ -66,10 +66,8 @@ pub fn measure(bench: &Bench) {
             (cutrace_cli::open_trace(&bench.path("program.cutrace")).expect("the trace should open"), 0);
         trace.for_each_event(|_| events += 1);
         assert_eq!(trace.caveats(), [""; 0], "the figures count only if nothing was dropped");
-        // The true median lies this near the middle rank 95 times in 100.
-        let (count, margin) = (pairs.len(), 0.98 / (pairs.len() as f64).sqrt());
-        let [low, middle, high] = [0.5 - margin, 0.5, 0.5 + margin]
-            .map(|share| quantile(pairs.iter().map(|pair| 100.0 * (pair.1 / pair.0 - 1.0)), share));
+        let ratios: Vec<f64> = pairs.iter().map(|pair| 100.0 * (pair.1 / pair.0 - 1.0)).collect();
+        let (count, [low, middle, high]) = (pairs.len(), median_with_interval(&ratios));
         let untraced = median(pairs.iter().map(|pair| pair.0));
         table.row(format_args!(
             "{title} | {untraced:.2} | {middle:.1}% | {low:.1} to {high:.1}% | {count} | {events}"

@@ -58,6 +58,12 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 
+/// The median, between the bounds within which the true one lies 95 times in 100.
+pub fn median_with_interval(values: &[f64]) -> [f64; 3] {
+    let margin = 0.98 / (values.len() as f64).sqrt();
+    [0.5 - margin, 0.5, 0.5 + margin].map(|share| quantile(values.iter().copied(), share))
+}
+
 /// In Markdown. Cells are parted by " | ".
 pub struct Table;
 

@@ -42,6 +42,7 @@ mod nvtx_extensions;
 mod os_calls;
 mod parsers;
 mod python_annotations;
+mod python_stacks;
 mod reader_memory;
 mod real_programs;
 mod real_runs;

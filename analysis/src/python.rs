@@ -1,4 +1,4 @@
-//! The names that torch.profiler gives to Python's frames, and whose code they are.
+//! The names that we and torch.profiler give to Python's frames, and whose code they are.
 
 /// torch.profiler takes the entries of `sys.path` off the front of a file's path. So these top-level names are all that
 /// tells the standard library, and the packages that training and serving run through, from the user's own code.
@@ -23,22 +23,41 @@ pub struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
-    /// From such as `train.py(7): main`. A built-in function and a module's call have other forms.
+    /// From our `main (train.py:7)`, or torch.profiler's `train.py(7): main`. Its built-in functions and modules have other forms.
     pub fn parse(frame: &'a str) -> Option<Self> {
-        let (place, name) = frame.rsplit_once("): ")?;
-        let (file, line) = place.rsplit_once('(')?;
+        let (name, (file, line)) = match frame.strip_suffix(')') {
+            Some(ours) => {
+                ours.split_once(" (").and_then(|(name, place)| Some((name, place.rsplit_once(':')?)))?
+            }
+            None => {
+                frame.rsplit_once("): ").and_then(|(place, name)| Some((name, place.rsplit_once('(')?)))?
+            }
+        };
         Some(Self { file, line: line.parse().ok()?, name })
     }
 
-    pub fn is_users(&self) -> bool {
+    pub fn is_users_frame(frame: &'a str) -> bool {
+        Self::parse(frame).is_some_and(|function| function.is_users())
+    }
+
+    fn is_users(&self) -> bool {
         let top = self.file.split(['/', '.']).next().unwrap_or_default();
-        let is_installed = ["site-packages/", "dist-packages/", "/lib/python3", "torchinductor_"]
-            .iter()
-            .any(|part| self.file.contains(part));
+        let is_installed =
+            ["site-packages/", "dist-packages/", "/lib/python3", "/lib64/python3", "torchinductor_"]
+                .iter()
+                .any(|part| self.file.contains(part));
         !is_installed
             && !self.file.starts_with('<')
             && !STANDARD.split(' ').chain(PACKAGES.split(' ')).any(|name| name == top)
     }
+}
+
+/// [`spell`], with the file of a library named from its package on.
+pub fn spell_briefly(frame: &str) -> String {
+    let Some(Function { file, line, name }) = Function::parse(frame) else { return spell(frame) };
+    let in_library =
+        file.rsplit_once("-packages/").or_else(|| file.rsplit_once("/python3.")?.1.split_once('/'));
+    format!("{name} ({}:{line})", in_library.map_or(file, |(_, rest)| rest))
 }
 
 /// Such as `main (train.py:7)`. A built-in function loses the address of its object, which differs from call to call.
@@ -56,10 +75,11 @@ mod tests {
 
     #[test]
     fn a_frame_is_the_users_unless_python_or_a_package_has_its_file() {
-        let is_users = |frame| Function::parse(frame).is_some_and(|function| function.is_users());
+        let is_users = Function::is_users_frame;
         for frame in [
             "train.py(7): <module>",
             "/home/ada/my (old) job/data.py(12): load",
+            "Data.load (/home/ada/my (old) job/data.py:12)",
             "torchtitan/train.py(1): main",
         ] {
             assert!(is_users(frame), "{frame}");
@@ -68,6 +88,7 @@ mod tests {
             "torch/nn/modules/linear.py(124): forward",
             "threading.py(359): wait",
             "/opt/env/lib/python3.11/site-packages/rare/core.py(3): run",
+            "Queue.get (/usr/lib64/python3.9/queue.py:171)",
             "<frozen os>(808): getenv",
             "<built-in method item of Tensor object at 0x7f00>",
             "nn.Module: Linear_0",

@@ -215,6 +215,7 @@ fn facts(
         ("Scheduling", Source::Sched, "interval"),
         ("Samples", Source::Sample, "stack"),
         ("Backtraces", Source::Backtrace, "stack"),
+        ("Python", Source::Python, "stack"),
         ("Metrics", Source::Metric, "reading"),
     ];
     facts.extend(others.into_iter().filter_map(|(label, source, noun)| {

@@ -342,6 +342,7 @@ fn why_empty(trace: &Trace, input: &Path, definition: &Definition, is_rule: bool
         Source::Backtrace => "backtrace (--osrt-backtrace-threshold, --cudabacktrace)",
         Source::Sched => "scheduling (--cpuctxsw)",
         Source::Sample => "sampling (--sample=cpu)",
+        Source::Python => "Python (--python)",
         Source::Metric => "metric (--gpu-metrics-devices)",
     };
     match trace.why_empty(definition.source) {

@@ -70,7 +70,7 @@ impl Collector {
         if options.annotates_python {
             directory
                 .add_python_script()
-                .context("cannot write the script for --python-annotate; free some room in /dev/shm")?;
+                .context("cannot write the script for Python; free some room in /dev/shm")?;
         }
         let reserve = descriptors::reserve(&listener)?;
         let mut recorder = Recorder::start(options.clone(), sampler, starter.pid(), directory.control())?;
@@ -296,6 +296,11 @@ impl Collector {
                     self.dispatch(Event::GiveWay { cause: "no more threads or processes were allowed" });
                     // The program tries again once our exit has closed it.
                     std::mem::forget(client);
+                }
+            }
+            RequestKind::Python => {
+                if let Some(memory) = file {
+                    self.recorder.add_python(pid, &text, memory);
                 }
             }
             RequestKind::ProgramForked => self.dispatch(Event::ProgramForked { pid }),

@@ -89,11 +89,14 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// `bytes` is a power of two. The reader is woken when a quarter is full.
+    /// `bytes` is a power of two. Unless the attributes say when, the reader is woken when a quarter is full.
     pub fn open(mut attributes: perf_event_attr, tid: u32, cpu: u32, bytes: usize) -> io::Result<Self> {
         let page = rustix::param::page_size();
-        attributes.set_watermark(1);
-        attributes.__bindgen_anon_2.wakeup_watermark = (bytes / 4) as u32;
+        // SAFETY: both members of the union are numbers.
+        if unsafe { attributes.__bindgen_anon_2.wakeup_events } == 0 {
+            attributes.set_watermark(1);
+            attributes.__bindgen_anon_2.wakeup_watermark = (bytes / 4) as u32;
+        }
         let event = open(attributes, tid, cpu as i32)?;
         let pages = MmapOptions::new()
             .len(page + bytes.max(page))

@@ -94,6 +94,8 @@ impl Name {
 /// The event's type and name. `None` for one that only names something else.
 pub fn identify(trace: &Trace, event: &Event) -> Option<(&'static str, Name)> {
     let plain = |name| Name::Stored(name, Spelling::Mangled);
+    let innermost =
+        |stack| plain(trace.stacks.get(stack).first().map_or(NameId::EMPTY, |frame| frame.function));
     Some(match &event.detail {
         Detail::Range(range, _) => ("range", plain(range.name)),
         Detail::Mark(mark) => ("mark", plain(mark.name)),
@@ -108,9 +110,8 @@ pub fn identify(trace: &Trace, event: &Event) -> Option<(&'static str, Name)> {
         Detail::MemoryUse(used) => ("memory", Name::Fixed(if used.is_freed { "free" } else { "allocate" })),
         Detail::Overhead(cause) => ("overhead", Name::Fixed(cause.description())),
         Detail::Scheduled { state, .. } => ("thread_state", Name::Fixed(state.name())),
-        Detail::Sample { stack, .. } => {
-            ("sample", plain(trace.stacks.get(*stack).first().map_or(NameId::EMPTY, |frame| frame.function)))
-        }
+        Detail::Sample { stack, .. } => ("sample", innermost(*stack)),
+        Detail::PythonStack { stack, .. } => ("python_stack", innermost(*stack)),
         Detail::Backtrace { call, .. } => ("backtrace", plain(*call)),
         Detail::Flat(flat) => {
             let title = match flat.fields().find(|(field, _)| field.is_title) {
@@ -176,7 +177,9 @@ impl<'a> Fields<'a> {
                 self.add("cpu", Count(cpu.into()));
                 self.add("stack", Stack(Functions(self.trace, stack)));
             }
-            &Detail::Backtrace { stack, .. } => self.add("stack", Stack(Functions(self.trace, stack))),
+            &Detail::Backtrace { stack, .. } | &Detail::PythonStack { stack, .. } => {
+                self.add("stack", Stack(Functions(self.trace, stack)))
+            }
             &Detail::Flat(flat) => self.flat(flat),
             Detail::Label(_) | Detail::Overhead(_) => {}
         }

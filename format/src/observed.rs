@@ -41,6 +41,13 @@ kinds! {
     Metric = 7,
     /// [`CompetingThread`]
     CompetingThread = 8,
+    /// A Python stack's number, the name of its frames' module, and the name of each frame, the innermost first. It comes
+    /// before the first record of its segment that has that number.
+    PythonFrames = 9,
+    /// [`PythonStack`] of a call. Its time and duration are ticks, as those of that call are.
+    PythonCall = 10,
+    /// [`PythonStack`] of a time in which every sample of its thread had that stack.
+    PythonSamples = 11,
 }
 
 /// Two fields each, the innermost first: the name of the function, and that of its module.
@@ -98,6 +105,18 @@ pub struct Stack {
     pub duration: u64,
     /// Of a sample.
     pub cpu: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct PythonStack {
+    pub pid: u64,
+    pub tid: u64,
+    /// The number of its [`Kind::PythonFrames`].
+    pub frames: u64,
+    pub duration: u64,
+    /// The name of its call, or 0.
+    pub call: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

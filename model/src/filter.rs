@@ -51,9 +51,9 @@ impl Filter {
         self.gpus.is_empty() || self.gpus.contains(&gpu)
     }
 
-    /// Whether the event is chosen. Labels always are, and events about a machine go by their time alone.
+    /// Whether the event is chosen. Timeless ones always are, and events about a machine go by their time alone.
     pub fn passes(&self, metadata: &Metadata, event: &Event) -> bool {
-        if let Detail::Label(_) = event.detail {
+        if event.is_timeless() {
             return true;
         }
         let end = event.end.unwrap_or(event.start);

@@ -37,7 +37,11 @@ def measure(bench, program, rounds, others=()):
 def cost_in_torch(bench):
     """A training step should cost 2% at most."""
     program = [*bench.python("torch_scenes.py", "torch"), "cost"]
-    return measure(bench, program, 2, [("torch.profiler", lambda: bench.run([*program, "profiler"]))])
+    others = [
+        ("--python", lambda: bench.trace(program, ["--python"]).process),
+        ("torch.profiler", lambda: bench.run([*program, "profiler"])),
+    ]
+    return measure(bench, program, 2, others)
 
 
 @needs_quiet_gpu

@@ -21,6 +21,7 @@ import driver_cases
 import experiments
 import host_cases
 import library_cases
+import python_cases
 from harness import Bench, Failed, Skipped, time_limit_of
 
 CASES = [
@@ -33,6 +34,7 @@ CASES = [
     *experiments.LONG,
     *host_cases.CASES,
     *library_cases.CASES,
+    *python_cases.CASES,
 ]
 AT_ONCE = 6
 PART_SECONDS = 7 * 60

@@ -161,10 +161,12 @@ CUresult submit(const Work &work, CUstream stream) {
         stream->queue.pop_front();
         spend(Overhead::FullQueue, std::min(now(), first_ends), first_ends);
     }
-    if (stream->capture)
+    if (stream->capture) {
         stream->capture->nodes.push_back(work);
-    else
+        stream->capture->announce(stream->capture->nodes.size() - 1);
+    } else {
         run(work, stream);
+    }
     return CUDA_SUCCESS;
 }
 

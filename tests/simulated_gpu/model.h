@@ -33,11 +33,16 @@
 
 struct CUgraph_st {
     std::vector<sim::Work> nodes;
+    unsigned id;
+
+    // Tells the tool of a new node, which may be a copy of that of another graph.
+    void announce(size_t node, const CUgraph_st *original = nullptr) const {
+        uint64_t ids[] = {(uint64_t)id << 32 | node, original ? (uint64_t)original->id << 32 | node : 0};
+        if (sim::tool) sim::tool->on_node(&ids[0], original ? &ids[1] : nullptr);
+    }
 };
 
-struct CUgraphExec_st : CUgraph_st {
-    unsigned id;
-};
+struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
     CUcontext context;

@@ -97,10 +97,13 @@ API(cuEventSynchronize, (CUevent event), (event)) {
     return CUDA_SUCCESS;
 }
 
+// Far from the ids of the graphs that run.
+static unsigned next_captured_id = 1u << 30;
+
 STREAM_API(cuStreamBeginCapture_v2, _ptsz, (CUstream stream, CUstreamCaptureMode mode), (stream, mode)) {
     RESOLVE(stream);
     if (stream->capture || stream == stream->context->streams[0]) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    stream->capture = keep(new CUgraph_st);
+    stream->capture = keep(new CUgraph_st{{}, next_captured_id++});
     stream->capture_mode = mode;
     return CUDA_SUCCESS;
 }
@@ -112,7 +115,12 @@ STREAM_API(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *out), (stream, 
 }
 
 API(cuGraphInstantiateWithFlags, (CUgraphExec * out, CUgraph graph, unsigned long long flags), (out, graph, flags)) {
-    return answer(out, keep(new CUgraphExec_st{*graph, next_id()}));
+    CUgraphExec executable = keep(new CUgraphExec_st{{graph->nodes, next_id()}});
+    for (size_t node = 0; node < graph->nodes.size(); node++) {
+        executable->announce(node);
+        executable->announce(node, graph);
+    }
+    return answer(out, executable);
 }
 
 API(cuGraphInstantiate, (CUgraphExec * out, CUgraph graph, CUgraphNode *failed, char *log, size_t log_size),

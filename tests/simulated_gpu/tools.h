@@ -60,6 +60,8 @@ struct Tool {
     // These run under the driver's lock. A graph comes after its nodes.
     virtual void on_work(const Work &, const Run &) = 0;
     virtual void on_graph(const Run &) = 0;
+    // A node's handle points to its id. `original` is null unless the node is a copy.
+    virtual void on_node(const uint64_t *node, const uint64_t *original) = 0;
     virtual void on_migration(const Migration &) = 0;
     // Comes before the driver waits for `end`, and again after.
     virtual void on_overhead(Overhead, uint64_t start, uint64_t end, bool has_ended) = 0;

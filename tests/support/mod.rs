@@ -9,6 +9,7 @@ pub mod live;
 pub mod needs;
 pub mod parsers;
 pub mod perfetto;
+pub mod python;
 mod recorded;
 
 use std::ffi::OsStr;

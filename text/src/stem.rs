@@ -17,17 +17,25 @@ pub fn stem(name: &str) -> &str {
             || ["step", "iter", "iteration", "frame", "batch"]
                 .iter()
                 .any(|word| word.eq_ignore_ascii_case(stem)));
-    if is_counter && !stem.is_empty() { stem } else { name }
+    // So is a line of code, such as `load (data.py:12)`.
+    let is_a_line = unnumbered.ends_with(':') && name.ends_with(')') && name.contains(" (");
+    if is_counter && !stem.is_empty() && !is_a_line { stem } else { name }
 }
 
 /// The [`stem`], with `N` for each number in the path of a module: `blocks.N.attn` for `blocks.21.attn`.
 pub fn layer_stem(name: &str) -> Cow<'_, str> {
     let stem = stem(name);
-    if !stem.contains('.') {
-        return stem.into();
+    // A directory such as `python3.11` is no layer.
+    if stem.contains('/') && stem.ends_with(')') { stem.into() } else { layer_path(stem) }
+}
+
+/// The path of a module, with `N` for each number in it.
+pub fn layer_path(path: &str) -> Cow<'_, str> {
+    if !path.contains('.') {
+        return path.into();
     }
-    let mut folded = String::with_capacity(stem.len());
-    for part in stem.split_inclusive('.') {
+    let mut folded = String::with_capacity(path.len());
+    for part in path.split_inclusive('.') {
         let rest = part.trim_start_matches(|first: char| first.is_ascii_digit());
         // Neither `0.5` nor `conv.3x3` is a layer.
         let is_index = rest.len() < part.len()
@@ -59,7 +67,7 @@ mod tests {
         {
             assert_eq!(stem(name), "step");
         }
-        for name in ["conv2", "layer.3", "42", "f(x)", "wait:"] {
+        for name in ["conv2", "layer.3", "42", "f(x)", "wait:", "load (data.py:12)"] {
             assert_eq!(stem(name), name);
         }
     }
@@ -68,7 +76,9 @@ mod tests {
     fn layers_fold_and_other_numbers_stay() {
         assert_eq!(layer_stem("FSDP::pre_forward (blocks.21), op_id = 7"), "FSDP::pre_forward (blocks.N)");
         assert_eq!(layer_stem("model.layer1.0.experts.12.3"), "model.layer1.N.experts.N.N");
-        for name in ["dropout 0.5", "conv.3x3", "torch.nn", "10.0.0.1", "step"] {
+        for name in
+            ["dropout 0.5", "conv.3x3", "torch.nn", "10.0.0.1", "step", "get (/lib/python3.11/queue.py:9)"]
+        {
             assert_eq!(layer_stem(name), name);
         }
     }

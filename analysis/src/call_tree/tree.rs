@@ -66,6 +66,22 @@ impl CallTree {
         })
     }
 
+    pub(super) fn descend(&mut self, from: NodeId, names: impl Iterator<Item = String>) -> NodeId {
+        names.fold(from, |parent, name| {
+            let name = self.place_of(name);
+            self.child(parent, name)
+        })
+    }
+
+    /// Adds to the calls of a node, and of all around it.
+    pub(super) fn add_calls_outwards(&mut self, mut id: NodeId, count: u64) {
+        while id != Self::ROOT {
+            let node = self.node_mut(id);
+            node.calls += count;
+            id = node.parent;
+        }
+    }
+
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
         &mut self.nodes[id.0 as usize]
     }

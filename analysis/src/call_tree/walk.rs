@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cutrace_model::{NameId, Nanos, ThreadId, Trace};
+use cutrace_model::{NameId, Nanos, StackId, ThreadId, Trace};
 use hashbrown::HashMap;
 
 use super::scope::{Role, Scope};
@@ -11,7 +11,7 @@ use crate::diagnosis::words::cut_to_size;
 use crate::diagnosis::{Explainer, Ledger};
 use crate::spelling::Spelling;
 use crate::steps::Steps;
-use crate::timeline::{MOST_WORKS, ThreadTrack, TimeSlice, Timeline, Work, WorkName};
+use crate::timeline::{MOST_WORKS, PythonTrack, Span, ThreadTrack, TimeSlice, Timeline, Work, WorkName};
 
 /// Code that is nested deeper counts as the code around it.
 const DEEPEST: usize = 128;
@@ -64,6 +64,21 @@ impl Pieces {
         Self(pieces)
     }
 
+    /// Cuts the pieces, and the time between them, at the edges of `lines`. What lies in a line goes to `child` of its node.
+    fn under_lines(&self, lines: &[Span], mut child: impl FnMut(NodeId, NameId) -> NodeId) -> Self {
+        let own = self.0.iter().flat_map(|piece| [piece.0, piece.1]);
+        let mut edges: Vec<Nanos> = own.chain(lines.iter().flat_map(|line| [line.start, line.end])).collect();
+        edges.sort();
+        edges.dedup();
+        let pieces = edges.iter().zip(edges.iter().skip(1)).map(|(&start, &end)| {
+            let line =
+                lines.get(lines.partition_point(|line| line.end <= start)).filter(|line| line.start <= start);
+            let node = self.node_at(start);
+            (start, end, line.map_or(node, |line| child(node, line.name)))
+        });
+        Self(pieces.filter(|piece| piece.2 != CallTree::ROOT).collect())
+    }
+
     fn from(&self, time: Nanos) -> &[(Nanos, Nanos, NodeId)] {
         &self.0[self.0.partition_point(|piece| piece.1 <= time)..]
     }
@@ -81,6 +96,9 @@ struct Walk<'a> {
     /// By thread.
     pieces: Vec<Pieces>,
     leaves: HashMap<Leaf, usize>,
+    stacks: HashMap<StackId, NodeId>,
+    /// By the node of its launch, and its number.
+    graph_nodes: HashMap<(NodeId, u32), NodeId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -88,6 +106,7 @@ enum Leaf {
     Work(WorkName),
     Call(NameId),
     Cause(&'static str),
+    Line(NameId),
 }
 
 impl Walk<'_> {
@@ -146,6 +165,46 @@ impl Walk<'_> {
         timeline.threads().map(of_thread).collect()
     }
 
+    fn node_of_stack(&mut self, stack: StackId) -> NodeId {
+        let Self { tree, timeline: Timeline { trace, .. }, scope, stacks, .. } = self;
+        *stacks.entry(stack).or_insert_with(|| {
+            let lines = trace.stacks.get(stack).iter().rev().map(|frame| trace.names.text(frame.function));
+            tree.descend(
+                CallTree::ROOT,
+                lines.filter(|line| scope.has_frame(line)).map(|line| cut_to_size(line.into())),
+            )
+        })
+    }
+
+    /// Stacks do not show how often a line ran, so its calls are those of CUDA and of the OS that it made.
+    fn pieces_of_stacks(&mut self, track: &PythonTrack) -> Pieces {
+        let mut calls = HashMap::<NodeId, u64>::new();
+        for call in track.at_calls.iter().filter(|call| call.start >= self.timeline.start) {
+            *calls.entry(self.node_of_stack(call.stack)).or_default() += 1;
+        }
+        for (node, count) in calls {
+            self.tree.add_calls_outwards(node, count);
+        }
+        let pieces = track.stays.iter().map(|stay| (stay.start, stay.end, self.node_of_stack(stay.stack)));
+        Pieces(pieces.filter(|piece| piece.2 != CallTree::ROOT).collect())
+    }
+
+    fn pieces_of(&mut self, thread: ThreadId, backward: Vec<Unit>) -> Pieces {
+        let (timeline, track) = (self.timeline, self.timeline.thread_track(thread));
+        let has_stacks = track.python.has_stacks() && timeline.is_chosen(thread);
+        if has_stacks && matches!(self.scope, Scope::PythonFunctions | Scope::OwnPython) {
+            return self.pieces_of_stacks(&track.python);
+        }
+        let units = [self.units(thread), backward].concat();
+        let pieces = Pieces::new(self.tree, units, timeline.start);
+        if has_stacks && self.scope == Scope::Everything {
+            pieces
+                .under_lines(track.nesting.own_frames(), |node, line| self.leaf(node, Some(Leaf::Line(line))))
+        } else {
+            pieces
+        }
+    }
+
     /// The node itself, unless the scope has leaves.
     fn leaf(&mut self, node: NodeId, leaf: Option<Leaf>) -> NodeId {
         let (Self { tree, timeline, leaves, .. }, Some(leaf)) = (&mut *self, leaf) else { return node };
@@ -153,6 +212,7 @@ impl Walk<'_> {
             tree.place_of(cut_to_size(match leaf {
                 Leaf::Work(WorkName::Kernel(name)) => Spelling::Base.of(timeline.trace, name),
                 Leaf::Work(WorkName::Other(name)) | Leaf::Cause(name) => name.into(),
+                Leaf::Line(name) => timeline.trace.names.text(name).into(),
                 Leaf::Call(name) => Spelling::Unversioned.of(timeline.trace, name),
             }))
         });
@@ -163,6 +223,11 @@ impl Walk<'_> {
         let node = work
             .launch
             .map_or(CallTree::ROOT, |launch| self.pieces[launch.thread.0 as usize].node_at(launch.start));
+        let Self { tree, timeline, scope, graph_nodes, .. } = self;
+        let node = timeline.graph_nodes.get(&work.graph_node).map_or(node, |captured| {
+            let path = || scope.path_of(timeline.trace, captured).into_iter().map(cut_to_size);
+            *graph_nodes.entry((node, work.graph_node)).or_insert_with(|| tree.descend(node, path()))
+        });
         let node = self.leaf(node, (self.scope == Scope::Everything).then_some(Leaf::Work(work.name)));
         let nanos = work.end.min(self.timeline.end).since(work.start.max(self.timeline.start));
         let own = &mut self.tree.node_mut(node).own;
@@ -217,19 +282,21 @@ impl CallTree {
 }
 
 fn add(tree: &mut CallTree, timeline: &Timeline, steps: Option<&Steps>, scope: Scope) {
-    let mut walk =
-        Walk { tree, timeline, scope, roles: HashMap::new(), pieces: Vec::new(), leaves: HashMap::new() };
+    let (roles, pieces, leaves, stacks, graph_nodes) = Default::default();
+    let mut walk = Walk { tree, timeline, scope, roles, pieces, leaves, stacks, graph_nodes };
     let mut backward = if scope == Scope::Modules { walk.backward_units() } else { Vec::new() }.into_iter();
     for (thread, _) in timeline.threads() {
-        let units = [walk.units(thread), backward.next().unwrap_or_default()].concat();
-        let pieces = Pieces::new(walk.tree, units, timeline.start);
+        let pieces = walk.pieces_of(thread, backward.next().unwrap_or_default());
         for &(start, end, node) in &pieces.0 {
             let own = &mut walk.tree.node_mut(node).own;
             own.host = own.host.saturating_add(end.min(timeline.end).since(start.max(timeline.start)));
         }
         walk.pieces.push(pieces);
     }
-    if scope != Scope::Everything && walk.pieces.iter().all(|pieces| pieces.0.is_empty()) {
+    if scope != Scope::Everything
+        && walk.pieces.iter().all(|pieces| pieces.0.is_empty())
+        && timeline.graph_nodes.is_empty()
+    {
         return;
     }
     let explainer = Explainer::new(timeline, steps);

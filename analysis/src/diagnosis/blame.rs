@@ -50,6 +50,20 @@ impl<Key: Hash + Ord + Clone> Shares<Key> {
     }
 }
 
+/// Time by the innermost frame of the user's Python code, and the innermost of all.
+pub type Frames = Shares<(NameId, NameId)>;
+
+impl Frames {
+    /// A slice lies in one range, but may go through many frames.
+    pub fn add_slice(&mut self, track: Option<&ThreadTrack>, slice: &TimeSlice) {
+        for (frames, nanos) in
+            track.into_iter().flat_map(|track| track.nesting.frames_in(slice.start, slice.end))
+        {
+            self.add(Some(frames), nanos);
+        }
+    }
+}
+
 /// Time by the ranges that it lay in.
 #[derive(Default)]
 pub struct Places {
@@ -62,8 +76,7 @@ pub struct Places {
     pub operators: Shares<NameId>,
     /// By the most telling class of the ranges around it.
     pub classes: Shares<RangeClass>,
-    /// By the innermost frame of the user's Python code, and the innermost of all.
-    pub frames: Shares<(NameId, NameId)>,
+    pub frames: Frames,
 }
 
 impl Places {
@@ -73,13 +86,8 @@ impl Places {
         self.add_ranges(Some(track), time, track.nesting.innermost_at(time).map(|span| span.name), nanos);
     }
 
-    /// A slice lies in one range, but may go through many frames of libraries.
     fn add_slice(&mut self, track: Option<&ThreadTrack>, slice: &TimeSlice) {
-        for (frames, nanos) in
-            track.into_iter().flat_map(|track| track.nesting.frames_in(slice.start, slice.end))
-        {
-            self.frames.add(Some(frames), nanos);
-        }
+        self.frames.add_slice(track, slice);
         self.add_ranges(track, slice.start, slice.innermost, slice.nanos());
     }
 
@@ -106,7 +114,11 @@ impl Places {
                 self.depths.add(Some(annotation.name), nanos.saturating_mul(depth as u64));
             }
             names[depth] = Some(annotation.name);
-            class = if annotation.class == RangeClass::DataLoading { Some(annotation.class) } else { class };
+            class = if annotation.class.is_a_chore() && class.is_none_or(|inner| !inner.is_a_chore()) {
+                Some(annotation.class)
+            } else {
+                class
+            };
         }
         self.classes.add(class, nanos);
     }
@@ -150,6 +162,7 @@ pub struct Others {
     pub nanos: u64,
     pub threads: BTreeSet<ThreadId>,
     pub subjects: Shares<NameId>,
+    pub frames: Frames,
 }
 
 /// The idle time that has one reason, with the evidence.
@@ -249,7 +262,9 @@ impl<'a> Ledger<'a> for Blames<'a> {
     }
 
     fn add_other(&mut self, waiting: &TimeSlice<'a>, other: &TimeSlice<'a>) {
+        let track = other.thread.map(|thread| self.timeline.thread_track(thread));
         let others = self.of(waiting).others.entry(doing(other)).or_default();
+        others.frames.add_slice(track, other);
         others.nanos = others.nanos.saturating_add(other.nanos());
         others.threads.extend(other.thread);
         others.subjects.add(subject(other), other.nanos());

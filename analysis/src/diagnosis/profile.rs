@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use cutrace_model::{NameId, Nanos, ThreadId, Trace};
 use serde::Serialize;
 
-use super::blame::{self, Shares, ThreadActivity};
+use super::blame::{self, Frames, Shares, ThreadActivity};
 use super::idle::{Explainer, Gap, Ledger};
 use super::words;
 use crate::cause::Cause;
-use crate::timeline::{GpuTrack, TimeSlice, Work, WorkName};
+use crate::timeline::{GpuTrack, ThreadTrack, TimeSlice, Timeline, Work, WorkName};
 
 const DIFFERENCES: usize = 3;
 
@@ -33,6 +33,7 @@ pub type Period = (u32, Option<ThreadId>, Nanos, Nanos);
 
 #[derive(Default)]
 pub struct Profile {
+    frames: BTreeMap<ThreadActivity, Frames>,
     count: u64,
     parts: Shares<Part>,
     subjects: BTreeMap<ThreadActivity, Shares<NameId>>,
@@ -40,8 +41,16 @@ pub struct Profile {
     launching: Shares<NameId>,
 }
 
-impl<'a> Ledger<'a> for Profile {
+struct Profiling<'a>(&'a Timeline<'a>, Profile);
+
+impl<'a> Ledger<'a> for Profiling<'_> {
     fn add(&mut self, slice: &TimeSlice<'a>, _: Option<&'a Work>) {
+        self.1.add(slice, slice.thread.map(|thread| self.0.thread_track(thread)));
+    }
+}
+
+impl Profile {
+    fn add(&mut self, slice: &TimeSlice, track: Option<&ThreadTrack>) {
         // Which operator made a launch matters less than that there were launches.
         let is_routine = matches!(slice.cause, Cause::Launching | Cause::BetweenKernels)
             && slice.nanos() < super::idle::LAUNCH_GAP;
@@ -49,15 +58,14 @@ impl<'a> Ledger<'a> for Profile {
         self.parts.add(Some(Part::Host(doing)), slice.nanos());
         self.launching.add(slice.range.filter(|_| is_routine), slice.nanos());
         self.subjects.entry(doing).or_default().add(blame::subject(slice), slice.nanos());
+        self.frames.entry(doing).or_default().add_slice(track, slice);
     }
-}
 
-impl Profile {
     /// On a GPU a period is its work and the causes of its gaps. With none, it is what its thread did.
     pub fn of(explainer: &Explainer, periods: impl Iterator<Item = Period>) -> Self {
-        let (timeline, mut profile) = (explainer.timeline, Self::default());
+        let (timeline, mut profile) = (explainer.timeline, Profiling(explainer.timeline, Self::default()));
         for (process, thread, start, end) in periods {
-            profile.count += 1;
+            profile.1.count += 1;
             let during = |gpu_track: &GpuTrack| {
                 gpu_track.first_after(start)..gpu_track.works.partition_point(|work| work.start <= end)
             };
@@ -72,6 +80,7 @@ impl Profile {
                         .filter(|work| work.process == process)
                     {
                         profile
+                            .1
                             .parts
                             .add(Some(Part::Gpu(work.name)), work.end.min(end).since(work.start.max(start)));
                     }
@@ -83,7 +92,7 @@ impl Profile {
                 (None, None) => {}
             }
         }
-        profile
+        profile.1
     }
 
     /// What one of these periods has more of than one of `usual`, the largest first.
@@ -109,7 +118,8 @@ impl Profile {
                 time_ns,
             },
             Part::Host(doing) => Difference {
-                what: words::doing(trace, doing, &self.subjects[&doing]),
+                what: words::doing(trace, doing, &self.subjects[&doing])
+                    + &words::at_line(trace, doing, &self.frames[&doing]),
                 cause: Some(doing.0),
                 time_ns,
             },

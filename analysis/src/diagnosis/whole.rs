@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cutrace_model::Source;
+use cutrace_model::{Image, RangeClass, Source};
 use cutrace_text::{duration, percent};
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use crate::cause::Cause;
 use crate::dependencies::Graph;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
-use crate::timeline::Timeline;
+use crate::timeline::{Span, Timeline};
 
 /// What the user has asked besides.
 #[derive(Default)]
@@ -84,13 +84,15 @@ impl Diagnosis {
         let critical_path = CriticalPath::of(&facts);
         let gpus: Vec<_> = facts.subjects.iter().filter_map(|subject| gpu_time(timeline, subject)).collect();
         let doubts = [findings::unexplained(&facts, &lateness), hidden_waits(critical_path.as_ref(), &gpus)];
+        let findings = findings::all(&facts, step_report.as_ref(), &lateness);
+        let advice = missing_lines(timeline).filter(|_| !findings.is_empty());
         Self {
-            findings: findings::all(&facts, step_report.as_ref(), &lateness),
+            findings,
             critical_path,
             collectives: Collectives::of(&facts, &lateness),
             what_if: WhatIf::of(&facts, what_if),
             gpus,
-            notes: doubts.into_iter().flatten().chain(notes(&facts)).collect(),
+            notes: doubts.into_iter().flatten().chain(notes(&facts)).chain(advice).collect(),
             ranks: ranks::compare(&facts),
             steady_ns: facts.steady_nanos(),
             steps: step_report,
@@ -109,6 +111,30 @@ fn hidden_waits(path: Option<&CriticalPath>, gpus: &[GpuTime]) -> Option<String>
         "The critical path lies in host code, though the GPU is nearly always busy. That code may be waiting for the \
          GPU with no CUDA call, as by polling mapped memory. A faster kernel would then gain more than a replay says."
             .into()
+    })
+}
+
+/// How to get the lines of a Python program whose trace has none.
+fn missing_lines(timeline: &Timeline) -> Option<String> {
+    let trace = timeline.trace;
+    let is_frame = |range: &Span| range.class == RangeClass::PythonFrame;
+    let has_frames =
+        timeline.threads().any(|(_, track)| track.python.has_stacks() || track.ranges.iter().any(is_frame));
+    let is_python = |image: &Image| {
+        let program = image.command.first().and_then(|path| path.rsplit('/').next());
+        program.into_iter().chain([&image.name[..]]).any(|name| name.starts_with("python"))
+    };
+    let has_operators = || timeline.threads().any(|(_, track)| track.ranges.iter().any(Span::is_operator));
+    let how = if has_frames || trace.session.sources.iter().any(|source| source == Source::Python.name()) {
+        None
+    } else if trace.is_from_torch_profiler() {
+        Some("give torch.profiler with_stack=True, or record with `cutrace profile --python`")
+    } else {
+        (trace.images.iter().any(is_python) || has_operators())
+            .then_some("record with `cutrace profile --python`")
+    };
+    how.map(|how| {
+        format!("The trace has no Python stacks. For the line of your code behind each finding, {how}.")
     })
 }
 

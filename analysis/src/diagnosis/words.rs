@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::blame::{Places, Shares, ThreadActivity};
+use super::blame::{Frames, Places, Shares, ThreadActivity};
 use crate::cause::Cause;
 use crate::python;
 use crate::spelling::Spelling;
@@ -15,7 +15,17 @@ const LONGEST_NAME: usize = 80;
 const LISTED: usize = 3;
 
 pub fn range(trace: &Trace, name: NameId) -> String {
-    format!("`{}`", shorten(&python::spell(&Spelling::Stem.of(trace, name)), LONGEST_NAME))
+    format!("`{}`", shortened(&Spelling::Stem.of(trace, name)))
+}
+
+/// A line of Python stays whole, so that an editor can open it.
+fn shortened(range: &str) -> String {
+    let spelled = python::spell(range);
+    if python::Function::parse(range).is_some() {
+        cut_to_size(spelled)
+    } else {
+        shorten(&spelled, LONGEST_NAME).into()
+    }
 }
 
 pub fn work(trace: &Trace, name: WorkName) -> String {
@@ -134,7 +144,11 @@ pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<N
     let layer = |name| python::spell(&Spelling::Layers.of(trace, name));
     let is_only_the_owner = places.innermost.0.keys().all(|&name| Some(name) == owner);
     let mut innermost = Shares::default();
-    for (&name, &nanos) in &places.innermost.0 {
+    // The sentence about the user's code has the lines.
+    let is_a_line = |name| places.frames.0.keys().any(|frames| frames.0 == name);
+    for (&name, &nanos) in
+        places.innermost.0.iter().filter(|share| *share.1 < whole / 20 || !is_a_line(*share.0))
+    {
         innermost.add(Some(shorten(&layer(name), LONGEST_NAME).to_string()), nanos);
     }
     let inside = shares(&innermost, whole, |name| format!("`{name}`")).filter(|_| !is_only_the_owner);
@@ -150,28 +164,47 @@ pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<N
     };
     let outer: Vec<String> = outer.iter().take(OUTER_LISTED).map(spell).collect();
     let within = (!outer.is_empty()).then(|| format!("Within {}.", outer.join(", and ")));
-    [inside.map(|ranges| format!("Inside {ranges}.")), within, own_code(trace, places, whole)]
+    [inside.map(|ranges| format!("Inside {ranges}.")), within, own_code(trace, &places.frames, whole)]
         .into_iter()
         .flatten()
         .collect()
 }
 
-/// The function of the user's own that has most of the time, and the library's in which that was spent.
-fn own_code(trace: &Trace, places: &Places, whole: u64) -> Option<String> {
-    let spell = |name| python::spell(&trace.names.text(name));
-    let (mut own, mut called) = (Shares::default(), Shares::default());
-    for (&(function, _), &nanos) in &places.frames.0 {
-        own.add(Some(function), nanos);
+/// The lines of the user's own that have a tenth of the time, or else the one that has most, each with its time.
+fn own_lines(frames: &Frames, whole: u64) -> Vec<(NameId, u64)> {
+    let mut own = Shares::default();
+    for (&(line, _), &nanos) in &frames.0 {
+        own.add(Some(line), nanos);
     }
-    let (function, nanos) = own.ranked().into_iter().next().filter(|most| most.1 >= whole / 10)?;
-    for (&(_, innermost), &nanos) in
-        places.frames.0.iter().filter(|(frames, _)| frames.0 == function && frames.1 != function)
-    {
-        called.add(Some(spell(innermost)), nanos);
-    }
-    let called = called.ranked().into_iter().next().filter(|most| most.1 > nanos / 3);
-    let called = called.map_or(String::new(), |(name, _)| format!(", in `{}`", shorten(&name, LONGEST_NAME)));
-    Some(format!("Your code: `{}` ({}){called}.", spell(function), percent(nanos, whole)))
+    let ranked = own.ranked().into_iter().take(LISTED).enumerate();
+    ranked
+        .filter(|(at, line)| line.1 >= whole / if *at == 0 { 100 } else { 10 })
+        .map(|(_, line)| line)
+        .collect()
+}
+
+/// The lines of the user's own that have most of the time, each with the library's in which that was spent.
+pub(super) fn own_code(trace: &Trace, frames: &Frames, whole: u64) -> Option<String> {
+    let describe = |(line, nanos): (NameId, u64)| {
+        let mut called = Shares::default();
+        for (&(_, innermost), &nanos) in frames.0.iter().filter(|(pair, _)| pair.0 == line && pair.1 != line)
+        {
+            called.add(Some(python::spell_briefly(&trace.names.text(innermost))), nanos);
+        }
+        let called = called.ranked().into_iter().next().filter(|most| most.1 > nanos / 3);
+        let called =
+            called.map_or(String::new(), |(name, _)| format!(", in `{}`", shorten(&name, LONGEST_NAME)));
+        format!("`{}` ({}){called}", python::spell(&trace.names.text(line)), percent(nanos.min(whole), whole))
+    };
+    let lines: Vec<String> = own_lines(frames, whole).into_iter().map(describe).collect();
+    (!lines.is_empty()).then(|| format!("Your code: {}.", lines.join("; ")))
+}
+
+/// Such as ", at `load (data.py:12)`", to follow [`doing`]. It is empty if that has named the line, or no line stands out.
+pub(super) fn at_line(trace: &Trace, (_, _, within): ThreadActivity, frames: &Frames) -> String {
+    let most = own_lines(frames, frames.total()).into_iter().next();
+    let most = most.filter(|&(line, nanos)| Some(line) != within && nanos > frames.total() / 3);
+    most.map_or(String::new(), |(line, _)| format!(", at `{}`", python::spell(&trace.names.text(line))))
 }
 
 /// Every range can be a cause, so whole names could take far more memory than the trace's events.

@@ -128,7 +128,8 @@ fn instances(
         let waits = IntervalSet::new(waits.map(|call| (call.start, call.end)).collect());
         for range in track.ranges.iter().filter(|range| range.is_whole) {
             // A framework's own host code varies from run to run by more than one run shows. The step stands for it.
-            let is_the_frameworks = range.is_operator() || range.class == RangeClass::PythonFrame;
+            let is_the_frameworks =
+                range.is_operator() || matches!(range.class, RangeClass::PythonFrame | RangeClass::Module);
             let excused = if is_the_frameworks {
                 range.end.since(range.start)
             } else {

@@ -9,6 +9,7 @@ use super::report::{Aggregator, Report};
 use crate::call_tree::{CallTree, Node, Scope, Times};
 use crate::table::{Cell, Table};
 
+pub const OWN: &str = "own";
 const FIGURES: &str =
     "Calls,Host (ns),Self Host (ns),GPU (ns),Self GPU (ns),GPU Idle (ns),Self GPU Idle (ns)";
 
@@ -24,8 +25,9 @@ pub fn modules(_: &[String]) -> Box<dyn Report> {
     Box::new(CodeSum(Scope::Modules))
 }
 
-pub fn python_lines(_: &[String]) -> Box<dyn Report> {
-    Box::new(CodeSum(Scope::PythonFunctions))
+pub fn python_lines(arguments: &[String]) -> Box<dyn Report> {
+    let is_own = arguments.iter().any(|word| word == OWN);
+    Box::new(CodeSum(if is_own { Scope::OwnPython } else { Scope::PythonFunctions }))
 }
 
 #[derive(Default)]
@@ -83,7 +85,7 @@ pub fn code_sum(tree: &CallTree, scope: Scope) -> Table<'static> {
     let last = match scope {
         Scope::Operators => "Operator",
         Scope::Modules => "Module",
-        Scope::PythonFunctions => "Line",
+        Scope::PythonFunctions | Scope::OwnPython => "Line",
         Scope::Everything => "Name",
     };
     Table::new(&format!("{FIGURES},{last}"), rows.into_iter().map(cells).collect())

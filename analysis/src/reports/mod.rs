@@ -10,6 +10,7 @@ mod cuda_kern_exec_trace;
 mod definition;
 mod frame_sum;
 mod gpu_sums;
+mod graph_kern_sum;
 mod metric_sum;
 mod nesting;
 mod nvtx_counter_sum;
@@ -89,14 +90,17 @@ pub const REPORTS: &[Definition] = &[
     Definition::new(RANK_SUM, "Rank Summary", Gpu, rank_sum::start)
         .about("For each rank, or other process with GPU work: its time in kernels, NCCL, copies and CUDA calls."),
     Definition::new("operator_sum", "PyTorch Operator Summary", Nvtx, code_sums::operators).ignoring_ranges().ignoring_work()
-        .lacking("operators of PyTorch. torch.profiler records them, and so does torch.autograd.profiler.emit_nvtx().")
+        .lacking("operators of PyTorch. --python records them, and so do torch.profiler and torch.autograd.profiler.emit_nvtx().")
         .about("For each operator: its host time, the GPU time that it launched, and the GPU's idle time while it ran."),
     Definition::new("module_sum", "PyTorch Module Summary", Nvtx, code_sums::modules).ignoring_ranges().ignoring_work()
-        .lacking("modules of PyTorch. torch.profiler records them with with_stack=True.")
+        .lacking("modules of PyTorch. --python records them, and so does torch.profiler with with_stack=True.")
         .about("The same for each nn.Module, with its backward pass, and with all layers as one."),
     Definition::new("python_line_sum", "Python Line Summary", Nvtx, code_sums::python_lines).ignoring_ranges().ignoring_work()
-        .lacking("Python frames. torch.profiler records them with with_stack=True.")
-        .about("The same for each Python function, with its file and line."),
+        .taking(&[code_sums::OWN]).lacking("Python frames. --python records them, and so does torch.profiler with with_stack=True.")
+        .about("The same for each line of Python. With :own, only for the lines of your own code."),
+    Definition::new("cuda_graph_kern_sum", "CUDA Graph Kernel Summary", Gpu, graph_kern_sum::start).ignoring_ranges()
+        .lacking("kernels of CUDA graphs whose capture was recorded. That takes --python, and CUPTI timing each node.")
+        .about("Time on the GPU by each kernel of a graph, and the range, operator, module and line that captured it."),
     Definition::new("sched_sum", "Scheduling Summary", Sched, sched_sum::start)
         .about("For each thread: its time running, preempted and blocked."),
     Definition::new("cpu_sample_sum", "CPU Sample Summary", Sample, sample_sum::start).taking(&[sample_sum::GPU_IDLE])

@@ -15,9 +15,6 @@ use crate::timeline::Timeline;
 use cutrace_model::Nanos;
 use cutrace_model::{NameId, RangeClass, ThreadId};
 
-/// `--python-annotate` records this, which comes regularly and is no step.
-const GARBAGE_COLLECTION: &str = "garbage collection";
-
 type Spans = Vec<(Nanos, Nanos)>;
 
 fn within(submissions: &[Submission], (start, end): (Nanos, Nanos)) -> &[Submission] {
@@ -131,8 +128,7 @@ impl Search<'_> {
             !self.has_launches
                 || 2 * spans.iter().map(|&span| within(launches, span).len()).sum::<usize>() >= in_hull.max(1)
         };
-        let can_repeat =
-            matches!(class, RangeClass::Annotation | RangeClass::DataLoading) && text != GARBAGE_COLLECTION;
+        let can_repeat = matches!(class, RangeClass::Annotation | RangeClass::DataLoading);
         let (reason, marker) = if let Some(like) = self.like {
             let (Marker::Range(wanted) | Marker::RangeCycle(wanted) | Marker::RangeEnd(wanted)) = like else {
                 return None;

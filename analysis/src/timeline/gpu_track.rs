@@ -46,6 +46,8 @@ pub struct Work {
     pub bytes: u64,
     pub error: u32,
     pub is_in_graph: bool,
+    /// The timeline's own number for its node, or 0 if the trace does not say where nodes were captured.
+    pub graph_node: u32,
     /// It is a copy for which its call waits.
     pub blocks_its_call: bool,
     pub migration: Option<MigrationCause>,

@@ -13,7 +13,7 @@ pub struct Span {
     /// The same for all ranges whose names have the same stem.
     pub name: NameId,
     pub class: RangeClass,
-    /// It is named like a step, or is a frame of Python itself or of a package. That says little about what runs inside.
+    /// It is named like a step, or is a module, or a frame of Python itself or of a package. That says little about what runs inside.
     pub is_general: bool,
     pub is_whole: bool,
 }
@@ -30,12 +30,16 @@ impl Span {
         }
     }
 
+    pub(super) fn frame(start: Nanos, end: Nanos, name: NameId) -> Self {
+        Self { name, class: RangeClass::PythonFrame, ..Self::unnamed(start, end) }
+    }
+
     pub(crate) fn is_operator(&self) -> bool {
         matches!(self.class, RangeClass::Operator | RangeClass::Collective)
     }
 
     fn is_annotation(&self) -> bool {
-        !self.is_operator() && self.class != RangeClass::PythonFrame
+        !self.is_operator() && !matches!(self.class, RangeClass::PythonFrame | RangeClass::Module)
     }
 }
 
@@ -79,6 +83,28 @@ fn flatten(ranges: impl Iterator<Item = Span>) -> Vec<Span> {
     flat
 }
 
+/// Fills the time that `spans` leave free, or say little about, with `lines`. Both are in order and apart.
+fn filled(spans: &[Span], lines: &[Span]) -> Vec<Span> {
+    let rank =
+        |span: &Span| if span.class == RangeClass::PythonFrame { 1 } else { 2 * u8::from(!span.is_general) };
+    let mut edges: Vec<Nanos> = spans.iter().chain(lines).flat_map(|span| [span.start, span.end]).collect();
+    edges.sort();
+    edges.dedup();
+    let mut flat: Vec<Span> = Vec::new();
+    for (&start, &end) in edges.iter().zip(edges.iter().skip(1)) {
+        let Some(&span) =
+            [at(spans, start), at(lines, start)].into_iter().flatten().max_by_key(|span| rank(span))
+        else {
+            continue;
+        };
+        match flat.last_mut() {
+            Some(last) if last.end == start && last.name == span.name && span.start < start => last.end = end,
+            _ => flat.push(Span { start, end, ..span }),
+        }
+    }
+    flat
+}
+
 fn at(spans: &[Span], time: Nanos) -> Option<&Span> {
     spans.get(spans.partition_point(|span| span.end <= time)).filter(|span| span.start <= time)
 }
@@ -117,8 +143,22 @@ impl Nesting {
         };
         let owners = (!ranges.iter().all(Span::is_annotation))
             .then(|| flatten(ranges.iter().copied().filter(can_own)));
-        let is_shown = |range: &Span| range.class != RangeClass::PythonFrame || !range.is_general;
+        let is_shown = |range: &Span| range.is_annotation() || !range.is_general;
         Self { innermost: flatten(ranges.iter().copied().filter(is_shown)), owners, ..nesting }
+    }
+
+    /// Takes the frames from stacks, in place of those that are ranges. They are as in `frames`.
+    pub(super) fn add_lines(&mut self, frames: [Vec<Span>; 2]) {
+        if !frames[1].is_empty() {
+            self.innermost = filled(&self.innermost, &frames[1]);
+            self.owners = self.owners.as_ref().map(|owners| filled(owners, &frames[1]));
+            self.frames = frames;
+        }
+    }
+
+    /// The innermost frames of the user's own code, in order and apart.
+    pub(crate) fn own_frames(&self) -> &[Span] {
+        &self.frames[1]
     }
 
     pub(crate) fn innermost_at(&self, time: Nanos) -> Option<&Span> {

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::read::{Reader, TraceSummary};
 use super::{Timeline, extent};
 use cutrace_model::Nanos;
-use cutrace_model::{Event, Filter, GpuId, Trace};
+use cutrace_model::{Detail, Event, Filter, Flat, GpuId, Trace};
 
 /// The GPU operations that one timeline holds.
 pub const MOST_WORKS: u64 = 2_200_000;
@@ -120,7 +120,8 @@ impl<'a> Survey<'a> {
         }
         let first = self.bin_of(start);
         let reach = self.bin_of(end).saturating_sub(first);
-        if reach > LONG && self.long_events.len() < MOST_LONG_EVENTS {
+        let is_for_all = matches!(event.detail, Detail::Flat(Flat::GraphNode(_)));
+        if (reach > LONG || is_for_all) && self.long_events.len() < MOST_LONG_EVENTS {
             self.long_events.push((place, *event));
         } else {
             self.reach = self.reach.max(reach);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::cpu::Pause;
+use super::python_track::{Lines, Stay};
 use super::thread_track::Sequenced;
 use super::{Call, Span, StreamOrder, ThreadTrack, Timeline, Work, WorkKind, WorkName};
 use crate::cause::{self, Cause, SubjectKind};
@@ -12,9 +13,9 @@ use crate::python::Function;
 use crate::spelling::{Spelling, Synonyms, is_named_like_a_step, memory_operation};
 use cutrace_model::Nanos;
 use cutrace_model::{
-    Annotation, Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, KernelClass, Launch,
-    Library, LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Payload, Quantity,
-    RangeClass, Style, ThreadId, ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
+    Annotation, Api, CudaClass, Detail, Direction, Event, Filter, Flat, GpuId, GpuWork, ImageId, KernelClass,
+    Launch, Library, LibraryClass, MemoryKind, MigrationCause, NameId, Operation, OsCall, OsClass, Payload,
+    Quantity, RangeClass, Source, Style, ThreadId, ThreadNames, ThreadState, Trace, WHOLE_GRAPH,
 };
 
 /// Past this many calls and ranges, the shortest are left out.
@@ -35,6 +36,16 @@ struct NameCache {
     calls: Synonyms,
     subject_kinds: HashMap<NameId, SubjectKind>,
     span_count: usize,
+    /// Our numbers for the nodes of graphs, from 1. `None` without `--python`, which alone records where those were captured.
+    graph_nodes: Option<HashMap<(ImageId, u64), u32>>,
+}
+
+impl NameCache {
+    fn graph_node(&mut self, image: ImageId, id: Option<u64>) -> u32 {
+        let Some((numbers, id)) = self.graph_nodes.as_mut().zip(id) else { return 0 };
+        let next = numbers.len() as u32 + 1;
+        *numbers.entry((image, id)).or_insert(next)
+    }
 }
 
 /// What a timeline needs to know of the whole trace.
@@ -73,6 +84,7 @@ impl<'a> Reader<'a> {
             machines: Default::default(),
             stream_orders: Vec::new(),
             collectives: HashMap::new(),
+            graph_nodes: HashMap::new(),
             step_name: None,
             shortest_kept: 0,
             has_os_calls: false,
@@ -80,7 +92,8 @@ impl<'a> Reader<'a> {
             filter,
             thread_names: ThreadNames::default(),
         };
-        Self(timeline, NameCache::default())
+        let has_python = trace.session.sources.iter().any(|source| source == Source::Python.name());
+        Self(timeline, NameCache { graph_nodes: has_python.then(HashMap::new), ..NameCache::default() })
     }
 
     pub fn add(&mut self, event: &Event) {
@@ -112,6 +125,14 @@ impl<'a> Reader<'a> {
             timeline.thread_tracks[thread.0 as usize]
                 .arrange(|name| layers.first(trace, name, Spelling::Layers));
         }
+        for track in &mut timeline.thread_tracks {
+            track.python.arrange(&track.calls);
+        }
+        timeline.lend_stacks_to_autograd();
+        let mut lines = Lines::new(trace);
+        for track in &mut timeline.thread_tracks {
+            track.nesting.add_lines(lines.of(&track.python.stays));
+        }
         timeline.find_creators();
         timeline
             .gpu_tracks
@@ -139,7 +160,10 @@ impl Timeline<'_> {
         cache.span_count += usize::from(self.add_from_outside(event));
 
         let process = trace.process_of(event.thread);
-        if let Detail::Flat(flat) = event.detail
+        if let Detail::Flat(Flat::GraphNode(node)) = event.detail {
+            self.graph_nodes
+                .insert(cache.graph_node(trace.thread(event.thread).image, Some(node.node)), node);
+        } else if let Detail::Flat(flat) = event.detail
             && event.start <= self.end
             && event.end.unwrap_or(event.start) >= self.start
         {
@@ -155,7 +179,7 @@ impl Timeline<'_> {
             return;
         };
         if let Some(work) = event.gpu_work() {
-            return self.add_work(event, end, work);
+            return self.add_work(event, end, work, cache);
         } else if let Detail::Flat(Flat::GpuPageFault(fault)) = event.detail {
             let gpu = trace.gpus.id_of(trace.thread(event.thread).image, fault.device);
             if end >= self.start && event.start <= self.end {
@@ -184,6 +208,8 @@ impl Timeline<'_> {
                 if class == RangeClass::Operator || name != range.name {
                     track.sequenced.extend(sequenced(trace, range, class, (start, end)));
                 }
+                // `ln_1` and `ln_2` are two modules.
+                let name = if class == RangeClass::Module { range.name } else { name };
                 track.ranges.push(Span { name, class, is_general, ..span });
             }
             Detail::CudaCall(call) if call.api != Api::DriverForRuntime => {
@@ -215,6 +241,7 @@ impl Timeline<'_> {
             | Detail::Scheduled { .. }
             | Detail::Sample { .. }
             | Detail::Backtrace { .. }
+            | Detail::PythonStack { .. }
             | Detail::Flat(_) => return,
         }
         cache.span_count += 1;
@@ -226,7 +253,7 @@ impl Timeline<'_> {
         if end < self.start || start > self.end {
             return false;
         }
-        let cpu_track = &mut self.thread_tracks[event.thread.0 as usize].cpu;
+        let ThreadTrack { cpu: cpu_track, python, .. } = &mut self.thread_tracks[event.thread.0 as usize];
         match event.detail {
             Detail::Scheduled { state, cpu }
                 if end.since(start) >= SHORTEST_PAUSE.max(self.shortest_kept) =>
@@ -241,6 +268,10 @@ impl Timeline<'_> {
             }
             Detail::Sample { stack, .. } => cpu_track.samples.push((start, stack)),
             Detail::Backtrace { stack, .. } => cpu_track.backtraces.push((start, stack)),
+            Detail::PythonStack { stack, call: NameId::EMPTY } => {
+                python.sampled.push(Stay { start, end, stack })
+            }
+            Detail::PythonStack { stack, .. } => python.at_calls.push(Stay { start, end, stack }),
             Detail::Flat(Flat::Usage(usage)) => cpu_track.waits.push((start, end, usage.waiting)),
             Detail::Flat(Flat::LibraryCall(call))
                 if event.duration().is_some()
@@ -270,7 +301,7 @@ impl Timeline<'_> {
         false
     }
 
-    fn add_work(&mut self, event: &Event, end: Nanos, work: &GpuWork) {
+    fn add_work(&mut self, event: &Event, end: Nanos, work: &GpuWork, cache: &mut NameCache) {
         if self.filter.is_some_and(|filter| !filter.has_gpu(work.gpu)) {
             return;
         }
@@ -331,6 +362,7 @@ impl Timeline<'_> {
             bytes,
             error: work.error_bound.unwrap_or(0).min(u32::MAX.into()) as u32,
             is_in_graph: work.graph.or(work.graph_node).is_some(),
+            graph_node: cache.graph_node(trace.thread(event.thread).image, work.graph_node),
             blocks_its_call: blocks_its_call(trace, work),
             migration: work.migration().map(|migration| migration.cause),
         });
@@ -398,12 +430,16 @@ fn sequenced(
 fn classify(trace: &Trace, name: NameId, domain: NameId) -> (RangeClass, bool) {
     let (class, text) = (trace.names.range_class(name, domain), trace.names.text(name));
     let is_general = match class {
-        RangeClass::PythonFrame => !Function::parse(&text).is_some_and(|function| function.is_users()),
+        RangeClass::PythonFrame => !Function::is_users_frame(&text),
+        RangeClass::Module => true,
         RangeClass::Annotation | RangeClass::ProfilerStep => {
             is_named_like_a_step(&Spelling::Stem.of(trace, name))
         }
         RangeClass::OptimizerStep
         | RangeClass::DataLoading
+        | RangeClass::GarbageCollection
+        | RangeClass::Checkpoint
+        | RangeClass::Compiling
         | RangeClass::Collective
         | RangeClass::Operator => false,
     };

@@ -55,6 +55,7 @@ pub struct ThreadTrack {
     pub(crate) sequenced: Vec<Sequenced>,
     pub launches: u64,
     pub cpu: super::CpuTrack,
+    pub python: super::PythonTrack,
     /// When it was made, and by which thread. That is before any call of its own.
     pub(crate) creation: Option<(Nanos, ThreadId)>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cutrace_model::{Collective, Filter, GpuId, Nanos, ThreadId, ThreadNames, Trace};
+use cutrace_model::{Collective, Filter, GpuId, GraphNode, Nanos, ThreadId, ThreadNames, Trace};
 use hashbrown::HashMap;
 
 use super::{GpuTrack, Machines, StreamOrder, ThreadTrack};
@@ -21,6 +21,8 @@ pub struct Timeline<'a> {
     pub(crate) stream_orders: Vec<StreamOrder>,
     /// What the trace says about kernels of NCCL, by their processes and starts.
     pub(crate) collectives: HashMap<(u32, Nanos), Collective>,
+    /// Where the nodes of graphs were captured, by [`Work::graph_node`](super::Work::graph_node).
+    pub(crate) graph_nodes: HashMap<u32, GraphNode>,
     /// The range that the user has said marks a step.
     pub step_name: Option<String>,
     /// Shorter ranges and OS calls are left out.

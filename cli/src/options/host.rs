@@ -8,6 +8,7 @@ use super::values;
 use cutrace_collector::options::{Metrics, Options};
 
 const SAMPLES_PER_SECOND: u32 = 1000;
+const PYTHON_SAMPLES_PER_SECOND: u32 = 200;
 const GAUGES_PER_SECOND: u32 = 10;
 const OS_BACKTRACE_NANOS: u64 = 80_000;
 const CUDA_BACKTRACE_NANOS: u64 = 1000;
@@ -40,9 +41,9 @@ pub struct HostOptions {
     #[arg(short, long, value_name = "WHOSE", value_enum, ignore_case = true, default_value_t = Scope::None)]
     sample: Scope,
 
-    /// Samples for each second that a thread runs
-    #[arg(long, value_name = "HZ", default_value_t = SAMPLES_PER_SECOND, value_parser = value_parser!(u32).range(1..=20_000))]
-    sampling_frequency: u32,
+    /// Samples for each second that a thread runs [default: 1000, or with only --python, 200]
+    #[arg(long, alias = "python-sampling-frequency", value_name = "HZ", value_parser = value_parser!(u32).range(1..=20_000))]
+    sampling_frequency: Option<u32>,
 
     /// Record the callers of OS calls that take this many nanoseconds [default: 80000 with --sample, else of none]
     #[arg(long, value_name = "NS")]
@@ -51,6 +52,19 @@ pub struct HostOptions {
     /// Record the callers of CUDA calls: all, or any of kernel, memory, sync and other, each perhaps with :NS [default: 1000]
     #[arg(long, value_name = "KINDS", default_value = "none", hide_default_value = true)]
     cudabacktrace: String,
+
+    /// Record Python's stacks, with their lines, and PyTorch's operators and modules. This includes --python-annotate
+    #[arg(long, value_name = "true|false", default_value_t = false, action = ArgAction::Set, value_parser = values::boolean)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    python: bool,
+
+    /// As in nsys. Any value but `false` or `none` means --python
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
+    python_sampling: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
+    python_backtrace: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
+    pytorch: Option<String>,
 
     /// Add ranges for PyTorch's DataLoaders, backward passes and optimizers and for garbage collection, and name the GIL
     #[arg(long, value_name = "true|false", default_value_t = false, action = ArgAction::Set, value_parser = values::boolean)]
@@ -78,7 +92,9 @@ impl HostOptions {
                 warnings.push(format!("--{name}=system-wide is ignored: cutrace records the process tree"));
             }
         }
-        options.samples_per_second = self.sampling_frequency;
+        let usual =
+            if options.records(Source::Sample) { SAMPLES_PER_SECOND } else { PYTHON_SAMPLES_PER_SECOND };
+        options.samples_per_second = self.sampling_frequency.unwrap_or(usual);
         let of_os_calls =
             self.osrt_backtrace_threshold.or(options.records(Source::Sample).then_some(OS_BACKTRACE_NANOS));
         options.backtrace_nanos[Backtraced::OsCall as usize] =
@@ -101,10 +117,20 @@ impl HostOptions {
         if options.backtrace_nanos.iter().any(Option::is_some) {
             options.sources |= Source::Backtrace.bit();
         }
-        options.annotates_python = self.python_annotate;
-        if self.python_annotate && !options.records(Source::Nvtx) {
+        let is_on = |value: &String| !["false", "none"].contains(&value.to_lowercase().as_str());
+        let python = self.python
+            || [&self.python_sampling, &self.python_backtrace, &self.pytorch]
+                .into_iter()
+                .flatten()
+                .any(is_on);
+        if python {
+            options.sources |= Source::Python.bit() | Source::Sample.bit();
+        }
+        options.annotates_python = python || self.python_annotate;
+        if options.annotates_python && !options.records(Source::Nvtx) {
             options.sources |= Source::Nvtx.bit();
-            warnings.push("nvtx is added to --trace, because --python-annotate makes ranges".into());
+            let option = if python { "--python" } else { "--python-annotate" };
+            warnings.push(format!("nvtx is added to --trace, because {option} makes ranges"));
         }
         options.metrics = self.metrics(warnings)?;
         if options.metrics.is_some() {
@@ -112,7 +138,7 @@ impl HostOptions {
         }
         for (is_given, option, source, needed) in [
             (
-                self.sampling_frequency != SAMPLES_PER_SECOND,
+                self.sampling_frequency.is_some_and(|given| given != SAMPLES_PER_SECOND),
                 "sampling-frequency",
                 Source::Sample,
                 "--sample=cpu",

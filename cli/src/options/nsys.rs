@@ -21,9 +21,6 @@ const OPTIONS_WITH_VALUES: &[(&str, &[&str])] = &[
     ("include-blobs", OFF),
     ("lazy", OFF),
     ("nic-metrics", OFF),
-    ("python-backtrace", OFF),
-    ("python-sampling", OFF),
-    ("pytorch", OFF),
     ("resolve-symbols", &["true", "false"]),
     ("trace-fork-before-exec", &["true"]),
     ("ts-normalize", OFF),
@@ -41,7 +38,7 @@ const OTHER_OPTIONS: &str = "accelerator-trace after-collection-start after-repo
     ib-switch-congestion-percent ib-switch-congestion-threshold-high ib-switch-metrics-device \
     ib-switch-metrics-devices injection-use-detours isr keep mpi-impl nccl-trace opengl-gpu-workload os-events \
     osrt-backtrace-depth osrt-backtrace-stack-size process-scope \
-    python-functions-trace python-nvtx-annotations python-sampling-frequency qnx-kernel-events \
+    python-functions-trace python-nvtx-annotations qnx-kernel-events \
     qnx-kernel-events-mode retain-etw-files run-as samples-per-backtrace sampling-period \
     sampling-trigger soc-metrics soc-metrics-frequency soc-metrics-set start-frame-index storage-devices \
     storage-metrics syscall vulkan-gpu-workload wddm-additional-events wddm-backtraces xhv-trace xhv-trace-events \

@@ -124,12 +124,14 @@ impl Evidence {
             Source::Gpu if self.has_gpu_timing_failed || log.has("gpu-work-unread") => None,
             Source::Gpu if tally.submissions > 0 => Some(gpu::no_work(true)),
             Source::Nvtx if !self.options.domains.is_empty() => Some(windows::domains_left_out()),
+            Source::Python if log.has("python-unknown") || log.has("python-reads-refused") => None,
             _ if is_window => Some(windows::none_in_window(source)),
             Source::Cuda => Some(general::no_cuda_calls(self.driver_path.as_deref())),
             Source::Nvtx => Some(general::no_nvtx_calls()),
             Source::Osrt => Some(general::no_os_calls(self.options.osrt_threshold_nanos)),
             Source::Gpu => Some(gpu::no_work(false)),
             Source::Library => Some(observing::no_library_calls()),
+            Source::Python => Some(super::python::never_started()),
         }
     }
 }

@@ -37,5 +37,6 @@ pub(super) fn title(source: Source) -> &'static str {
         Source::Sched => "scheduling",
         Source::Sample => "sampling",
         Source::Metric => "metric",
+        Source::Python => "Python",
     }
 }

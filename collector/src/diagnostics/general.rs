@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use cutrace_ffi::wire::notice::{IgnoredNvtx, NoticeKind};
+use cutrace_ffi::wire::notice::{IgnoredNvtx, NoticeKind, PythonFlaw};
 use cutrace_ffi::wire::record::{MAX_NAME_BYTES, MAX_SHORT_DEPTH};
 use cutrace_ffi::wire::session::Source;
 use cutrace_format::notes::Severity::{Error, Info, Warning};
@@ -119,6 +119,7 @@ pub fn from_notice(process: &str, notice: &Notice) -> Option<Finding> {
             "A shell that {process} started with {text}() was not traced, because the process had removed LD_PRELOAD \
              or CUTRACE_SESSION from its own environment. Keep them to trace it."
         ),
+        NoticeKind::PythonFlaw => super::python::flaw(PythonFlaw::from_number(notice.value)?, text),
         NoticeKind::LibraryCallUnhooked => observing::library_call_unhooked(text),
         NoticeKind::LibraryCallAmbiguous => observing::library_call_ambiguous(text),
         NoticeKind::NvtxTaken => finding!(

@@ -12,6 +12,7 @@ pub mod limits;
 mod log;
 mod nvtx;
 pub mod observing;
+pub mod python;
 pub mod windows;
 
 pub use self::evidence::Evidence;

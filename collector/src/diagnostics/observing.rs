@@ -39,10 +39,11 @@ pub fn unobserved(pid: u32, source: Source, error: &io::Error) -> Finding {
     )
 }
 
-pub fn refused(source: Source, error: &io::Error) -> Finding {
+pub fn refused(source: Source, error: &io::Error, has_python: bool) -> Finding {
     let why = why_refused(error);
     match source {
         Source::Sched => coarse(&why),
+        _ if has_python => super::python::sampled_from_outside(&why),
         _ => finding!(Error, "sampling-refused", "No CPU samples, because {why}").explaining(Source::Sample),
     }
 }

@@ -9,6 +9,7 @@ use cutrace_format::columns::Columns;
 use cutrace_format::writer::{Audience, TraceWriter};
 
 use super::gpu::GpuContext;
+use super::graph_nodes::GraphNodes;
 use super::names::Name;
 use super::open_ranges::StartedRanges;
 
@@ -28,6 +29,7 @@ pub struct Context {
     labels: BTreeMap<(Labelled, u64, Box<[u8]>), Labelling>,
     pub started: StartedRanges,
     pub gpu: GpuContext,
+    pub graph_nodes: GraphNodes,
 }
 
 impl Context {

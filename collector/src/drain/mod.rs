@@ -7,10 +7,12 @@ mod arena;
 mod consumers;
 mod context;
 mod gpu;
+mod graph_nodes;
 mod image;
 mod images;
 mod names;
 mod open_ranges;
+mod python_lines;
 mod ring;
 
 pub use self::consumers::Consumers;

@@ -77,6 +77,18 @@ impl PushedRanges {
         }
     }
 
+    /// These and the thread's start/end ranges, the outermost first. One whose start is not known stays just inside the one
+    /// that was pushed before it.
+    pub fn nested_with<'a>(&'a self, started: impl Iterator<Item = &'a OpenRange>) -> Vec<&'a OpenRange> {
+        let pushed = self.0.iter().scan(0, |latest, range| {
+            *latest = range.ticks.max(*latest);
+            Some((*latest, range))
+        });
+        let mut all: Vec<_> = pushed.chain(started.map(|range| (range.ticks, range))).collect();
+        all.sort_by_key(|range| range.0);
+        all.into_iter().map(|range| range.1).collect()
+    }
+
     /// Returns the range at `depth`, and forgets any inside it.
     #[inline]
     pub fn pop(&mut self, domain: Option<&Rc<Name>>, depth: u64) -> Option<OpenRange> {

@@ -1,8 +1,10 @@
 //! Turns one ring's records into blocks of the file. It parses a copy, since the program may scribble.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use cutrace_ffi::calls;
+use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{
     self, Annotation, Backtrace, Head, Kind, Label, Labelled, Level, UnfinishedCall, from_fields,
@@ -11,6 +13,7 @@ use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
 use cutrace_format::block::{EventsOf, FULL_BLOCK_BYTES};
 use cutrace_format::columns::Columns;
+use cutrace_format::observed;
 use cutrace_format::writer::Audience;
 
 use super::arena::Arena;
@@ -19,6 +22,7 @@ use super::context::{Context, Labelling};
 use super::gpu;
 use super::names::{Name, WireNames};
 use super::open_ranges::{OpenRange, PushedRanges};
+use super::python_lines::PythonLines;
 use crate::notice::Notice;
 use crate::stream::Stream;
 
@@ -34,6 +38,7 @@ pub struct Ring {
     columns: Columns,
     has_gpu_work: bool,
     names: WireNames,
+    python_lines: PythonLines,
     pushed: PushedRanges,
     /// Kept ranges that this segment has been given, and must not get again when the thread spills them.
     stored_kept: Vec<OpenRange>,
@@ -54,6 +59,7 @@ impl Ring {
             columns: Columns::default(),
             has_gpu_work: false,
             names,
+            python_lines: PythonLines::default(),
             pushed: PushedRanges::default(),
             stored_kept: Vec::new(),
             open_calls: Vec::new(),
@@ -177,7 +183,10 @@ impl Ring {
                 self.owner = Some(stream.new_thread(self.image, tid as u32));
                 return Ok(());
             }
-            (Kind::Text | Kind::ThreadStart, _) => return Err(Corrupt),
+            (Kind::Text | Kind::ThreadStart | Kind::GraphNode, _) => return Err(Corrupt),
+            (Kind::PythonLine | Kind::PythonStack | Kind::GraphNodeCaptured | Kind::GraphNodeCloned, _) => {
+                return self.take_python_record(kind, ticks, fields, context, stream, consumers);
+            }
             (Kind::GpuClock | Kind::GpuDevice, _) => {
                 stream.note(&context.gpu.learn(self.image, kind, ticks, fields));
                 return Ok(());
@@ -216,6 +225,12 @@ impl Ring {
             (Kind::UnifiedMemory | Kind::DriverOverhead, _) => self.has_gpu_work |= stream.is_on(),
             (Kind::GpuWork, _) => {
                 self.has_gpu_work |= stream.is_on();
+                if let Some(&id @ 1..) =
+                    fields.get(offset_of!(Work, graph_node) / 8).filter(|_| stream.is_on())
+                    && let Some(node) = context.graph_nodes.take_record(id, stream.writer())
+                {
+                    self.columns.push(Kind::GraphNode as u8, stream.now(), record::to_fields(&node));
+                }
                 if let Some(idleness) = consumers.triggers.gpu_idle() {
                     context.gpu.report_busy(ticks, fields, idleness);
                 }
@@ -245,6 +260,39 @@ impl Ring {
                 stream.tally_mut().submissions += 1;
             }
             self.columns.push(kind as u8, ticks, stored);
+        }
+        Ok(())
+    }
+
+    /// The records that only `--python` makes.
+    fn take_python_record(
+        &mut self,
+        kind: Kind,
+        ticks: u64,
+        fields: &[u64],
+        context: &mut Context,
+        stream: &mut Stream,
+        consumers: &mut Consumers,
+    ) -> Result<(), Corrupt> {
+        match (kind, fields) {
+            (Kind::PythonLine, &[number, len, ref text @ ..]) => self
+                .python_lines
+                .define(number, bytemuck::cast_slice(text).get(..len as usize).ok_or(Corrupt)?)?,
+            (Kind::PythonStack, &[name, duration, ref frames @ ..]) => {
+                let (stack, name) = (self.python_lines.stack(frames)?, self.names.get(name)?);
+                if stream.is_on() {
+                    let (pid, tid, call) = (self.pid.into(), self.tid().into(), name.stored(stream.writer()));
+                    let record = observed::PythonStack { pid, tid, frames: 0, duration, call };
+                    consumers.observer.add_python_call(ticks, record, &stack, stream);
+                }
+            }
+            (Kind::GraphNodeCaptured, &[id, ref frames @ ..]) => {
+                let started = context.started.open.values().filter(|(owner, _)| owner.tid == self.tid());
+                let open = self.pushed.nested_with(started.map(|(_, range)| range));
+                context.graph_nodes.captured(id, &open, &*self.python_lines.stack(frames)?);
+            }
+            (Kind::GraphNodeCloned, &[id, original]) => context.graph_nodes.cloned(id, original),
+            _ => return Err(Corrupt),
         }
         Ok(())
     }

@@ -9,9 +9,11 @@ mod observation;
 mod observer;
 mod poller;
 mod proc;
+mod python;
 mod reporters;
 mod shared;
 mod stacks;
 mod switches;
 
 pub use self::observer::Observer;
+pub use self::python::PythonStack;

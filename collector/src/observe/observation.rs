@@ -1,7 +1,9 @@
 //! What the observing threads send to the collector's, and the records that each observation becomes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use cutrace_ffi::python;
 use cutrace_ffi::wire::record::to_fields;
 use cutrace_ffi::wire::session::Source;
 use cutrace_format::block::FULL_BLOCK_BYTES;
@@ -9,8 +11,12 @@ use cutrace_format::columns::Columns;
 use cutrace_format::observed::{self, CompetingThread, Metric, Quantity, Stack};
 use hashbrown::HashMap;
 
+use super::python::PythonStack;
 use crate::diagnostics::{self, Finding};
 use crate::stream::Stream;
+
+/// The frame that stands for all those past the end of a stack that is cut short.
+pub const CUT: &str = "[cut]";
 
 pub struct Frame {
     pub function: Box<str>,
@@ -28,6 +34,14 @@ pub enum Observation {
         call: Option<&'static str>,
         thread: Arc<str>,
         frames: Vec<Arc<Frame>>,
+    },
+    /// Every sample of a thread from `start` to `end` had this stack.
+    Python {
+        pid: u32,
+        tid: u32,
+        start: u64,
+        end: u64,
+        stack: Arc<PythonStack>,
     },
     Metric {
         time: u64,
@@ -48,6 +62,7 @@ pub struct Encoder {
     columns: [Columns; 2],
     /// The threads that this block of stacks has named, by tid.
     named: HashMap<u64, Arc<str>>,
+    python_stack_count: u64,
 }
 
 impl Encoder {
@@ -91,6 +106,16 @@ impl Encoder {
                 stream.tally_mut().events[source as usize] += 1;
                 stacks.push(kind, time, &fields);
             }
+            Observation::Python { pid, tid, start, end, stack } => {
+                let record = observed::PythonStack {
+                    pid: pid.into(),
+                    tid: tid.into(),
+                    frames: 0,
+                    duration: end - start,
+                    call: 0,
+                };
+                self.add_python(observed::Kind::PythonSamples, start, record, &stack, stream);
+            }
             Observation::Metric { time, device, uuid, quantity, value } => {
                 stream.tally_mut().events[Source::Metric as usize] += 1;
                 let metric = Metric {
@@ -116,6 +141,37 @@ impl Encoder {
                 stream.count_lost(0, source, lost);
             }
         }
+        self.flush_if_full(stream);
+    }
+
+    /// Gives `record` the number of the stack, whose frames are stored first if this segment lacks them.
+    pub fn add_python(
+        &mut self,
+        kind: observed::Kind,
+        time: u64,
+        record: observed::PythonStack,
+        stack: &PythonStack,
+        stream: &mut Stream,
+    ) {
+        if stack.lines.is_empty() {
+            return;
+        }
+        let ([number, stored_in], segment) = (&stack.stored, stream.writer().first_name_of_segment + 1);
+        if stored_in.swap(segment, Relaxed) != segment {
+            self.python_stack_count += 1;
+            number.store(self.python_stack_count, Relaxed);
+            let texts = [python::MODULE].into_iter().chain(stack.lines.iter().map(|line| &**line));
+            let names = texts.take(1 + python::MOST_FRAMES).map(|text| stream.writer().name(text.as_bytes()));
+            let fields: Vec<u64> = [self.python_stack_count].into_iter().chain(names).collect();
+            self.columns[1].push(observed::Kind::PythonFrames as u8, time, &fields);
+        }
+        let record = observed::PythonStack { frames: number.load(Relaxed), ..record };
+        self.columns[1].push(kind as u8, time, to_fields(&record));
+        stream.tally_mut().events[Source::Python as usize] += 1;
+        self.flush_if_full(stream);
+    }
+
+    fn flush_if_full(&mut self, stream: &mut Stream) {
         if self.columns.iter().any(|columns| columns.bytes() >= FULL_BLOCK_BYTES) {
             self.flush(stream);
         }

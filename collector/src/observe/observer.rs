@@ -1,6 +1,7 @@
 //! Starts the observing threads, tells them which processes to watch, and stores what they send.
 
 use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::observation::Encoder;
 use super::observation::Observation;
+use super::python::{self, PythonStack};
 use super::shared::Shared;
 use super::stacks::{self, Job, Snapshot};
 use super::switches::{self, Events};
@@ -23,6 +25,8 @@ use crate::stream::Stream;
 
 /// Each job holds up to 32 kB of a stack.
 const QUEUED_JOBS: usize = 1000;
+/// Native samples may come more often, and each brings a Python stack too.
+const MOST_PYTHON_HZ: u32 = 1000;
 /// How long to wait for the stacks that are still queued when a capture ends.
 const UNWIND_TIMEOUT: Duration = Duration::from_millis(1500);
 
@@ -52,19 +56,34 @@ impl Observer {
                 .map(|handle| threads.push(handle.thread().clone()))
         };
         let (jobs, queue) = crossbeam_channel::bounded(QUEUED_JOBS);
+        let has_python = options.records(Source::Python);
+        if has_python {
+            shared.python.get_or_init(|| Mutex::new(python::Sampler::new(sender.clone())));
+        }
         let mut events = Events::new(options, shared.clone(), sender.clone(), jobs.clone());
         for finding in events.open_first(ancestor, options.is_for_front_end) {
             let _ = sender.send(Observation::Finding(finding));
         }
         let is_coarse = options.records(Source::Sched) && !events.has_switches();
         let has_stacks = events.has_samples() || options.records(Source::Backtrace);
+        if let Some(sampler) = shared.python.get() {
+            sampler.lock().makes_cpu_samples = options.records(Source::Sample) && !events.has_samples();
+            let (shared, interval) = (
+                shared.clone(),
+                Duration::from_secs(1) / options.samples_per_second.clamp(1, MOST_PYTHON_HZ),
+            );
+            spawn(
+                "python",
+                Box::new(move || python::sample_for_ever(shared.python.wait(), &shared.is_on, interval)),
+            )?;
+        }
         let events = (events.has_switches() || events.has_samples()).then(|| Arc::new(Mutex::new(events)));
         if let Some(events) = events.clone() {
             spawn("perf", Box::new(move || switches::read_for_ever(&events)))?;
         }
         if has_stacks {
             let sender = sender.clone();
-            spawn("stacks", Box::new(move || stacks::unwind_all(&queue, &sender)))?;
+            spawn("stacks", Box::new(move || stacks::unwind_all(&queue, &sender, !has_python)))?;
         }
         if options.records(Source::Sched) {
             let (shared, sender) = (shared.clone(), sender.clone());
@@ -100,9 +119,7 @@ impl Observer {
             for pid in pids {
                 self.read_mappings(pid);
             }
-            for thread in &self.threads {
-                thread.unpark();
-            }
+            self.wake_threads();
         }
         if let Some(events) = &self.events {
             events.lock().set_enabled(is_on);
@@ -139,6 +156,9 @@ impl Observer {
 
     pub fn remove_process(&mut self, pid: u32) {
         self.shared.pids.lock().remove(&pid);
+        if let Some(sampler) = self.shared.python.get() {
+            sampler.lock().remove(pid);
+        }
         if let Some(jobs) = &self.jobs {
             let _ = jobs.try_send(Job::Ended(pid));
         }
@@ -167,9 +187,36 @@ impl Observer {
             call,
             registers: record.registers,
             words: words.into(),
+            python: None,
         });
         if self.jobs.as_ref().is_some_and(|jobs| jobs.try_send(job).is_err()) {
             self.send(Observation::Lost(0, Source::Backtrace, 1));
+        }
+    }
+
+    /// Samples a process's Python from now on. `about` is the text of its request, and `memory` its /proc/self/mem.
+    pub fn add_python(&mut self, pid: u32, about: &[u8], memory: OwnedFd) {
+        if let (Some(sampler), Ok(about)) =
+            (self.shared.python.get(), bytemuck::try_pod_read_unaligned(about))
+        {
+            sampler.lock().add(pid, about, memory.into());
+            self.wake_threads();
+        }
+    }
+
+    pub fn add_python_call(
+        &mut self,
+        ticks: u64,
+        record: observed::PythonStack,
+        stack: &PythonStack,
+        stream: &mut Stream,
+    ) {
+        self.encoder.add_python(observed::Kind::PythonCall, ticks, record, stack, stream);
+    }
+
+    fn wake_threads(&self) {
+        for thread in &self.threads {
+            thread.unpark();
         }
     }
 
@@ -193,6 +240,9 @@ impl Observer {
             if let Some(finding) = events.check_cpus() {
                 self.send(Observation::Finding(finding));
             }
+        }
+        if let Some(sampler) = self.shared.python.get() {
+            sampler.lock().flush();
         }
         let (done, wait) = crossbeam_channel::bounded(0);
         if let Some(jobs) = &self.jobs

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
+use super::python;
+
 #[derive(Default)]
 pub struct Shared {
     pub is_on: AtomicBool,
@@ -15,4 +17,6 @@ pub struct Shared {
     pub preempted_nanos: AtomicU64,
     /// The poller's thread, which is woken when `preempted_nanos` grows from zero.
     pub poller: OnceLock<std::thread::Thread>,
+    /// Set with `--python`.
+    pub python: OnceLock<Mutex<python::Sampler>>,
 }

@@ -103,6 +103,8 @@ impl Events {
                 1_000_000_000 / u64::from(options.samples_per_second.max(1));
             event.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
             event.sample_regs_user = REGISTERS;
+            // A sample's Python stack must be read at once.
+            event.__bindgen_anon_2.wakeup_events = options.records(Source::Python).into();
             event.set_mmap(1);
             event.set_comm(1);
             event.set_comm_exec(1);
@@ -153,10 +155,10 @@ impl Events {
         if is_only_a_try {
             self.buffers.clear();
         }
+        let has_python = self.shared.python.get().is_some();
         refusals
-            .into_iter()
-            .chain(failures.iter().map(|(source, error)| observing::refused(*source, error)))
-            .collect()
+            .extend(failures.iter().map(|(source, error)| observing::refused(*source, error, has_python)));
+        refusals
     }
 
     fn largest_sizes(&self) -> Sizes {
@@ -246,7 +248,13 @@ impl Events {
         for (reporter, buffer) in &mut self.buffers {
             let cpu = buffer.cpu.into();
             buffer.read(&mut self.copy, |kind, flags, words| {
-                self.unsettled.extend(parse(*reporter, cpu, kind, flags.into(), words))
+                let mut report = parse(*reporter, cpu, kind, flags.into(), words);
+                if let Some(Report { record: Record::Job(Job::Unwind(sample)), tid, time, .. }) = &mut report
+                    && let Some(python) = self.shared.python.get()
+                {
+                    sample.python = python.lock().beside_native(sample.stack.pid as u32, *tid, *time);
+                }
+                self.unsettled.extend(report)
             });
         }
         self.unsettled.sort_by_key(|report| report.time);
@@ -352,7 +360,8 @@ fn parse_sample(reporter: Reporter, cpu: u64, words: &[u64]) -> Option<Report> {
     };
     let ((pid, tid), words) = (halves(thread), stack.get(..*used as usize / 8)?.into());
     let stack = observed::Stack { pid: pid.into(), tid: tid.into(), name: 0, duration: 0, cpu };
-    let record = Record::Job(Job::Unwind(Snapshot { time, stack, call: None, registers, words }));
+    let record =
+        Record::Job(Job::Unwind(Snapshot { time, stack, call: None, registers, words, python: None }));
     Some(Report { time, tid, reporter, record })
 }
 

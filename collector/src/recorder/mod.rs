@@ -137,6 +137,11 @@ impl Recorder {
         })
     }
 
+    /// See [`Observer::add_python`].
+    pub fn add_python(&mut self, pid: u32, about: &[u8], memory: OwnedFd) {
+        self.consumers.observer.add_python(pid, about, memory);
+    }
+
     /// Reads how many processes have failed to attach.
     pub fn count_unattached(&mut self) {
         let count = self.control.unattached.load(SeqCst);

@@ -23,13 +23,15 @@ const JOIN_BACKTRACES: &str = "
 const SAMPLE_CHAINS: usize = 0;
 const OS_CHAINS: usize = 1;
 const CUDA_CHAINS: usize = 2;
+const PYTHON_CHAINS: usize = 3;
 
 pub struct Tables<'a> {
     switches: Statement<'a>,
     samples: Statement<'a>,
-    /// The call chains of samples, of OS calls and of CUDA calls.
-    chains: [Statement<'a>; 3],
+    /// The call chains of samples, of OS calls, of CUDA calls and of Python.
+    chains: [Statement<'a>; 4],
     backtraces: Statement<'a>,
+    python_stacks: Statement<'a>,
     sample_count: i64,
     /// The id of each stack in each of `chains`. Calls with one stack share its rows.
     chain_ids: HashMap<(usize, StackId), i64>,
@@ -67,8 +69,14 @@ impl<'a> Tables<'a> {
         Ok(Self {
             switches: table("SCHED_EVENTS")?,
             samples: table("COMPOSITE_EVENTS")?,
-            chains: [table("SAMPLING_CALLCHAINS")?, table("OSRT_CALLCHAINS")?, table("CUDA_CALLCHAINS")?],
+            chains: [
+                table("SAMPLING_CALLCHAINS")?,
+                table("OSRT_CALLCHAINS")?,
+                table("CUDA_CALLCHAINS")?,
+                table("CUTRACE_PYTHON_CALLCHAINS")?,
+            ],
             backtraces: table("CUTRACE_BACKTRACES")?,
+            python_stacks: table("CUTRACE_PYTHON_STACKS")?,
             sample_count: 0,
             chain_ids: HashMap::new(),
         })
@@ -89,13 +97,29 @@ impl<'a> Tables<'a> {
     pub fn backtrace(&mut self, ids: &mut Ids, event: &Event, stack: StackId, call: NameId) -> Result<()> {
         let table =
             if source_of_call(ids.trace.names.get(call)) == Source::Osrt { OS_CHAINS } else { CUDA_CHAINS };
+        self.call_stack(ids, event, table, stack, call)
+    }
+
+    pub fn python_stack(&mut self, ids: &mut Ids, event: &Event, stack: StackId, call: NameId) -> Result<()> {
+        self.call_stack(ids, event, PYTHON_CHAINS, stack, call)
+    }
+
+    fn call_stack(
+        &mut self,
+        ids: &mut Ids,
+        event: &Event,
+        table: usize,
+        stack: StackId,
+        call: NameId,
+    ) -> Result<()> {
         let next = self.chain_ids.len() as i64 + 1;
         let id = *self.chain_ids.entry((table, stack)).or_insert(next);
         if id == next {
             write_chain(&mut self.chains[table], ids, id, stack)?;
         }
         let (end, tid) = (event.end.map(|end| end.0), ids.global_tid(event.thread));
-        insert!(self.backtraces, event.start.0, end, tid, ids.name(call), id, cut(event))
+        let rows = if table == PYTHON_CHAINS { &mut self.python_stacks } else { &mut self.backtraces };
+        insert!(rows, event.start.0, end, tid, ids.name(call), id, cut(event))
     }
 
     pub fn finish(self, database: &Connection) -> Result<()> {

@@ -65,6 +65,7 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
             &Detail::Scheduled { state, cpu: number } => cpu.switch(&ids, event, state, number),
             &Detail::Sample { stack, cpu: number } => cpu.sample(&mut ids, event, stack, number),
             &Detail::Backtrace { stack, call } => cpu.backtrace(&mut ids, event, stack, call),
+            &Detail::PythonStack { stack, call } => cpu.python_stack(&mut ids, event, stack, call),
             &Detail::Flat(values) => flat.event(&mut ids, event, values),
         }
     })?;

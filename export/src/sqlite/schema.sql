@@ -145,5 +145,9 @@ CREATE TABLE CUTRACE_BACKTRACES (
     callchainId INTEGER NOT NULL, cutraceCut INTEGER
 );
 
+CREATE TABLE CUTRACE_PYTHON_STACKS AS SELECT * FROM CUTRACE_BACKTRACES;
+
+CREATE TABLE CUTRACE_PYTHON_CALLCHAINS AS SELECT * FROM SAMPLING_CALLCHAINS;
+
 -- Each flat kind of event has a table too, which is made from its description in model/src/event/flat.rs.
 -- enums.rs has the ENUM_ tables.

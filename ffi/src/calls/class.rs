@@ -143,20 +143,37 @@ class! {
         OptimizerStep,
         /// The wait for the next batch of a DataLoader.
         DataLoading,
+        /// A collection of Python's garbage.
+        GarbageCollection,
+        /// The saving of a checkpoint.
+        Checkpoint,
+        /// The work of torch.compile.
+        Compiling,
         /// A collective, as a framework or NCCL marks it.
         Collective,
         /// Any other operator of a framework.
         Operator,
         /// A call of a Python function, which a profiler has recorded.
         PythonFrame,
+        /// A call of a `torch.nn.Module`, named by its path.
+        Module,
     }
 }
 
 impl RangeClass {
-    /// The domain of the operators of an imported trace.
+    /// The domain of the ranges that `--python-annotate` adds.
+    pub const ANNOTATIONS: &str = "python";
+    /// The domain of PyTorch's operators.
     pub const OPERATORS: &str = "PyTorch";
-    /// The domain of its Python frames.
+    /// The domain of its modules.
+    pub const MODULES: &str = "nn.Module";
+    /// The domain of the Python frames of an imported trace.
     pub const FRAMES: &str = "Python";
+
+    /// Whether it is work beside the model's own, which a program can do less of, or do elsewhere.
+    pub fn is_a_chore(self) -> bool {
+        matches!(self, Self::DataLoading | Self::GarbageCollection | Self::Checkpoint | Self::Compiling)
+    }
 }
 
 impl CudaClass {

@@ -96,6 +96,14 @@ pub(super) fn range_class(name: &str, domain: &str) -> RangeClass {
     };
     if domain == RangeClass::FRAMES {
         RangeClass::PythonFrame
+    } else if domain == RangeClass::MODULES {
+        RangeClass::Module
+    } else if (domain, name) == (RangeClass::ANNOTATIONS, "garbage collection") {
+        RangeClass::GarbageCollection
+    } else if (domain, name) == (RangeClass::ANNOTATIONS, "checkpoint") {
+        RangeClass::Checkpoint
+    } else if (domain, name) == (RangeClass::ANNOTATIONS, "compile") {
+        RangeClass::Compiling
     } else if name.starts_with("ProfilerStep#") {
         RangeClass::ProfilerStep
     } else if name.starts_with("Optimizer.step#") || name == "optimizer" {

@@ -21,11 +21,14 @@ pub const ERROR_VIRTUALIZED_INSUFFICIENT_PRIVILEGES: CuptiResult = 40;
 
 pub const DRIVER_API: u32 = 1;
 pub const RUNTIME_API: u32 = 2;
+pub const RESOURCE_DOMAIN: u32 = 3;
 pub const STATE_DOMAIN: u32 = 6;
 pub const API_ENTER: u32 = 0;
 /// CUPTI finalises itself after this callback of the state domain.
 pub const STATE_FATAL_ERROR: u32 = 1;
 pub const STATE_ERROR: u32 = 2;
+pub const GRAPH_NODE_CREATED: u32 = 13;
+pub const GRAPH_NODE_CLONED: u32 = 20;
 pub const DEVICE_BUFFER_POOL_LIMIT: u32 = 2;
 pub const FLUSH_FORCED: u32 = 1;
 
@@ -245,4 +248,21 @@ pub struct UnifiedMemoryConfig {
     pub activity: u32,
     pub device: u32,
     pub enable: u32,
+}
+
+/// `CUpti_ResourceData`, in a callback about a graph.
+#[repr(C)]
+pub struct ResourceData {
+    pub context: Ptr,
+    pub stream: Ptr,
+    pub graph: *const GraphData,
+}
+
+/// The start of `CUpti_GraphData`, from CUDA 11.1 on.
+#[repr(C)]
+pub struct GraphData {
+    pub graph: Ptr,
+    pub original_graph: Ptr,
+    pub node: Ptr,
+    pub original_node: Ptr,
 }

@@ -100,6 +100,19 @@ pub struct Work {
     pub grid_id: u64,
 }
 
+/// Where a node of a graph was captured. Each name's text has one item on a line, the outermost first.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct GraphNode {
+    pub ranges: u64,
+    pub operators: u64,
+    pub modules: u64,
+    /// The frames of Python.
+    pub stack: u64,
+    /// The `graph_node` of its [`Work`].
+    pub node: u64,
+}
+
 numbered! {
     /// What a [`UnifiedMemory`] record tells of, numbered as in CUPTI.
     UnifiedActivity {

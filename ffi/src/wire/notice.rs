@@ -107,6 +107,18 @@ numbered! {
         UnifiedMemoryUntimed = 52,
         /// The program has allocated managed memory, whose migrations were not asked for.
         UnifiedMemoryOff = 53,
+        /// `value` is a [`PythonFlaw`], and `text` the version that it is about.
+        PythonFlaw = 54,
+    }
+}
+
+numbered! {
+    /// Why a part of `--python` is missing.
+    PythonFlaw {
+        UnknownInterpreter = 0,
+        ReadsRefused = 1,
+        Unsampled = 2,
+        UnknownTorch = 3,
     }
 }
 

@@ -26,6 +26,8 @@ pub const MAX_SHORT_DEPTH: u32 = (1 << 24) - 1;
 /// that the same thread last gave it in a [`Kind::Text`] record. The collector renumbers them all.
 pub const FIRST_THREAD_NAME: u16 = 1024;
 pub const NAME_LIMIT: u16 = FIRST_THREAD_NAME + 2048;
+/// A thread numbers its lines of Python from 0, and starts again before it reaches this.
+pub const PYTHON_LINE_LIMIT: usize = 4096;
 
 numbered! {
     Kind {
@@ -71,6 +73,8 @@ numbered! {
         DriverOverhead = 20,
         /// [`super::gpu::StreamOrder`]
         StreamOrder = 21,
+        /// [`super::gpu::GraphNode`]. The collector writes it, just before the first work of that node.
+        GraphNode = 22,
 
         /// A name's number, its length, and its bytes.
         Text = 128,
@@ -86,6 +90,15 @@ numbered! {
         KeptPush = 133,
         /// [`Backtrace`], and then the bytes of the stack.
         Backtrace = 134,
+        /// A line's number, the length of its text, and that text, which is empty for a frame that is not shown.
+        PythonLine = 135,
+        /// The name and the duration of a call that has just returned, and then *frames*: their count, and their lines' numbers
+        /// of 16 bits each, the innermost first. Stamped with that call's start.
+        PythonStack = 136,
+        /// The id of a graph's node that this thread has just captured, and then frames.
+        GraphNodeCaptured = 137,
+        /// The id of a graph's node, and that of the node of which it is a copy.
+        GraphNodeCloned = 138,
     }
 }
 
@@ -99,7 +112,7 @@ impl Kind {
             }
             Self::Pop => 0b1101,
             Self::RangeEnd => 0b1100,
-            Self::CounterSample => 0b1111,
+            Self::CounterSample | Self::GraphNode => 0b1111,
             Self::PopsLost
             | Self::UnfinishedCall
             | Self::GpuWork
@@ -120,7 +133,11 @@ impl Kind {
             | Self::Notice
             | Self::GpuClock
             | Self::GpuDevice
-            | Self::Backtrace => 0,
+            | Self::Backtrace
+            | Self::PythonLine
+            | Self::PythonStack
+            | Self::GraphNodeCaptured
+            | Self::GraphNodeCloned => 0,
         }
     }
 
@@ -150,7 +167,12 @@ impl Kind {
             | Self::GpuClock
             | Self::GpuDevice
             | Self::KeptPush
-            | Self::Backtrace => None,
+            | Self::Backtrace
+            | Self::GraphNode
+            | Self::PythonLine
+            | Self::PythonStack
+            | Self::GraphNodeCaptured
+            | Self::GraphNodeCloned => None,
         }
     }
 }

@@ -49,6 +49,8 @@ numbered! {
         Sched = 7,
         Sample = 8,
         Metric = 9,
+        /// The stacks of Python, at calls and sampled.
+        Python = 10,
     }
 }
 
@@ -61,8 +63,19 @@ impl Source {
 
     /// The name that users type after `--trace`, and that a trace stores.
     pub const fn name(self) -> &'static str {
-        ["cuda", "nvtx", "osrt", "tracer", "gpu", "library", "backtrace", "sched", "sample", "metric"]
-            [self as usize]
+        [
+            "cuda",
+            "nvtx",
+            "osrt",
+            "tracer",
+            "gpu",
+            "library",
+            "backtrace",
+            "sched",
+            "sample",
+            "metric",
+            "python",
+        ][self as usize]
     }
 }
 
@@ -174,6 +187,8 @@ numbered! {
         /// and its exit closes the connection. Otherwise it closes that at once. `value` is the sender's
         /// `ulimit -u`, or -1.
         OutOfTasks = 13,
+        /// The text is a [`crate::python::Interpreter`], and the descriptor of /proc/self/mem comes with the message.
+        Python = 14,
 
         /// The program has entered its capture range, with the [`super::window::Holder::ticket`] `value`. Answered
         /// with a [`super::window::Answer`].

@@ -47,6 +47,10 @@ pub unsafe fn includes(queue: Queue) -> bool {
     IS_ANY_OPEN.load(SeqCst) && (is_capturing() || lock(&ORIGINS).contains(&queue))
 }
 
+pub fn is_any_open() -> bool {
+    IS_ANY_OPEN.load(SeqCst)
+}
+
 /// Runs `work` unless a capture is open. None begins meanwhile.
 pub fn while_none_is_open<T>(work: impl FnOnce() -> T) -> Option<T> {
     let origins = lock(&ORIGINS);

@@ -4,6 +4,7 @@
 
 use core::arch::asm;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::time::Duration;
 
 use cutrace_ffi::wire::record::{Backtrace, Kind, MAX_RECORD_WORDS, Overhead, Registers};
 use cutrace_ffi::wire::session::{Backtraced, Source};
@@ -11,9 +12,13 @@ use cutrace_ffi::wire::session::{Backtraced, Source};
 use super::current;
 use super::notices::as_overhead;
 use super::open_calls::ActiveCall;
+use super::python_stacks::{self, Caller};
 use crate::sys;
 
 const STACK_WORDS: usize = MAX_RECORD_WORDS - 2 - size_of::<Backtrace>() / 8;
+
+/// An OS call of this length gets its Python stack, which takes a system call for every few frames.
+const LONG_FOR_PYTHON: Duration = Duration::from_millis(1);
 
 static MAY_BE_UNREAD: AtomicBool = AtomicBool::new(false);
 
@@ -26,12 +31,36 @@ pub fn before_unloading() {
     }
 }
 
-/// Writes a backtrace for a call that has returned after `duration` ticks, if that reaches its threshold.
+/// Writes the native and the Python stack of a call that has returned after `duration` ticks, where those are wanted.
 #[inline(always)]
 pub fn write_if_long(active: ActiveCall, name: u16, duration: u64, kind: impl FnOnce() -> Backtraced) {
+    if active.thread.records_stacks() {
+        write_wanted(active, name, duration, kind());
+    }
+}
+
+#[inline(never)]
+fn write_wanted(active: ActiveCall, name: u16, duration: u64, kind: Backtraced) {
     let thread = active.thread;
-    if thread.records(Source::Backtrace) && duration >= thread.settings().backtrace_ticks[kind() as usize] {
+    if thread.records(Source::Backtrace) && duration >= thread.settings().backtrace_ticks[kind as usize] {
         write(active, name, duration);
+    }
+    let caller = match kind {
+        Backtraced::Kernel | Backtraced::Memory | Backtraced::Sync => Caller::Extension,
+        Backtraced::OsCall if active.nesting == 0 && duration >= thread.ticks_in(LONG_FOR_PYTHON) => {
+            Caller::Anything
+        }
+        Backtraced::OsCall | Backtraced::OtherCudaCall => return,
+    };
+    if !thread.is_interrupted() {
+        python_stacks::write(
+            thread,
+            caller,
+            Kind::PythonStack,
+            active.start,
+            &[name.into(), duration],
+            false,
+        );
     }
 }
 

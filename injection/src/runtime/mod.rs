@@ -20,6 +20,8 @@ pub mod names;
 pub mod notices;
 pub mod open_calls;
 pub mod process;
+mod python_lines;
+pub mod python_stacks;
 pub mod rank;
 pub mod scratch;
 pub mod session;

@@ -18,6 +18,7 @@ use rustix::process::Resource;
 
 use super::image::Image;
 use super::name_cache::{self, NameCache, slot_of};
+use super::python_lines::KnownLines;
 use super::scratch::Scratch;
 use super::session::Session;
 use crate::sys::{kernel, mappings};
@@ -107,6 +108,8 @@ pub struct Thread {
     /// OS calls that a signal handler made inside a write, each with its start.
     pub(super) postponed: [Cell<(u64, OsCall)>; 16],
     pub scratch: Scratch,
+    /// Null until the thread first has a Python stack.
+    pub(super) python_lines: Cell<*mut KnownLines>,
     pub ranges: [RangeStack; MAX_DOMAINS],
     recent_kernels: [Cell<RecentKernel>; 1 << RECENT_KERNEL_BITS],
     /// Last, because its pool follows it.
@@ -174,6 +177,11 @@ impl Thread {
     #[inline(always)]
     pub fn records(&self, source: Source) -> bool {
         self.sources & source.bit() != 0
+    }
+
+    #[inline(always)]
+    pub fn records_stacks(&self) -> bool {
+        self.sources & (Source::Backtrace.bit() | Source::Python.bit()) != 0
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ pub mod imports;
 pub mod kernel;
 pub mod locked_memory;
 pub mod mappings;
+pub mod own_memory;
 pub mod path;
 pub mod sanitizers;
 pub mod stderr;

@@ -254,7 +254,11 @@ impl Converter {
             RangeClass::ProfilerStep
             | RangeClass::OptimizerStep
             | RangeClass::DataLoading
-            | RangeClass::PythonFrame => false,
+            | RangeClass::PythonFrame
+            | RangeClass::Module
+            | RangeClass::GarbageCollection
+            | RangeClass::Checkpoint
+            | RangeClass::Compiling => false,
         };
         let span = self.span_of(entry, if is_operator { RangeClass::OPERATORS } else { "" }, start, end);
         let Operator { shapes, types, strides, values, stack, sequence } = entry.arguments();

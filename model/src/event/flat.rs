@@ -202,6 +202,27 @@ flat_events! {
         event: u64 = Field::column("eventId").key("event"),
     }
 
+    /// Where a node of a CUDA graph was captured. Each text has one item on a line, the outermost first.
+    GraphNode {
+        name: "graph_node",
+        table: "CUTRACE_GRAPH_NODES",
+        source: None,
+        extent: Extent::Instant,
+        track: Track::Undrawn,
+        title: "graph node",
+    } {
+        /// The [`GpuWork::graph_node`](crate::GpuWork::graph_node) of its work, in the same process.
+        node: u64 = Field::column("graphNodeId").key("graph_node"),
+        /// The NVTX ranges that were open.
+        ranges: NameId = Field::column("rangesId").key("ranges"),
+        /// PyTorch's operators.
+        operators: NameId = Field::column("operatorsId").key("operators"),
+        /// The paths of its modules.
+        modules: NameId = Field::column("modulesId").key("modules"),
+        /// The frames of Python.
+        stack: NameId = Field::column("framesId").key("frames"),
+    }
+
     /// What torch.profiler says about a kernel of NCCL. It has the times of that kernel.
     Collective {
         name: "collective",

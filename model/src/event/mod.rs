@@ -84,6 +84,13 @@ pub enum Detail {
         /// The call's name.
         call: NameId,
     },
+    /// Where a thread was in its Python code: at a call, whose times it has, or at every sample from its start to its end.
+    PythonStack {
+        /// Its frames' functions are such as `load (/home/ada/data.py:12)`.
+        stack: StackId,
+        /// The call's name, which is empty for samples.
+        call: NameId,
+    },
     /// An event that is only a row of numbers and names.
     Flat(Flat),
 }
@@ -129,6 +136,7 @@ impl Event {
             Detail::Scheduled { .. } => Some(Source::Sched),
             Detail::Sample { .. } => Some(Source::Sample),
             Detail::Backtrace { .. } => Some(Source::Backtrace),
+            Detail::PythonStack { .. } => Some(Source::Python),
             Detail::Flat(flat) => flat.kind().source,
             Detail::Label(_) | Detail::MemoryUse(_) | Detail::Overhead(_) => None,
         }
@@ -150,8 +158,15 @@ impl Event {
             | Detail::GpuWork(_)
             | Detail::Overhead(_)
             | Detail::Scheduled { .. }
-            | Detail::Backtrace { .. } => false,
+            | Detail::Backtrace { .. }
+            | Detail::PythonStack { .. } => false,
         }
+    }
+
+    /// Whether it says something that holds at all times, so that no window or filter leaves it out.
+    #[inline]
+    pub fn is_timeless(&self) -> bool {
+        matches!(self.detail, Detail::Label(_) | Detail::Flat(Flat::GraphNode(_)))
     }
 
     /// Whether it is about its whole process, so that its thread only says which.

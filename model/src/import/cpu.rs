@@ -15,7 +15,7 @@ pub const THREAD_STATES: [u64; 5] = [0, 1, 6, 2, 5];
 pub fn read_stacks(export: &mut Export, metadata: &mut Metadata) {
     export.sample_stacks = stacks_in(export, "SAMPLING_CALLCHAINS", &mut metadata.stacks);
     if export.database.has_table(BACKTRACES) {
-        for table in ["OSRT_CALLCHAINS", "CUDA_CALLCHAINS"] {
+        for table in ["OSRT_CALLCHAINS", "CUDA_CALLCHAINS", "CUTRACE_PYTHON_CALLCHAINS"] {
             let stacks = stacks_in(export, table, &mut metadata.stacks);
             export.call_stacks.extend(stacks);
         }
@@ -69,5 +69,9 @@ pub fn read_events(scan: Scan, visit: &mut dyn FnMut(&Event)) {
     scan.events(BACKTRACES, "callchainId nameId", visit, |row| {
         let stack = *export.call_stacks.get(&row.count(OWN))?;
         Some(Detail::Backtrace { stack, call: export.string(row.number(OWN + 1)) })
+    });
+    scan.events("CUTRACE_PYTHON_STACKS", "callchainId nameId", visit, |row| {
+        let stack = *export.call_stacks.get(&row.count(OWN))?;
+        Some(Detail::PythonStack { stack, call: export.string(row.number(OWN + 1)) })
     });
 }

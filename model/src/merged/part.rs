@@ -149,7 +149,7 @@ impl Part {
             }
             Detail::GpuWork(work) => self.convert_work(work),
             Detail::Sample { stack, .. } => *stack = self.stacks[stack.0 as usize],
-            Detail::Backtrace { stack, call } => {
+            Detail::Backtrace { stack, call } | Detail::PythonStack { stack, call } => {
                 (*stack, *call) = (self.stacks[stack.0 as usize], self.name(*call))
             }
             Detail::Flat(flat) => *flat = flat.with_names(|name| self.name(name)),

@@ -1,12 +1,12 @@
 //! A file holds a little more than its capture window. This trims events to the window.
 
-use crate::{Cut, Detail, Event, Launch, Metadata, Nanos};
+use crate::{Cut, Detail, Event, Launch, Metadata, NameId, Nanos};
 
 /// `None` if the event lies outside.
 #[inline]
 pub fn clip(metadata: &Metadata, event: &Event) -> Option<Event> {
     let (start, end) = (metadata.window.start(), metadata.window.end());
-    if let Detail::Label(_) = event.detail {
+    if event.is_timeless() {
         return Some(Event { start: event.start.max(start).min(end), ..*event });
     }
     let process_end = || metadata.process_of(event.thread).end.unwrap_or(Nanos(i64::MAX));
@@ -25,7 +25,7 @@ pub fn clip(metadata: &Metadata, event: &Event) -> Option<Event> {
     if !overlaps {
         return None;
     }
-    if let Detail::Scheduled { .. } = event.detail {
+    if let Detail::Scheduled { .. } | Detail::PythonStack { call: NameId::EMPTY, .. } = event.detail {
         // It is the same state, however little of it is seen.
         return Some(Event { start: event.start.max(start), end: Some(last_seen.min(end)), ..*event });
     }

@@ -5,7 +5,7 @@ use cutrace_format::clock::Clock;
 use cutrace_format::observed::{self, Stack};
 use hashbrown::HashMap;
 
-use crate::{Frame, ImageId, Metadata, Nanos, ThreadId};
+use crate::{Frame, ImageId, Metadata, Nanos, StackId, ThreadId};
 
 #[derive(Default)]
 pub struct Directory {
@@ -15,6 +15,8 @@ pub struct Directory {
     /// The threads that so far have only stacks.
     unhooked: HashMap<(ImageId, u32), ThreadId>,
     listed_threads: usize,
+    /// By their numbers in the file.
+    python_stacks: HashMap<u64, StackId>,
 }
 
 impl Directory {
@@ -32,15 +34,32 @@ impl Directory {
 
     /// Adds a record's stack to the trace, and its thread if that has samples but never met a hook.
     pub fn add_stack(&mut self, metadata: &mut Metadata, time: Nanos, fields: &[u64]) {
-        let Stack { pid, tid, .. } = from_fields(fields);
-        if let Some(image) = self.image(metadata, pid, time) {
-            self.threads.entry((image, tid as u32)).or_insert_with(|| {
-                let thread = metadata.add_thread(image, tid as u32);
-                self.unhooked.insert((image, tid as u32), thread);
-                thread
-            });
+        if self.add_thread(metadata, time, fields).is_some() {
             metadata.stacks.add(&frames(metadata, fields));
         }
+    }
+
+    /// `fields` begin with a pid and a tid.
+    pub fn add_thread(&mut self, metadata: &mut Metadata, time: Nanos, fields: &[u64]) -> Option<ThreadId> {
+        let [pid, tid] = from_fields(fields);
+        let image = self.image(metadata, pid, time)?;
+        Some(*self.threads.entry((image, tid as u32)).or_insert_with(|| {
+            let thread = metadata.add_thread(image, tid as u32);
+            self.unhooked.insert((image, tid as u32), thread);
+            thread
+        }))
+    }
+
+    pub fn add_python_frames(&mut self, metadata: &mut Metadata, fields: &[u64]) {
+        let &[number, module, ref lines @ ..] = fields else { return };
+        let name = |number| metadata.names.by_stored_number(number);
+        let frames: Vec<Frame> =
+            lines.iter().map(|&line| Frame { function: name(line), module: name(module) }).collect();
+        self.python_stacks.insert(number, metadata.stacks.add(&frames));
+    }
+
+    pub fn python_stack(&self, number: u64) -> Option<StackId> {
+        self.python_stacks.get(&number).copied()
     }
 
     /// The thread with this tid, if an earlier batch had its stacks and none of its events.
@@ -72,9 +91,9 @@ pub fn frames(metadata: &Metadata, fields: &[u64]) -> Vec<Frame> {
     pairs.iter().map(|&[function, module]| Frame { function: name(function), module: name(module) }).collect()
 }
 
-/// A backtrace is stamped in ticks, as its call is. The other observed records are stamped in nanoseconds.
+/// A call's stack is stamped in ticks, as that call is. The other observed records are stamped in nanoseconds.
 pub fn time_of(clock: &Clock, kind: observed::Kind, stamp: u64) -> Nanos {
-    if kind == observed::Kind::Backtrace {
+    if matches!(kind, observed::Kind::Backtrace | observed::Kind::PythonCall) {
         clock.nanos(stamp)
     } else {
         Nanos(stamp.wrapping_sub(clock.origin_nanos()) as i64)

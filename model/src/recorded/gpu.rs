@@ -192,3 +192,9 @@ pub fn driver_overhead(
     let thread = directory.thread_of_image(image, record.tid as u32).unwrap_or(writer);
     Some(Event::new(thread, start, Some(end), Detail::Flat(Flat::DriverOverhead(overhead))))
 }
+
+pub fn graph_node(metadata: &Metadata, record: &cutrace_ffi::wire::gpu::GraphNode) -> Detail {
+    let [ranges, operators, modules, stack] = [record.ranges, record.operators, record.modules, record.stack]
+        .map(|number| metadata.names.by_stored_number(number));
+    Detail::Flat(Flat::GraphNode(crate::GraphNode { node: record.node, ranges, operators, modules, stack }))
+}

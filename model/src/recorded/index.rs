@@ -226,10 +226,15 @@ impl Index {
         let mut unpacker = Unpacker::default();
         for block in blocks.filter(|block| matches!(block.kind, BlockKind::Observed { has_stacks: true })) {
             columns::decode(unpacker.sections(block).unwrap_or_default(), |kind, stamp, fields| {
-                if let Some(kind @ (observed::Kind::Sample | observed::Kind::Backtrace)) =
-                    observed::Kind::from_number(kind)
-                {
-                    self.directory.add_stack(metadata, time_of(&self.clock, kind, stamp), fields);
+                use observed::Kind::{Backtrace, PythonFrames, PythonSamples, Sample};
+                let Some(kind) = observed::Kind::from_number(kind) else { return };
+                let time = || time_of(&self.clock, kind, stamp);
+                if matches!(kind, Sample | Backtrace) {
+                    self.directory.add_stack(metadata, time(), fields);
+                } else if kind == PythonSamples {
+                    self.directory.add_thread(metadata, time(), fields);
+                } else if kind == PythonFrames {
+                    self.directory.add_python_frames(metadata, fields);
                 }
             });
         }

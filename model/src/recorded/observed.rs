@@ -58,6 +58,13 @@ pub fn decode(
             let end = index.clock.nanos(stamp.wrapping_add(duration)).max(start);
             (thread(pid, tid)?, Some(end), Detail::Backtrace { stack, call: name(call) })
         }
+        observed::Kind::PythonFrames => return Some(()),
+        observed::Kind::PythonCall | observed::Kind::PythonSamples => {
+            let observed::PythonStack { pid, tid, frames, duration, call } = from_fields(fields);
+            let end = time_of(&index.clock, kind, stamp.wrapping_add(duration)).max(start);
+            let stack = index.directory.python_stack(frames)?;
+            (thread(pid, tid)?, Some(end), Detail::PythonStack { stack, call: name(call) })
+        }
         observed::Kind::Metric => {
             let observed::Metric { device, uuid, quantity, value } = from_fields(fields);
             let quantity = *Quantity::ALL.get(quantity as usize)?;

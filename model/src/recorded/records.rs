@@ -45,7 +45,12 @@ pub fn crosses_threads(kind: Kind) -> bool {
         | Kind::GpuClock
         | Kind::GpuDevice
         | Kind::KeptPush
-        | Kind::Backtrace => false,
+        | Kind::Backtrace
+        | Kind::GraphNode
+        | Kind::PythonLine
+        | Kind::PythonStack
+        | Kind::GraphNodeCaptured
+        | Kind::GraphNodeCloned => false,
     }
 }
 
@@ -171,6 +176,7 @@ impl RecordDecoder<'_> {
                 (Some(duration), Some(self.library_call(self.name(name), bytes, communicator)))
             }
             Kind::StreamOrder => gpu::stream_order(self.metadata, image, &from_fields(fields)),
+            Kind::GraphNode => (None, Some(gpu::graph_node(self.metadata, &from_fields(fields)))),
             Kind::MemoryUse => {
                 (None, Some(Detail::MemoryUse(gpu::memory_use(self.metadata, image, &from_fields(fields)))))
             }
@@ -188,7 +194,11 @@ impl RecordDecoder<'_> {
             | Kind::GpuClock
             | Kind::GpuDevice
             | Kind::KeptPush
-            | Kind::Backtrace => return,
+            | Kind::Backtrace
+            | Kind::PythonLine
+            | Kind::PythonStack
+            | Kind::GraphNodeCaptured
+            | Kind::GraphNodeCloned => return,
         };
         if let Some(detail) = detail {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
@@ -313,7 +323,8 @@ impl RecordDecoder<'_> {
             | Source::Sched
             | Source::Sample
             | Source::Backtrace
-            | Source::Metric => None,
+            | Source::Metric
+            | Source::Python => None,
         }
     }
 

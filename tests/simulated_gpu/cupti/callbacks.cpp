@@ -44,7 +44,19 @@ static void on_call(CUpti_CallbackDomain domain, unsigned id, const char *name, 
     if (result) open_ids[domain] = 0;
 }
 
+static void on_node(const uint64_t *node, const uint64_t *original) {
+    CUpti_GraphData graph = {};
+    graph.node = (CUgraphNode)node;
+    graph.originalNode = (CUgraphNode)original;
+    CUpti_ResourceData data = {};
+    data.resourceDescriptor = &graph;
+    unsigned id = original ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
+    if (CUpti_CallbackFunc callback = subscriber; callback && is_wanted[CUPTI_CB_DOMAIN_RESOURCE][id])
+        callback(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
 static struct : sim::Tool {
+    void on_node(const uint64_t *node, const uint64_t *original) override { ::on_node(node, original); }
     void on_driver_call(const char *name, const int *result) override {
         unsigned id = 0;
         if (strstr(name, "Launch")) (result ? launches_ended : launches_begun)++;
@@ -95,6 +107,8 @@ CUptiResult cuptiGetVersion(uint32_t *out) {
     FAIL_IF_PLANNED();
     return *out = simulated::version(), CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *out) { return *out = *(uint64_t *)node, CUPTI_SUCCESS; }
 
 CUptiResult cuptiGetLastError() { return CUPTI_SUCCESS; }
 

@@ -11,7 +11,7 @@ use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::spelling::{Spelling, is_named_like_a_step};
-use cutrace_model::{CudaClass, Nanos, OsClass, ThreadId};
+use cutrace_model::{CudaClass, Nanos, OsClass, RangeClass, ThreadId};
 use cutrace_text::{counted, duration, percent, time_span};
 
 pub const FIRST_USE: &str = "first_use";
@@ -82,7 +82,11 @@ fn least_percent(facts: &Facts, subject: &Subject, (cause, range): Reason, blame
         // That a step runs its own code says nothing, unless a range or a sample says which.
         let is_a_part = |range| !is_named_like_a_step(&Spelling::Stem.of(facts.timeline.trace, range));
         let is_named = range.is_some_and(is_a_part) || blame.samples.total() >= cpu::LEAST_SAMPLES;
-        (matches!(cause, Cause::HostCode | Cause::Unknown) && is_named).then_some(LEAST_PERCENT_OF_RUNNING)
+        let is_a_chore = RangeClass::ALL
+            .iter()
+            .any(|&class| class.is_a_chore() && blame.places.are_mostly(class, blame.nanos));
+        let least = if is_a_chore { LEAST_PERCENT } else { LEAST_PERCENT_OF_RUNNING };
+        (matches!(cause, Cause::HostCode | Cause::Unknown) && is_named).then_some(least)
     } else if cause == Cause::Preempted && is_bad_luck(blame.count, blame.nanos) {
         None
     } else if cause == Cause::Allocation && blame.count >= REPEATED_ALLOCATIONS {
@@ -282,7 +286,8 @@ pub fn others(facts: &Facts, blame: &Blame) -> Vec<String> {
     let line = |(&doing, others): (_, &Others)| {
         let (who, what) = (
             words::threads(facts.timeline, &others.threads),
-            words::doing(facts.timeline.trace, doing, &others.subjects),
+            words::doing(facts.timeline.trace, doing, &others.subjects)
+                + &words::at_line(facts.timeline.trace, doing, &others.frames),
         );
         format!(
             "For {} of it, it depended on {who}, {what}.",

@@ -11,6 +11,20 @@ use crate::diagnosis::facts::Facts;
 use crate::timeline::is_on_host;
 
 const FOR_A_LOADER: &str = "Load in more worker processes, and further ahead: raise the DataLoader's num_workers and prefetch_factor. Or make each sample cheaper to load.";
+const FOR_CHORES: [(RangeClass, &str); 3] = [
+    (
+        RangeClass::GarbageCollection,
+        "Collect less often: take gc.collect() out of the loop, and call gc.freeze() after start-up, so that a collection skips all that exists by then.",
+    ),
+    (
+        RangeClass::Checkpoint,
+        "Save less often, or copy the state and write it on another thread, as torch.distributed.checkpoint.async_save does.",
+    ),
+    (
+        RangeClass::Compiling,
+        "Warm up before you measure or serve. If it compiles again and again, TORCH_LOGS=recompiles says why.",
+    ),
+];
 pub const FOR_RANKS: &str = "It is waiting for other ranks. Even out the work before the collective. To see which is slowest, have all ranks in the trace, and their steps marked, as --python-annotate does.";
 pub const FOR_TINY_KERNELS: &str = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
 pub const DESPITE_SYNCHRONISATIONS: &str = "Launch fewer and larger kernels, by fusing them or with a larger batch. The synchronisations between them would prevent a CUDA graph, so remove those before you try one.";
@@ -142,7 +156,10 @@ pub fn by_purpose(facts: &Facts, blame: &Blame, threads: &BTreeSet<ThreadId>) ->
     let is_for_gloo = |_: &ThreadActivity, others: &Others| {
         others.threads.iter().any(|&thread| timeline.thread_name(thread).contains("gloo"))
     };
-    if blame.places.are_mostly(RangeClass::DataLoading, blame.nanos)
+    if let Some(&(_, remedy)) = FOR_CHORES.iter().find(|chore| blame.places.are_mostly(chore.0, blame.nanos))
+    {
+        Some(remedy)
+    } else if blame.places.are_mostly(RangeClass::DataLoading, blame.nanos)
         || depended_on(&|_, others| others.threads.iter().any(is_a_loader))
     {
         Some(FOR_A_LOADER)

@@ -1,10 +1,13 @@
 //! What the unwinding thread is given.
 
+use std::sync::Arc;
+
 use crossbeam_channel::Sender;
 use cutrace_ffi::wire::record::Registers;
 use cutrace_format::observed;
 
 use crate::observe::proc::Mapping;
+use crate::observe::python::Reading;
 
 /// A copy of the top of a thread's stack.
 pub struct Snapshot {
@@ -15,6 +18,8 @@ pub struct Snapshot {
     pub registers: Registers,
     /// From the stack pointer up.
     pub words: Box<[u64]>,
+    /// The Python stack that the thread had just after a sample.
+    pub python: Option<Arc<Reading>>,
 }
 
 /// A thread is its pid and its tid.

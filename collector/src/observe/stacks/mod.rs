@@ -14,13 +14,15 @@ use hashbrown::HashMap;
 pub use self::job::{Job, Snapshot};
 use self::process::{Process, Tools};
 use super::observation::Observation;
-use super::proc;
+use super::{proc, python};
+use crate::diagnostics;
 
 /// A process's last samples are read after it has ended.
 const KEPT_AFTER_END: Duration = Duration::from_secs(2);
 const MOST_NAMES: usize = 1 << 16;
 
-pub fn unwind_all(jobs: &Receiver<Job>, observations: &Sender<Observation>) {
+/// `advises_python` is whether to point to `--python` if a sample falls in its interpreter.
+pub fn unwind_all(jobs: &Receiver<Job>, observations: &Sender<Observation>, mut advises_python: bool) {
     // So that waking up never takes a CPU from the program.
     // SAFETY: the policy has no parameters but zeros.
     unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
@@ -31,7 +33,17 @@ pub fn unwind_all(jobs: &Receiver<Job>, observations: &Sender<Observation>) {
             Job::Unwind(snapshot) => {
                 let Snapshot { time, stack, call, .. } = snapshot;
                 let (pid, tid) = (stack.pid as u32, stack.tid as u32);
-                let frames = processes.entry(pid).or_default().unwind(&snapshot, &mut tools);
+                let mut frames = processes.entry(pid).or_default().unwind(&snapshot, &mut tools);
+                if let Some(reading) = &snapshot.python {
+                    frames = python::merged(frames, reading);
+                } else if advises_python
+                    && call.is_none()
+                    && frames.iter().any(|frame| python::is_evaluation(frame))
+                {
+                    advises_python = false;
+                    let _ =
+                        observations.send(Observation::Finding(diagnostics::python::only_native_frames()));
+                }
                 let read_name =
                     || proc::status(pid, Some(tid)).map_or(String::new(), |status| status.name).into();
                 let thread = names.entry(tid).or_insert_with(read_name).clone();

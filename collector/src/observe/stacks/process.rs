@@ -16,7 +16,7 @@ use hashbrown::HashMap;
 
 use super::binary::Binary;
 use super::job::Snapshot;
-use crate::observe::observation::Frame;
+use crate::observe::observation::{CUT, Frame};
 use crate::observe::proc::Mapping;
 
 const LONGEST_NAME: usize = 2000;
@@ -142,7 +142,7 @@ impl Process {
                     address = caller
                 }
                 _ => {
-                    frames.push(frame("[cut]", ""));
+                    frames.push(frame(CUT, ""));
                     break;
                 }
             }

@@ -33,6 +33,8 @@ macro_rules! api {
             pub version: u32,
             /// A libcupti without this can still time work.
             pub configure_unified_memory: Option<unsafe extern "C" fn(*mut UnifiedMemoryConfig, u32) -> CuptiResult>,
+            /// It came with CUDA 11.1.
+            pub graph_node_id: Option<unsafe extern "C" fn(Ptr, *mut u64) -> CuptiResult>,
             $(pub $field: unsafe extern "C" fn($($type),*) -> CuptiResult,)*
         }
 
@@ -48,6 +50,7 @@ macro_rules! api {
                         is_private: !location.is_loaded,
                         version: 0,
                         configure_unified_memory: library.get(c"cuptiActivityConfigureUnifiedMemoryCounter").ok().map(|symbol| *symbol),
+                        graph_node_id: library.get(c"cuptiGetGraphNodeId").ok().map(|symbol| *symbol),
                         $($field: *library.get($symbol)?,)*
                     })
                 }

@@ -12,8 +12,8 @@ use std::sync::Mutex;
 use cutrace_ffi::Ptr;
 use cutrace_ffi::cupti::faults::Fault;
 use cutrace_ffi::cupti::{
-    API_ENTER, CallbackData, CuptiResult, DRIVER_API, RUNTIME_API, STATE_DOMAIN, STATE_ERROR,
-    STATE_FATAL_ERROR, StateData,
+    API_ENTER, CallbackData, CuptiResult, DRIVER_API, RESOURCE_DOMAIN, RUNTIME_API, STATE_DOMAIN,
+    STATE_ERROR, STATE_FATAL_ERROR, StateData,
 };
 use cutrace_ffi::wire::record::{CudaCall, Kind};
 use cutrace_ffi::wire::session::Source;
@@ -22,7 +22,7 @@ use once_cell::race::OnceBox;
 use super::api::{self, API, Api, check};
 use super::correlation::correlation_id;
 use super::ledger::{self, Entry, Launch, LaunchKind};
-use super::{subscription, switch};
+use super::{graph_nodes, subscription, switch};
 use crate::gpu::driver::Queue;
 use crate::gpu::{requests, state};
 use crate::runtime::current;
@@ -95,6 +95,7 @@ pub(super) fn enable(api: &Api, subscriber: Ptr) -> Result<(), CuptiResult> {
             unsafe { (api.enable_callback)(1, subscriber, STATE_DOMAIN, id) };
         }
     }
+    graph_nodes::enable(api, subscriber);
     // SAFETY: it takes no argument. A later user of CUPTI must not find the errors for ids that do not exist.
     unsafe { (api.take_last_error)() };
     enabled
@@ -105,6 +106,7 @@ pub(super) unsafe extern "C" fn on_callback(_: Ptr, domain: u32, id: u32, data: 
     unsafe {
         match domain {
             DRIVER_API | RUNTIME_API => on_call(domain, id, &*data.cast()),
+            RESOURCE_DOMAIN => graph_nodes::on_resource(id, &*data.cast()),
             STATE_DOMAIN => on_error(id == STATE_FATAL_ERROR, &*data.cast()),
             _ => {}
         }

@@ -10,6 +10,7 @@ mod correlation;
 mod device_buffers;
 mod extra_records;
 mod extras;
+mod graph_nodes;
 mod hand_over;
 mod health;
 pub mod ledger;

@@ -14,7 +14,7 @@ mod extensions;
 pub(super) mod handles;
 mod ignored;
 mod labels;
-mod message;
+pub(super) mod message;
 mod payload;
 mod registry;
 mod variable;

@@ -1,19 +1,15 @@
-//! `--python-annotate`: has Python load the collector's script, and gives that script what it calls.
-//!
-//! `is_gil` runs in any hook, `advertise` in the constructor, and the rest where Python does.
+//! The ranges of the script, and the GIL's name.
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cutrace_ffi::wire::session::PYTHON_DIRECTORY;
+use cutrace_ffi::calls::RangeClass;
 use cutrace_ffi::{Ptr, Text};
 
-use super::nvtx::domain::Domain;
-use super::nvtx::{events, handles};
-use crate::runtime::current;
+use super::modules;
+use crate::hooks::nvtx::domain::Domain;
+use crate::hooks::nvtx::events;
 use crate::runtime::names::wide_characters;
-use crate::sys::environ::{self, Environment};
 
-const SEARCH_PATH: &[u8] = b"PYTHONPATH";
 const RTLD_DL_SYMENT: i32 = 1;
 
 /// The start and the size of Python's `_PyRuntime`. The only lock and conditions that lie inside it are the GIL's.
@@ -22,17 +18,6 @@ static RUNTIME: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 #[inline]
 pub fn is_gil(address: usize) -> bool {
     address.wrapping_sub(RUNTIME[0].load(Relaxed)) < RUNTIME[1].load(Relaxed)
-}
-
-pub fn advertise() {
-    let Some(session) = current::session().filter(|session| session.settings.annotates_python != 0) else {
-        return;
-    };
-    let ours = [session.directory.bytes(), PYTHON_DIRECTORY.as_bytes()].join(&b'/');
-    let theirs = Environment::current().get(SEARCH_PATH).filter(|theirs| !theirs.is_empty());
-    if theirs.is_none_or(|theirs| theirs.split(|&byte| byte == b':').next() != Some(&ours)) {
-        environ::set(SEARCH_PATH, &[&ours[..]].into_iter().chain(theirs).collect::<Vec<_>>().join(&b':'));
-    }
 }
 
 /// Returns the domain for the script's ranges.
@@ -45,8 +30,8 @@ unsafe extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
             RUNTIME[0].store(runtime as usize, Relaxed);
             RUNTIME[1].store((*symbol.cast::<libc::Elf64_Sym>()).st_size as usize, Relaxed);
         }
-        handles::create_domain(c"python".as_ptr())
     }
+    super::domain(RangeClass::ANNOTATIONS)
 }
 
 #[unsafe(no_mangle)]
@@ -64,7 +49,7 @@ unsafe extern "C" fn __cutrace_python_collection(domain: Domain, phase: *const u
         if wide_characters(phase).eq("start".chars()) {
             events::push_in(domain, c"garbage collection".as_ptr());
         } else {
-            events::pop_in(domain);
+            __cutrace_python_pop(domain);
         }
     }
 }
@@ -72,4 +57,6 @@ unsafe extern "C" fn __cutrace_python_collection(domain: Domain, phase: *const u
 #[unsafe(no_mangle)]
 extern "C" fn __cutrace_python_pop(domain: Domain) {
     events::pop_in(domain);
+    // SAFETY: the script holds the GIL.
+    unsafe { modules::restore() };
 }

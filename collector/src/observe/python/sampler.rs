@@ -1,0 +1,171 @@
+//! Samples the stack of every Python thread by the clock on the wall, whether the thread runs or waits.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+use cutrace_ffi::python;
+use cutrace_ffi::wire::ticks::system_nanos;
+use cutrace_format::observed;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::interpreter::{Interpreter, PythonThread};
+use super::merge::merged;
+use super::stack::{PythonStack, Reading};
+use crate::observe::observation::Observation;
+use crate::observe::proc;
+
+/// With many threads it samples less often, so as to rest this many times as long as it works.
+const REST_FACTOR: u32 = 9;
+const LONGEST_REST: Duration = Duration::from_millis(250);
+/// A stack that does not change is stored this often, so that a file that is cut short has it.
+const LONGEST_STRETCH_NANOS: u64 = 100_000_000;
+/// A native sample that is older than this may be of another line than the thread is on now.
+const FRESH_NANOS: u64 = 500_000;
+
+/// A time in which every sample of a thread had the same stack.
+struct Stretch {
+    start: u64,
+    end: u64,
+    stack: Arc<PythonStack>,
+}
+
+struct Process {
+    interpreter: Interpreter,
+    threads: Vec<PythonThread>,
+    /// By tid.
+    stretches: HashMap<u32, Stretch>,
+}
+
+pub struct Sampler {
+    /// By pid.
+    processes: HashMap<u32, Process>,
+    observations: Sender<Observation>,
+    /// Perf events are refused, so the samples of running threads also stand in for theirs.
+    pub makes_cpu_samples: bool,
+}
+
+impl Stretch {
+    fn send(self, pid: u32, tid: u32, observations: &Sender<Observation>) {
+        let Self { start, end, stack } = self;
+        let _ = observations.send(Observation::Python { pid, tid, start, end, stack });
+    }
+}
+
+impl Process {
+    fn sample(
+        &mut self,
+        pid: u32,
+        thread: PythonThread,
+        observations: &Sender<Observation>,
+    ) -> Option<Arc<Reading>> {
+        let (reading, now) = (self.interpreter.read(thread), system_nanos());
+        let mut next =
+            reading.as_ref().map(|reading| Stretch { start: now, end: now, stack: reading.stack.clone() });
+        if let Some(mut last) = self.stretches.remove(&thread.tid) {
+            let same = next.as_mut().filter(|next| Arc::ptr_eq(&next.stack, &last.stack));
+            last.end = if same.is_some() { now } else { last.end };
+            match same {
+                Some(next) if now - last.start < LONGEST_STRETCH_NANOS => next.start = last.start,
+                _ => last.send(pid, thread.tid, observations),
+            }
+        }
+        self.stretches.extend(next.map(|next| (thread.tid, next)));
+        reading
+    }
+
+    /// Sends the stretches of all threads but these.
+    fn flush(&mut self, pid: u32, kept: &[PythonThread], observations: &Sender<Observation>) {
+        for (tid, stretch) in self.stretches.extract_if(|&tid, _| kept.iter().all(|thread| thread.tid != tid))
+        {
+            stretch.send(pid, tid, observations);
+        }
+    }
+}
+
+impl Sampler {
+    pub fn new(observations: Sender<Observation>) -> Self {
+        Self { processes: HashMap::new(), observations, makes_cpu_samples: false }
+    }
+
+    pub fn add(&mut self, pid: u32, about: python::Interpreter, memory: File) {
+        let Some(interpreter) = Interpreter::new(about, memory) else { return };
+        let process = Process { interpreter, threads: Vec::new(), stretches: HashMap::new() };
+        if let Some(mut replaced) = self.processes.insert(pid, process) {
+            replaced.flush(pid, &[], &self.observations);
+        }
+    }
+
+    pub fn remove(&mut self, pid: u32) {
+        if let Some(mut process) = self.processes.remove(&pid) {
+            process.flush(pid, &[], &self.observations);
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for (&pid, process) in &mut self.processes {
+            process.flush(pid, &[], &self.observations);
+        }
+    }
+
+    /// The stack of a thread that the kernel has sampled at `time`, if that was only just now.
+    pub fn beside_native(&mut self, pid: u32, tid: u32, time: u64) -> Option<Arc<Reading>> {
+        let process =
+            self.processes.get_mut(&pid).filter(|_| system_nanos().saturating_sub(time) < FRESH_NANOS)?;
+        let thread = *process.threads.iter().find(|thread| thread.tid == tid)?;
+        process.sample(pid, thread, &self.observations)
+    }
+
+    /// Samples the threads that have had no sample since `since`.
+    fn sample_process(&mut self, pid: u32, since: u64) -> Option<()> {
+        let process = self.processes.get_mut(&pid)?;
+        let Some(threads) = process.interpreter.threads() else {
+            self.remove(pid);
+            return None;
+        };
+        process.flush(pid, &threads, &self.observations);
+        for &thread in &threads {
+            if process.stretches.get(&thread.tid).is_some_and(|last| last.end > since) {
+                continue;
+            }
+            if let Some(reading) = process.sample(pid, thread, &self.observations)
+                && self.makes_cpu_samples
+                && let Some(status) = proc::status(pid, Some(thread.tid)).filter(|status| status.can_run)
+            {
+                let (pid, tid, cpu) = (pid.into(), thread.tid.into(), status.cpu);
+                let _ = self.observations.send(Observation::Stack {
+                    time: system_nanos(),
+                    stack: observed::Stack { pid, tid, name: 0, duration: 0, cpu },
+                    call: None,
+                    thread: status.name.into(),
+                    frames: merged(Vec::new(), &reading),
+                });
+            }
+        }
+        process.threads = threads;
+        Some(())
+    }
+}
+
+pub fn sample_for_ever(sampler: &Mutex<Sampler>, is_on: &AtomicBool, interval: Duration) {
+    let mut since = 0;
+    loop {
+        let pids: Vec<u32> = sampler.lock().processes.keys().copied().collect();
+        if pids.is_empty() || !is_on.load(Relaxed) {
+            sampler.lock().flush();
+            std::thread::park();
+            continue;
+        }
+        let began = Instant::now();
+        for pid in pids {
+            sampler.lock().sample_process(pid, since);
+        }
+        since = system_nanos();
+        let worked = began.elapsed();
+        std::thread::sleep(interval.saturating_sub(worked).max((worked * REST_FACTOR).min(LONGEST_REST)));
+    }
+}

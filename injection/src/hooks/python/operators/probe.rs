@@ -1,0 +1,125 @@
+//! Finds the fields of PyTorch's structures, by watching operators whose inputs are known. Every read is guarded.
+//!
+//! The script begins the probe, and shows it a few tensors, each just before it runs an operator on that. It then runs one
+//! more operator, and ends the probe with what the description of that must be.
+
+use core::ffi::CStr;
+use std::sync::Mutex;
+
+use cutrace_ffi::python::Memory;
+use cutrace_ffi::wire::notice::PythonFlaw;
+use cutrace_ffi::{Ptr, Text};
+
+use super::inputs::{Fields, Places, TENSOR_TAG};
+use super::libtorch::{Libtorch, RecordFunction, Scope, start_callback};
+use crate::hooks::python::interpreter;
+use crate::runtime::current;
+use crate::runtime::failure::lock;
+use crate::sys::own_memory;
+
+/// The fields are among this many first words of their structures.
+const WORDS: u64 = 128;
+/// The operator that follows has the tensor and a number.
+const SHOWN_INPUTS: u64 = 2;
+/// The shape of each tensor that is shown.
+const SHOWN_SHAPE: [u64; 3] = [2, 3, 5];
+
+/// A bit for each word that may still be a field.
+#[derive(Clone, Copy)]
+struct Candidates(u128);
+
+impl Candidates {
+    fn keep(&mut self, mut fits: impl FnMut(u64) -> bool) {
+        self.0 &= (0..WORDS).filter(|word| fits(8 * word)).fold(0, |all, word| all | 1 << word);
+    }
+
+    /// The words past the end of a small structure are those of its neighbours, which may have the same values.
+    fn first(self) -> Option<u64> {
+        (self.0 != 0).then(|| 8 * u64::from(self.0.trailing_zeros()))
+    }
+}
+
+struct Probe {
+    libtorch: Libtorch,
+    callback: u64,
+    sequence: Candidates,
+    inputs: Candidates,
+    dimensions: Candidates,
+    /// The first input of the next operator.
+    shown: Option<u64>,
+    /// That of the first operator for which no tensor was shown.
+    description: Option<Vec<u8>>,
+}
+
+static PROBE: Mutex<Option<Probe>> = Mutex::new(None);
+
+impl Probe {
+    fn places(&self) -> Option<Places> {
+        Some(Places {
+            sequence: self.sequence.first()?,
+            inputs: self.inputs.first()?,
+            dimensions: self.dimensions.first()?,
+            undefined_tensor: self.libtorch.undefined_tensor,
+        })
+    }
+
+    fn watch(&mut self, function: RecordFunction) {
+        let memory = &mut own_memory::guarded();
+        let Some(tensor) = self.shown.take() else {
+            let mut text = Fields::new();
+            let described = self.places().and_then(|places| places.describe(memory, function, &mut text));
+            self.description = self.description.take().or(described.map(|()| text.bytes().into()));
+            return;
+        };
+        // SAFETY: it only reads thread-local storage.
+        let sequence = unsafe { (self.libtorch.next_sequence)() };
+        self.sequence.keep(|at| memory.value(function.0, at) == Some(sequence));
+        self.inputs.keep(|at| {
+            let Some([values, SHOWN_INPUTS]) = memory.value::<[u64; 2]>(function.0, at) else { return false };
+            memory.value(values, 0) == Some(tensor) && memory.value(values, 8) == Some(TENSOR_TAG)
+        });
+        self.dimensions.keep(|at| {
+            memory.value(tensor, at) == Some(SHOWN_SHAPE.len() as u64)
+                && memory.value(tensor, at + 8) == Some(SHOWN_SHAPE)
+        });
+    }
+}
+
+fn with_probe(work: impl FnOnce(&mut Probe)) {
+    current::hidden(|| lock(&PROBE).as_mut().map(work));
+}
+
+fn watch(function: RecordFunction) -> Ptr {
+    with_probe(|probe| probe.watch(function));
+    core::ptr::null_mut()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cutrace_python_begin_probe() {
+    let Some(libtorch) = current::hidden_uninterrupted(Libtorch::find).flatten() else { return };
+    let callback = libtorch.add_callback(Scope::Operators, start_callback!(watch), None);
+    let [sequence, inputs, dimensions] = [Candidates(u128::MAX); 3];
+    let probe = Probe { libtorch, callback, sequence, inputs, dimensions, shown: None, description: None };
+    current::hidden(|| *lock(&PROBE) = Some(probe));
+}
+
+/// With 0, the next operator is the one to describe.
+#[unsafe(no_mangle)]
+extern "C" fn __cutrace_python_show_tensor(tensor: u64) {
+    with_probe(|probe| (probe.shown, probe.description) = ((tensor != 0).then_some(tensor), None));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cutrace_python_end_probe(description: Text, version: Text) {
+    // SAFETY: the script passes C strings.
+    let [description, version] =
+        [description, version].map(|text| unsafe { CStr::from_ptr(text) }.to_bytes());
+    let proved = current::hidden(|| lock(&PROBE).take()).flatten().and_then(|probe| {
+        probe.libtorch.remove_callback(probe.callback);
+        Some((probe.libtorch, probe.places().filter(|_| probe.description.as_deref() == Some(description))?))
+    });
+    match proved {
+        Some((libtorch, places)) => super::start(libtorch, places),
+        None => interpreter::report(PythonFlaw::UnknownTorch, version),
+    }
+}

@@ -1,0 +1,186 @@
+//! `--python` on every version of CPython and on three of PyTorch. `make test-python` fetches them.
+
+// This binary needs only some of the helpers.
+#[expect(unused)]
+mod support;
+
+use std::collections::BTreeMap;
+
+use cutrace_ffi::python::VERSIONS;
+use support::python::{self, place, script};
+use support::*;
+
+const TORCHES: [&str; 3] = ["2.1", "2.8", "2.14"];
+
+fn conda(name: &str) -> String {
+    build::dependency(&format!("{name}/bin/python"))
+}
+
+fn torches() -> [String; 3] {
+    TORCHES.map(|version| conda(&format!("torch-{version}")))
+}
+
+/// Those of conda-forge, and any that CUTRACE_TEST_PYTHONS lists, as PATH does.
+fn interpreters() -> Vec<String> {
+    let others = std::env::var("CUTRACE_TEST_PYTHONS").unwrap_or_default();
+    VERSIONS
+        .map(|minor| conda(&format!("python-3.{minor}")))
+        .chain(others.split_terminator(':').map(String::from))
+        .collect()
+}
+
+#[test]
+fn every_layout_is_that_of_its_versions_headers() {
+    let minors: Vec<u64> =
+        interpreters().iter().map(|python| python::assert_layout_is_that_of_the_headers(python)).collect();
+    assert!(VERSIONS.into_iter().all(|minor| minors.contains(&minor)));
+}
+
+#[test]
+fn every_launch_has_the_stack_that_python_itself_gives() {
+    for python in interpreters() {
+        python::assert_launches_have_pythons_own_stacks(&python);
+    }
+}
+
+#[test]
+fn samples_have_the_right_lines_among_their_native_frames_and_exits_do_no_harm() {
+    let scenes = script("scenes.py");
+    for python in interpreters() {
+        let run = Sandbox::new().record(Way::Profile, "--python", &[&python, &scenes, "busy"]);
+        let (line, rows) = (place(&scenes, "# augment") + ")", run.report("cpu_sample_sum"));
+        assert!(run.cell("cpu_sample_sum", ("Function", &line), "Total Samples") > 0, "{python}");
+        assert!(rows.iter().any(|row| row["Module"] != "[python]" && row["Self Samples"] != "0"), "{python}");
+        for _ in 0..5 {
+            python::sandbox().with("PYTHONMALLOC", "debug").record(
+                Way::Profile,
+                "--python",
+                &[&python, &scenes, "daemons"],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_newer_and_a_free_threaded_python_get_a_warning_and_native_stacks() {
+    for (name, version) in [("python-3.15", "cpython 3.15."), ("python-3.14t", "t. Samples have native")] {
+        let run = python::sandbox().record_unchanged(
+            Way::Profile,
+            "--python",
+            &[&conda(name), &script("scenes.py"), "training"],
+        );
+        assert_contains(&run.diagnostic("python-unknown"), version);
+        let rows = run.report("cpu_sample_sum");
+        assert!(!rows.is_empty() && rows.iter().all(|row| row["Module"] != "[python]"));
+        assert!(run.python_stacks("cuLaunchKernel").is_empty());
+    }
+}
+
+/// conda-forge leaves the tests out of its builds, so this takes the Python of the other tests.
+#[test]
+fn cpythons_own_tests_of_threads_signals_generators_and_garbage_pass() {
+    for topic in ["threading", "thread", "signal", "generators", "coroutines", "gc", "code", "frame"] {
+        let run = Sandbox::new().record(
+            Way::Profile,
+            "--python",
+            &[&conda("python"), "-m", "test", &format!("test_{topic}")],
+        );
+        assert!(run.ran.stdout.contains("SUCCESS") && !run.python_stacks("").is_empty(), "{:?}", run.ran);
+    }
+}
+
+/// How often each operator ran with each shapes and types. Only torch.profiler names a list of numbers.
+fn operators(run: &Recorded) -> BTreeMap<String, String> {
+    let rows = run.query(
+        "SELECT text || ' ' || json(jsonText ->> 'shapes') || ' ' || json(jsonText ->> 'types'), count(*) FROM NVTX_EVENTS
+        WHERE text IN ('aten::linear', 'aten::add', 'aten::native_layer_norm', 'Scale', 'ScaleBackward')
+        AND start >= (SELECT min(start) FROM NVTX_EVENTS WHERE text = 'step') GROUP BY 1",
+    );
+    let row = |row: &String| {
+        row.replace("ScalarList", "").rsplit_once('|').map(|(key, count)| (key.into(), count.into()))
+    };
+    rows.iter().flat_map(row).collect()
+}
+
+#[test]
+fn operators_have_the_shapes_and_types_that_torch_profiler_gives_them_in_the_same_run() {
+    let mut theirs = BTreeMap::new();
+    for python in torches().into_iter().rev() {
+        let run = python::sandbox().record(
+            Way::Profile,
+            "--python",
+            &[&python, &script("operators.py"), "profiled"],
+        );
+        // The file that conda-forge's 2.1 writes has no shapes, so that of the version after it stands in.
+        if !python.contains("torch-2.1/") {
+            theirs = operators(&Recorded::copy_of(&run.sandbox.path("profile.json")));
+        }
+        assert_eq!(operators(&run), theirs, "{python}");
+        assert!(
+            theirs.contains_key(r#"aten::add [[1,2,1,2,1,3],[3],[]] ["c10::BFloat16","long int","Scalar"]"#),
+            "{theirs:?}"
+        );
+    }
+}
+
+#[test]
+fn kernels_have_their_operators_and_modules_forwards_backwards_and_in_a_graph() {
+    let guest = script("operators.py");
+    for python in torches() {
+        let run = python::sandbox().record_unchanged(Way::Profile, "--python", &[&python, &guest]);
+        assert_eq!(run.warnings(), [""; 0], "{python}");
+        let [forward, backward] = ["scale", "scale_backward"]
+            .map(|name| run.cell("cuda_gpu_kern_sum", ("Name", name), "Total Time (ns)"));
+        let of_operator = |name| run.cell("operator_sum", ("Operator", name), "Self GPU (ns)");
+        assert_eq!([of_operator("Scale"), of_operator("ScaleBackward")], [forward, backward], "{python}");
+        let of_module = |name, column| run.cell("module_sum", ("Module", name), column);
+        assert_eq!(
+            [of_module("Net.layers.N.mlp", "Self GPU (ns)"), of_module("Net", "GPU (ns)")],
+            [forward + backward; 2]
+        );
+        assert_eq!(["Net.layers.N.ln_1", "Net.layers.N.ln_2"].map(|name| of_module(name, "Calls")), [12, 12]);
+        let counts = run.counts("nvtx_sum");
+        assert_eq!(
+            [":step", "python:forward", "python:backward", "nn.Module:Net.layers.1.mlp"]
+                .map(|name| counts[name]),
+            [4, 6, 4, 6]
+        );
+        let [row] = &run.report("cuda_graph_kern_sum")[..] else { panic!("one kernel, from one place") };
+        assert_eq!(
+            ["Instances", "Range", "Operator", "Module"].map(|key| &row[key]),
+            ["10", "forward", "Scale", "Net.layers.N.mlp"]
+        );
+        assert_contains(&row["Line"], &place(&guest, "# launch"));
+    }
+}
+
+#[test]
+fn torch_compile_has_the_same_graphs_breaks_and_results() {
+    for python in torches() {
+        let run = Sandbox::new().record_unchanged(
+            Way::Profile,
+            "--python -t nvtx",
+            &[&python, &script("compiled.py")],
+        );
+        let counts = run.counts("nvtx_sum");
+        assert_eq!(counts["nn.Module:Late"], 3, "{python}");
+        // Before 2.3, it does not say when it compiles.
+        assert_eq!(counts.contains_key("python:compile"), !python.contains("torch-2.1/"));
+    }
+}
+
+#[test]
+fn a_slow_transform_a_checkpoint_and_a_collection_are_each_named_by_their_lines() {
+    let example = repository("examples/fine_tune.py");
+    for workers in ["0", "1"] {
+        let run = Sandbox::new().record(
+            Way::Profile,
+            "--python",
+            &[&conda("torch-2.14"), example.to_str().unwrap(), workers],
+        );
+        let findings = run.diagnosis("")["findings"].to_string();
+        for fault in ["# A slow transform", "# A checkpoint", "# A collection"] {
+            assert_contains(&findings, &place(&example, fault));
+        }
+    }
+}
