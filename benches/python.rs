@@ -6,10 +6,12 @@ use std::process::Stdio;
 
 use cutrace_model::Detail;
 
-use crate::support::{Bench, Table, least, median, median_with_interval, repository, run};
+use crate::support::{Bench, Table, least, median, median_with_interval, numbers, repository, run};
 
 /// Processes differ a little in speed for all their lives, so each way gets several.
 const GENERATIONS: usize = 8;
+/// Both models run the same operators, which take longer in the wider.
+const WIDTHS: [usize; 2] = [128, 256];
 const TURNS: usize = 20;
 const LAUNCH_TURNS: usize = 2000;
 const LAUNCHES_IN_A_TURN: usize = 500;
@@ -24,18 +26,24 @@ fn with_torch(script: &str) -> String {
 }
 
 fn py_spy(output: &str) -> String {
-    format!("{} record --rate 200 --format raw --full-filenames -o {output} --", quoted("target/deps/py-spy/bin/py-spy"))
+    format!("{} record --format raw --full-filenames -o {output}", quoted("target/deps/py-spy/bin/py-spy"))
 }
 
 /// Starts all the programs, and has them take turns. Returns the seconds that each printed at each turn.
 fn in_turns(bench: &Bench, lines: &[String], turns: usize) -> Vec<Vec<f64>> {
     let start = |line: &String| {
         let mut command = bench.command(line);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("it should start");
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("it should start");
         let output = BufReader::new(child.stdout.take().expect("a pipe"));
         (child, output)
     };
-    let (mut children, mut times): (Vec<_>, _) = (lines.iter().map(start).collect(), vec![Vec::new(); lines.len()]);
+    let (mut children, mut times): (Vec<_>, _) =
+        (lines.iter().map(start).collect(), vec![Vec::new(); lines.len()]);
     // The first turn warms up, and which program goes first rotates.
     for (turn, place) in (0..=turns).flat_map(|turn| (0..lines.len()).map(move |place| (turn, place))) {
         let at = (turn + place) % lines.len();
@@ -43,7 +51,8 @@ fn in_turns(bench: &Bench, lines: &[String], turns: usize) -> Vec<Vec<f64>> {
         writeln!(child.stdin.as_mut().expect("a pipe")).expect("it should be running");
         // py-spy prints lines of its own.
         let seconds = output.lines().map_while(Result::ok).find_map(|line| line.parse::<f64>().ok());
-        times[at].extend(Some(seconds.unwrap_or_else(|| panic!("{} has ended", lines[at]))).filter(|_| turn > 0));
+        times[at]
+            .extend(Some(seconds.unwrap_or_else(|| panic!("{} has ended", lines[at]))).filter(|_| turn > 0));
     }
     for (mut child, _output) in children {
         child.wait().expect("it should end");
@@ -52,12 +61,19 @@ fn in_turns(bench: &Bench, lines: &[String], turns: usize) -> Vec<Vec<f64>> {
 }
 
 fn training(bench: &Bench) {
-    let program = with_torch("benches/guests/train.py");
+    let table = Table::new("Training on the CPU", "Width | Under | A step (ms) | Slower by | 95% interval");
+    for width in WIDTHS {
+        train(bench, &table, width);
+    }
+}
+
+fn train(bench: &Bench, table: &Table, width: usize) {
+    let program = format!("{} {width}", with_torch("benches/guests/train.py"));
     let ways = [
         ("Untraced", program.clone()),
         ("`cutrace profile`", format!("cutrace profile -f true -o plain {program}")),
         ("`cutrace profile --python`", format!("cutrace profile -f true -o python --python {program}")),
-        ("py-spy, at the same 200 Hz", format!("{} {program}", py_spy("stacks"))),
+        ("py-spy, at the same 100 Hz", format!("{} -- {program}", py_spy("stacks"))),
         ("torch.profiler, with stacks and shapes", format!("{program} profiled")),
     ];
     let mut times = vec![Vec::new(); ways.len()];
@@ -69,56 +85,67 @@ fn training(bench: &Bench) {
     let trace = cutrace_cli::open_trace(&bench.path("python.cutrace")).expect("the trace should open");
     assert_eq!(trace.caveats(), [""; 0], "the figures count only if nothing was dropped");
     assert!(trace.diagnostics.iter().all(|logged| !logged.code.ends_with("-unknown")), "nor left out");
-    let table = Table::new("Training on the CPU", "Under | A step (ms) | Slower by | 95% interval");
     for ((title, _), own) in ways.iter().zip(&times) {
-        let ratios: Vec<f64> = own.iter().zip(&times[0]).map(|(own, untraced)| 100.0 * (own / untraced - 1.0)).collect();
-        let ([low, middle, high], step) = (median_with_interval(&ratios), 100.0 * median(own.iter().copied()));
-        table.row(format_args!("{title} | {step:.2} | {middle:.1}% | {low:.1} to {high:.1}%"));
+        let ratios: Vec<f64> =
+            own.iter().zip(&times[0]).map(|(own, untraced)| 100.0 * (own / untraced - 1.0)).collect();
+        let ([low, middle, high], step) =
+            (median_with_interval(&ratios), 100.0 * median(own.iter().copied()));
+        table.row(format_args!("{width} | {title} | {step:.2} | {middle:.1}% | {low:.1} to {high:.1}%"));
     }
 }
 
 fn launches(bench: &Bench) {
     bench.compile("liblaunches.so", &format!("benches/guests/launches.c -shared -fPIC {}", bench.driver()));
-    let program = format!("{} {}", quoted("target/deps/python/bin/python"), quoted("benches/guests/deep_launches.py"));
-    let lines = ["-o plain", "-o python --python"].map(|own| format!("cutrace profile -f true --gpu-timing=none {own} {program}"));
+    let program =
+        format!("{} {}", quoted("target/deps/python/bin/python"), quoted("benches/guests/deep_launches.py"));
+    let lines = ["-o plain", "-o python --python"]
+        .map(|own| format!("cutrace profile -f true --gpu-timing=none {own} {program}"));
     let times = in_turns(bench, &lines, LAUNCH_TURNS);
-    let [best, usual] = [least, median].map(|of| 1e9 * (of(times[1].clone()) - of(times[0].clone())) / LAUNCHES_IN_A_TURN as f64);
-    let (trace, mut stacks) = (cutrace_cli::open_trace(&bench.path("python.cutrace")).expect("the trace should open"), 0);
+    let [best, usual] = [least, median]
+        .map(|of| 1e9 * (of(times[1].clone()) - of(times[0].clone())) / LAUNCHES_IN_A_TURN as f64);
+    let (trace, mut stacks) =
+        (cutrace_cli::open_trace(&bench.path("python.cutrace")).expect("the trace should open"), 0);
     trace.for_each_event(|event| {
         if let Detail::PythonStack { stack, call } = event.detail {
-            stacks += usize::from(trace.stacks.get(stack).len() == 40 && trace.names.get(call) == "cuLaunchKernel");
+            stacks +=
+                usize::from(trace.stacks.get(stack).len() == 40 && trace.names.get(call) == "cuLaunchKernel");
         }
     });
     assert_eq!(stacks, (LAUNCH_TURNS + 1) * LAUNCHES_IN_A_TURN);
-    let [plain, python] = ["plain", "python"].map(|name| bench.path(&format!("{name}.cutrace")).metadata().expect("a trace").len() as f64);
-    let table = Table::new("A launch's stack of 40 frames", "Best batch (ns) | Median batch (ns) | File bytes");
+    let [plain, python] = ["plain", "python"]
+        .map(|name| bench.path(&format!("{name}.cutrace")).metadata().expect("a trace").len() as f64);
+    let table =
+        Table::new("A launch's stack of 40 frames", "Best batch (ns) | Median batch (ns) | File bytes");
     table.row(format_args!("{best:.0} | {usual:.0} | {:.1}", (python - plain) / stacks as f64));
 }
 
 /// The percentage of the samples in which each line was the innermost of Python.
 fn shares(counts: impl IntoIterator<Item = (String, f64)>) -> BTreeMap<String, f64> {
     let mut shares = BTreeMap::<String, f64>::new();
-    for (frame, count) in counts {
-        *shares.entry(frame.rsplit(['/', '(']).next().unwrap_or_default().replace(')', "")).or_default() += count;
+    for (frame, count) in counts.into_iter().filter(|line| !line.0.is_empty()) {
+        *shares.entry(frame.rsplit(['/', '(']).next().unwrap_or_default().replace(')', "")).or_default() +=
+            count;
     }
     let all: f64 = shares.values().sum();
     shares.into_iter().map(|(line, count)| (line, 100.0 * count / all)).collect()
 }
 
+/// Both watch one run. py-spy counts time in the kernel too, as our samples by the clock do.
 fn hottest_lines(bench: &Bench) {
-    let program = with_torch("examples/fine_tune.py");
-    run(&mut bench.command(&format!("cutrace profile -f true -o lines --python {program}")));
-    // It sometimes fails to wait for a program that has ended, after it has written all.
-    bench.command(&format!("{} {program}", py_spy("lines"))).output().expect("py-spy should start");
-    let (trace, mut ours) = (cutrace_cli::open_trace(&bench.path("lines.cutrace")).expect("the trace should open"), Vec::new());
-    trace.for_each_event(|event| {
-        if let Detail::Sample { stack, .. } = event.detail {
-            let line = trace.stacks.get(stack).iter().find(|frame| trace.names.get(frame.module) == cutrace_ffi::python::MODULE);
-            ours.extend(line.map(|frame| (trace.names.get(frame.function).into(), 1.0)));
-        }
-    });
+    let program = format!("{} --idle -- {}", py_spy("lines"), with_torch("examples/fine_tune.py"));
+    // py-spy sometimes fails to wait for a program that has ended, after it has written all.
+    bench
+        .command(&format!("cutrace profile -f true -o lines --python {program}"))
+        .output()
+        .expect("it should start");
+    let table = run(&mut bench.command("cutrace stats -q -f csv -r python_line_sum lines.cutrace"));
+    let rows =
+        csv::Reader::from_reader(table.as_bytes()).into_deserialize::<BTreeMap<String, String>>().flatten();
+    let ours: Vec<_> = rows.map(|row| (row["Line"].clone(), numbers(&row["Self Host (ns)"])[0])).collect();
     let stacks = std::fs::read_to_string(bench.path("lines")).expect("py-spy's stacks");
-    let theirs = stacks.lines().filter_map(|line| line.rsplit_once(' ').and_then(|(stack, count)| Some((stack.into(), count.parse().ok()?))));
+    let theirs = stacks.lines().filter_map(|line| {
+        line.rsplit_once(' ').and_then(|(stack, count)| Some((stack.into(), count.parse().ok()?)))
+    });
     let (ours, mut theirs) = (shares(ours), Vec::from_iter(shares(theirs)));
     theirs.sort_by(|one, other| other.1.total_cmp(&one.1));
     let table = Table::new("The hottest lines", "Line | py-spy | cutrace");
@@ -128,7 +155,8 @@ fn hottest_lines(bench: &Bench) {
 }
 
 pub fn measure(bench: &Bench) {
-    let scenes: [(_, fn(&Bench)); 3] = [("training", training), ("launches", launches), ("lines", hottest_lines)];
+    let scenes: [(_, fn(&Bench)); 3] =
+        [("training", training), ("launches", launches), ("lines", hottest_lines)];
     for (_, scene) in scenes.into_iter().filter(|scene| bench.wants_scene(scene.0)) {
         scene(bench);
     }

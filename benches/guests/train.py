@@ -1,4 +1,4 @@
-"""train.py [profiled]: for each line of its input, trains a small transformer for ten steps and prints the seconds."""
+"""train.py WIDTH [profiled]: for each line of input, trains a small transformer for ten steps and prints the time."""
 
 import contextlib
 import sys
@@ -7,8 +7,9 @@ import time
 import torch
 
 torch.set_num_threads(1)
-model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(128, 4, 512, batch_first=True), 2)
-optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(8, 32, 128)
+width = int(sys.argv[1])
+model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(width, 4, 4 * width, batch_first=True), 2)
+optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(8, 32, width)
 for _ in sys.stdin:
     is_profiled = "profiled" in sys.argv
     with torch.profiler.profile(with_stack=True, record_shapes=True) if is_profiled else contextlib.nullcontext():

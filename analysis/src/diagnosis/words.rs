@@ -7,7 +7,7 @@ use crate::cause::Cause;
 use crate::python;
 use crate::spelling::Spelling;
 use crate::table::shorten;
-use crate::timeline::{Timeline, WorkName};
+use crate::timeline::{Timeline, Work, WorkName};
 use cutrace_model::{NameId, ThreadId, Trace};
 use cutrace_text::{counted, percent};
 
@@ -198,6 +198,19 @@ pub(super) fn own_code(trace: &Trace, frames: &Frames, whole: u64) -> Option<Str
     };
     let lines: Vec<String> = own_lines(frames, whole).into_iter().map(describe).collect();
     (!lines.is_empty()).then(|| format!("Your code: {}.", lines.join("; ")))
+}
+
+/// [`own_code`], for the launches of some work.
+pub(super) fn launching_code<'a>(
+    timeline: &Timeline,
+    works: impl Iterator<Item = &'a Work>,
+) -> Option<String> {
+    let (mut places, mut whole) = (Places::default(), 0u64);
+    for work in works.filter(|work| work.launch.is_some()) {
+        places.add_launch(timeline, work, work.end.since(work.start));
+        whole = whole.saturating_add(work.end.since(work.start));
+    }
+    own_code(timeline.trace, &places.frames, whole)
 }
 
 /// Such as ", at `load (data.py:12)`", to follow [`doing`]. It is empty if that has named the line, or no line stands out.

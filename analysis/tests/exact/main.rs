@@ -12,6 +12,7 @@ mod frameworks;
 mod open_ranges;
 mod overview;
 mod parts;
+mod python_lines;
 mod reports;
 mod rules;
 mod savings;

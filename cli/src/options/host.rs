@@ -8,7 +8,7 @@ use super::values;
 use cutrace_collector::options::{Metrics, Options};
 
 const SAMPLES_PER_SECOND: u32 = 1000;
-const PYTHON_SAMPLES_PER_SECOND: u32 = 200;
+const PYTHON_SAMPLES_PER_SECOND: u32 = 100;
 const GAUGES_PER_SECOND: u32 = 10;
 const OS_BACKTRACE_NANOS: u64 = 80_000;
 const CUDA_BACKTRACE_NANOS: u64 = 1000;
@@ -41,7 +41,7 @@ pub struct HostOptions {
     #[arg(short, long, value_name = "WHOSE", value_enum, ignore_case = true, default_value_t = Scope::None)]
     sample: Scope,
 
-    /// Samples for each second that a thread runs [default: 1000, or with only --python, 200]
+    /// Samples for each second that a thread runs [default: 1000, or with only --python, 100]
     #[arg(long, alias = "python-sampling-frequency", value_name = "HZ", value_parser = value_parser!(u32).range(1..=20_000))]
     sampling_frequency: Option<u32>,
 

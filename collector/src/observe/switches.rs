@@ -30,6 +30,8 @@ use crate::perf::{self, Buffer};
 /// Another CPU may still be writing a record that is this old.
 const SETTLING_NANOS: u64 = 2_000_000;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// Far fewer records than the unwinding thread can have queued.
+const MOST_HELD: usize = 200;
 /// The frame pointer, on aarch64 the link, the stack pointer and the instruction pointer, as the kernel numbers them.
 const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0b1111 << 29 };
 /// The first kernel that tells a preemption from a block.
@@ -256,6 +258,13 @@ impl Events {
                 }
                 self.unsettled.extend(report)
             });
+        }
+        // With Python, each sample wakes this thread. Waking the others as often would cost the program more than the samples do.
+        let oldest = self.unsettled.first().map_or(settled, |report| report.time);
+        let can_wait = settled.saturating_sub(oldest) < LOOK_EVERY.as_nanos() as u64 / 2
+            && self.unsettled.len() < MOST_HELD;
+        if can_wait && !is_last && self.shared.python.get().is_some() {
+            return;
         }
         self.unsettled.sort_by_key(|report| report.time);
         let mut switches = Vec::new();

@@ -152,6 +152,7 @@ pub fn communication(facts: &Facts) -> Option<Finding> {
         )
         .mattering_from(LEAST_PERCENT_IF_SOUND)
         .with([evidence])
+        .with(words::launching_code(facts.timeline, least.works.iter().copied()))
         .with(alone)
         .cured_by(Cure::Works(WorkKind::Communication)),
     )

@@ -58,5 +58,7 @@ pub fn contended(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         blame.longest,
         remedy,
     );
-    Some(finding.with([first]).with(idleness::others(facts, blame)).with(last).cured_by(Cure::Times(waits)))
+    let finding =
+        finding.with([first]).with(words::own_code(timeline.trace, &blame.places.frames, blame.nanos));
+    Some(finding.with(idleness::others(facts, blame)).with(last).cured_by(Cure::Times(waits)))
 }

@@ -25,7 +25,7 @@ const FOR_CHORES: [(RangeClass, &str); 3] = [
         "Warm up before you measure or serve. If it compiles again and again, TORCH_LOGS=recompiles says why.",
     ),
 ];
-pub const FOR_RANKS: &str = "It is waiting for other ranks. Even out the work before the collective. To see which is slowest, have all ranks in the trace, and their steps marked, as --python-annotate does.";
+pub const FOR_RANKS: &str = "It is waiting for other ranks. Even out the work before the collective. To see which is slowest, have all ranks in the trace, and their steps marked, as --python does.";
 pub const FOR_TINY_KERNELS: &str = "Capture them in a CUDA graph and replay that, or fuse them. In PyTorch, try torch.compile(mode=\"reduce-overhead\").";
 pub const DESPITE_SYNCHRONISATIONS: &str = "Launch fewer and larger kernels, by fusing them or with a larger batch. The synchronisations between them would prevent a CUDA graph, so remove those before you try one.";
 pub const FOR_A_FIRST_USE: &str = "CUDA and its libraries start up, load and compile at their first use. Warm up before you measure or serve.";

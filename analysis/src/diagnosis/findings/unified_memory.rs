@@ -106,6 +106,10 @@ pub fn find(facts: &Facts) -> Option<Finding> {
             .then(|| format!("{} of that was evicted from a full GPU.", ByteSize(evicted).display().si())),
         (worst.fault_count > 0).then(|| format!("The GPU had {}.", counted(worst.fault_count, "page fault"))),
         worst.stalled_kernels(facts),
+        words::launching_code(
+            facts.timeline,
+            worst.gpu_track.works.iter().filter(|work| worst.time.within(work.start, work.end) > 0),
+        ),
         matters(between, times.1).then(|| {
             format!(
                 "The GPU was idle for {} more between migrations, as the memory was worked through.",
