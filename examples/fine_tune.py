@@ -1,4 +1,4 @@
-"""Trains a small transformer, with three faults to find: fine_tune.py [WORKERS [STEPS]]. It uses a GPU if there is one."""
+"""fine_tune.py [WORKERS]: trains a small transformer, on a GPU if there is one. It has three faults to find."""
 
 import gc
 import sys
@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 WORDS, LENGTH, WIDTH, BATCH = 150_000, 32, 128, 4
-WORKERS, STEPS = map(int, [*sys.argv[1:], *["0", "24"][len(sys.argv) - 1 :]])
+WORKERS, STEPS = int(sys.argv[1]) if sys.argv[1:] else 0, 24
 
 
 class Texts(Dataset):  # type: ignore[misc]
@@ -21,7 +21,7 @@ class Texts(Dataset):  # type: ignore[misc]
 
 
 def scramble(word: int) -> int:
-    return sum(pow(word, power, WORDS) for power in range(7000)) % WORDS  # A slow transform.
+    return sum(pow(word, power, WORDS) for power in range(5000)) % WORDS  # A slow transform.
 
 
 class Model(nn.Module):  # type: ignore[misc]

@@ -18,6 +18,11 @@ fn every_launch_has_the_stack_that_python_itself_gives() {
 }
 
 #[test]
+fn a_deep_recursion_and_an_import_hook_are_unharmed() {
+    python::assert_a_deep_recursion_and_an_import_hook_are_unharmed(&build::dependency("python/bin/python"));
+}
+
+#[test]
 fn the_layout_is_that_of_this_pythons_headers() {
     python::assert_layout_is_that_of_the_headers(&build::dependency("python/bin/python"));
 }

@@ -51,6 +51,7 @@ fn samples_have_the_right_lines_among_their_native_frames_and_exits_do_no_harm()
         let (line, rows) = (place(&scenes, "# augment") + ")", run.report("cpu_sample_sum"));
         assert!(run.cell("cpu_sample_sum", ("Function", &line), "Total Samples") > 0, "{python}");
         assert!(rows.iter().any(|row| row["Module"] != "[python]" && row["Self Samples"] != "0"), "{python}");
+        python::assert_a_deep_recursion_and_an_import_hook_are_unharmed(&python);
         for _ in 0..5 {
             python::sandbox().with("PYTHONMALLOC", "debug").record(
                 Way::Profile,
@@ -183,4 +184,34 @@ fn a_slow_transform_a_checkpoint_and_a_collection_are_each_named_by_their_lines(
             assert_contains(&findings, &place(&example, fault));
         }
     }
+}
+
+#[test]
+fn slices_tracing_scripting_and_a_reset_of_the_compiler_change_neither_the_program_nor_the_names() {
+    for python in torches() {
+        let run = Sandbox::new().record_unchanged(
+            Way::Profile,
+            "--python -t nvtx",
+            &[&python, &script("unusual.py")],
+        );
+        let counts = run.counts("nvtx_sum");
+        let modules = ["Net.encoder.0", "Net.decoder.0", "Net.Sequential"]
+            .map(|name| counts[&format!("nn.Module:{name}")]);
+        assert_eq!(modules, [3, 3, 6], "{python}");
+        assert!(counts["nn.Module:Traced"] >= 9, "{python}");
+        assert_eq!(counts.contains_key("python:compile"), !python.contains("torch-2.1/"));
+    }
+}
+
+#[test]
+fn a_slow_rank_is_named_with_its_line() {
+    let (python, guest) = (conda("torch-2.8"), script("slow_rank.py"));
+    let torchrun =
+        "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2".split(' ');
+    let command: Vec<&str> = [&python[..]].into_iter().chain(torchrun).chain([&guest[..]]).collect();
+    let run = python::sandbox().with("GLOO_SOCKET_IFNAME", "lo").record(Way::Profile, "--python", &command);
+    let finding = run.finding("awaited_rank");
+    assert_contains(finding["title"].as_str().unwrap(), "waited for rank 1");
+    assert_contains(&finding.to_string(), &place(script("scenes.py"), "# augment"));
+    assert!(!run.diagnosis("").to_string().contains("prefetch_factor"));
 }

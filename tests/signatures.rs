@@ -269,6 +269,8 @@ fn cuptis_records_have_the_same_layout_in_every_version() {
         cupti::Memset = Memset { value = "value", bytes = "bytes", span.start = "start", place.device = "deviceId", correlation = "correlationId", memory = "memoryKind" }
         cupti::Graph = CUpti_ActivityGraphTrace { correlation = "correlationId", span.start = "start", device = "deviceId", graph = "graphId", stream = "streamId" }
         cupti::CallbackData = CUpti_CallbackData { function_name = "functionName", result = "functionReturnValue", context = "context", scratch = "correlationData", correlation = "correlationId" }
+        cupti::ResourceData = CUpti_ResourceData { graph = "resourceDescriptor" }
+        cupti::GraphData = CUpti_GraphData { node = "node", original_node = "originalNode" }
     };
     let node = |record: &str, size: usize, graph: usize| {
         format!(
@@ -361,6 +363,9 @@ fn the_numbers_that_we_pass_and_expect_are_nvidias() {
         ("CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC", MemoryKind::ManagedStatic as u32),
         ("CU_DEVICE_ATTRIBUTE_MPS_ENABLED", cuda::DEVICE_MPS_ENABLED),
         ("CU_GRAPH_NODE_TYPE_KERNEL", cuda::GRAPH_NODE_KERNEL),
+        ("CUPTI_CB_DOMAIN_RESOURCE", cupti::RESOURCE_DOMAIN),
+        ("CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED", cupti::GRAPH_NODE_CREATED),
+        ("CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED", cupti::GRAPH_NODE_CLONED),
         ("CUPTI_CB_DOMAIN_STATE", cupti::STATE_DOMAIN),
         ("CUPTI_CBID_STATE_FATAL_ERROR", cupti::STATE_FATAL_ERROR),
         ("CUPTI_CBID_STATE_ERROR", cupti::STATE_ERROR),

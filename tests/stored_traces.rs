@@ -112,3 +112,19 @@ fn the_waits_and_the_communicators_of_format_1_are_read() {
     assert_eq!(works.map(|link| link["name"].as_str().unwrap()).collect::<Vec<_>>(), ["produce", "consume"]);
     assert_eq!([&path["recorded_dependencies"], &path["inferred_dependencies"]], [24, 0]);
 }
+
+/// python/operators.py with `--python`, on PyTorch 2.8 and a simulated GPU.
+#[test]
+fn the_python_stacks_and_the_graph_nodes_of_format_1_are_read() {
+    let run = Recorded::fixture("format-1-python");
+    run.assert_whole();
+    assert_eq!(["python_stack", "graph_node", "sample"].map(|kind| run.lines(kind).len()), [34, 2, 15]);
+    assert_eq!(run.python_stacks("cuLaunchKernel")[0][0], "Scale.forward (/opt/job/operators.py:17)");
+    let of_mlp = |column| run.cell("module_sum", ("Module", "Net.layers.N.mlp"), column);
+    assert_eq!([of_mlp("Calls"), of_mlp("Self GPU (ns)")], [12, 640_000]);
+    let graph = &run.report("cuda_graph_kern_sum")[0];
+    assert_eq!(
+        ["Instances", "Operator", "Module"].map(|key| &graph[key]),
+        ["10", "Scale", "Net.layers.N.mlp"]
+    );
+}

@@ -37,17 +37,20 @@ impl<'a> Function<'a> {
     }
 
     pub fn is_users_frame(frame: &'a str) -> bool {
-        Self::parse(frame).is_some_and(|function| function.is_users())
+        // Our frames have their whole paths. Only a script that is run by name can have a relative one.
+        Self::parse(frame).is_some_and(|function| function.is_users(!frame.ends_with(')')))
     }
 
-    fn is_users(&self) -> bool {
-        let top = self.file.split(['/', '.']).next().unwrap_or_default();
+    fn is_users(&self, is_path_cut: bool) -> bool {
+        let top = self.file.split(['/', '.']).next().filter(|_| is_path_cut).unwrap_or_default();
         let is_installed =
             ["site-packages/", "dist-packages/", "/lib/python3", "/lib64/python3", "torchinductor_"]
                 .iter()
                 .any(|part| self.file.contains(part));
         !is_installed
-            && !self.file.starts_with('<')
+            && (!self.file.starts_with('<')
+                || self.file == "<stdin>"
+                || self.file.starts_with("<ipython-input"))
             && !STANDARD.split(' ').chain(PACKAGES.split(' ')).any(|name| name == top)
     }
 }
@@ -80,6 +83,8 @@ mod tests {
             "train.py(7): <module>",
             "/home/ada/my (old) job/data.py(12): load",
             "Data.load (/home/ada/my (old) job/data.py:12)",
+            "main (datasets.py:3)",
+            "<module> (<stdin>:1)",
             "torchtitan/train.py(1): main",
         ] {
             assert!(is_users(frame), "{frame}");

@@ -7,7 +7,9 @@ use cutrace_text::{layer_stem, stem};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use crate::python;
 use crate::texts::Digest;
+use cutrace_ffi::python::MODULE;
 use cutrace_model::{
     Annotation, Direction, Frame, GpuWork, MemoryKind, NameId, Operation, StackId, Style, Trace, WHOLE_GRAPH,
 };
@@ -223,12 +225,11 @@ pub(crate) fn callers(trace: &Trace, stack: StackId) -> Vec<NameId> {
         ["libc.", "libc-", "libpthread", "libstdc++", "libcuda", "libtrace", "[vdso]"];
     let frames = trace.stacks.get(stack);
     let module = |frame: &Frame| trace.names.get(frame.module).rsplit('/').next().unwrap_or_default();
-    let has_python = frames.iter().any(|frame| module(frame) == "[python]");
+    let has_python = frames.iter().any(|frame| module(frame) == MODULE);
     let first = frames.iter().position(|frame| {
         !module(frame).is_empty() && !RUNTIMES.iter().any(|start| module(frame).starts_with(start))
     });
-    let telling =
-        frames[first.unwrap_or(0)..].iter().filter(|frame| !has_python || module(frame) == "[python]");
+    let telling = frames[first.unwrap_or(0)..].iter().filter(|frame| !has_python || module(frame) == MODULE);
     let own = telling.enumerate().take_while(|(at, frame)| *at == 0 || !module(frame).starts_with("libc."));
     own.take(SHOWN).map(|(_, frame)| frame.function).collect()
 }
@@ -236,7 +237,7 @@ pub(crate) fn callers(trace: &Trace, stack: StackId) -> Vec<NameId> {
 pub(crate) fn spell_callers(trace: &Trace, callers: &[NameId]) -> String {
     callers
         .iter()
-        .map(|&name| crate::table::shorten(trace.names.get(name), 70))
+        .map(|&name| crate::table::shorten(&python::spell_briefly(trace.names.get(name)), 70))
         .collect::<Vec<_>>()
         .join(" < ")
 }

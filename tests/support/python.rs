@@ -61,7 +61,7 @@ pub fn assert_launches_have_pythons_own_stacks(python: &str) {
     let (found, wanted): (_, Vec<Vec<String>>) =
         (run.python_stacks("cuLaunchKernel"), serde_json::from_str(&run.ran.stdout).unwrap());
     assert!(
-        found.len() == wanted.len() && found.len() > 5000,
+        found.len() == wanted.len() && found.len() > 34_000,
         "{python}: {} stacks; {:?}",
         found.len(),
         run.ran.stderr
@@ -70,6 +70,15 @@ pub fn assert_launches_have_pythons_own_stacks(python: &str) {
         // The frames that are not shown count against the limit.
         let least = if wanted.len() == 250 { 240 } else { wanted.len() };
         assert!(found.len() >= least && wanted.starts_with(found), "{python}: {found:#?} for {wanted:#?}");
+    }
+}
+
+#[track_caller]
+pub fn assert_a_deep_recursion_and_an_import_hook_are_unharmed(python: &str) {
+    for scene in ["overflow", "finder"] {
+        let run =
+            Sandbox::new().record_unchanged(Way::Profile, "--python", &[python, &script("scenes.py"), scene]);
+        assert!(!run.ran.stderr.contains("Error"), "{python}: {:?}", run.ran);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The tree itself.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct NodeId(u32);
@@ -73,11 +73,12 @@ impl CallTree {
         })
     }
 
-    /// Adds to the calls of a node, and of all around it.
+    /// Adds to the calls of a node, and of all around it. A name that recurs gets them once.
     pub(super) fn add_calls_outwards(&mut self, mut id: NodeId, count: u64) {
+        let mut seen = HashSet::new();
         while id != Self::ROOT {
             let node = self.node_mut(id);
-            node.calls += count;
+            node.calls += if seen.insert(node.name) { count } else { 0 };
             id = node.parent;
         }
     }

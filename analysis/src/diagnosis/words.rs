@@ -24,7 +24,7 @@ fn shortened(range: &str) -> String {
     if python::Function::parse(range).is_some() {
         cut_to_size(spelled)
     } else {
-        shorten(&spelled, LONGEST_NAME).into()
+        shorten(&spelled, LONGEST_NAME)
     }
 }
 
@@ -142,7 +142,8 @@ pub(super) fn shares<Key: std::hash::Hash + Ord + Clone>(
 pub(super) fn places(trace: &Trace, places: &Places, whole: u64, owner: Option<NameId>) -> Vec<String> {
     const OUTER_LISTED: usize = 2;
     let layer = |name| python::spell(&Spelling::Layers.of(trace, name));
-    let is_only_the_owner = places.innermost.0.keys().all(|&name| Some(name) == owner);
+    let is_only_the_owner =
+        places.innermost.0.iter().all(|(&name, &nanos)| Some(name) == owner || nanos < whole / 1000);
     let mut innermost = Shares::default();
     // The sentence about the user's code has the lines.
     let is_a_line = |name| places.frames.0.keys().any(|frames| frames.0 == name);

@@ -1,7 +1,7 @@
-//! In a trace with no OS calls, the collectives of gloo are only ranges, mostly on its worker threads. The main thread's
-//! silence beside each is its wait, and is made a call like one of MPI.
+//! The collectives of gloo are only ranges, mostly on its worker threads. The main thread's wait beside each is made a call
+//! like one of MPI. In a trace with no OS calls, its silence is taken for that wait.
 
-use cutrace_model::{Library, LibraryCall, Nanos, RangeClass, ThreadId};
+use cutrace_model::{Library, LibraryCall, Nanos, OsClass, RangeClass, ThreadId};
 use hashbrown::HashMap;
 
 use super::{Call, Span, Timeline};
@@ -19,12 +19,13 @@ impl Timeline<'_> {
     /// The tracks must be arranged. Returns the threads that must be arranged again.
     pub(super) fn add_host_collectives(&mut self) -> Vec<ThreadId> {
         let (trace, mut by_process) = (self.trace, HashMap::<u32, Vec<Span>>::new());
-        for (thread, track) in self.threads().filter(|_| !self.has_os_calls) {
+        for (thread, track) in self.threads() {
             let is_one = |range: &&Span| {
                 range.class == RangeClass::Collective && is_on_host(&trace.names.text(range.name))
             };
             by_process.entry(self.process_of(thread)).or_default().extend(track.ranges.iter().filter(is_one));
         }
+        let has_os_calls = self.has_os_calls;
         let is_main = |&thread: &ThreadId| trace.thread(thread).tid == trace.process_of(thread).pid;
         let mut mains: Vec<ThreadId> = self.threads().map(|(thread, _)| thread).filter(is_main).collect();
         mains.retain(|&main| {
@@ -33,11 +34,21 @@ impl Timeline<'_> {
             let (track, mut reached, mut waits) =
                 (&mut self.thread_tracks[main.0 as usize], Nanos(i64::MIN), Vec::new());
             for range in &ranges {
-                let last = Nanos(range.end.0 - 1);
+                let (last, slack) = (Nanos(range.end.0 - 1), WAKE_UP.max(range.end.since(range.start) / 10));
+                let is_its_wait = |call: &&Call| {
+                    call.cause == Cause::Wait
+                        && call.start >= reached
+                        && call.end.0.abs_diff(range.end.0) <= slack
+                };
+                if let Some(&call) =
+                    track.calls_in(range.start, range.end).iter().rfind(is_its_wait).filter(|_| has_os_calls)
+                {
+                    waits.push(Call { name: range.name, ..call });
+                    reached = call.end;
+                    continue;
+                }
                 let (before, after) = track.activity_around(last);
-                let has_waited = after.is_none_or(|after| {
-                    after.since(range.end) <= WAKE_UP.max(range.end.since(range.start) / 10)
-                });
+                let has_waited = !has_os_calls && after.is_none_or(|after| after.since(range.end) <= slack);
                 let start = before
                     .filter(|_| has_waited)
                     .unwrap_or(last)
@@ -55,6 +66,8 @@ impl Timeline<'_> {
                 )
             };
             track.cpu.collectives.extend(waits.iter().map(as_of_mpi));
+            // A wait that is an OS call is there already, under its own name.
+            waits.retain(|wait| wait.os_class == OsClass::Other);
             track.calls.extend(waits);
             !ranges.is_empty()
         });

@@ -1,5 +1,6 @@
 //! A trace in memory, arranged for the question of what each thread and GPU was doing at a given time.
 
+mod autograd;
 mod cpu;
 mod extent;
 mod gpu_track;

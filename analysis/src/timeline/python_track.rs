@@ -1,9 +1,9 @@
 //! Where a thread was in its Python code at each moment, from its stacks at calls and from samples.
 
-use cutrace_model::{NameId, Nanos, StackId, ThreadId, Trace};
+use cutrace_model::{NameId, Nanos, StackId, Trace};
 use hashbrown::HashMap;
 
-use super::{Call, Span, Timeline};
+use super::Span;
 use crate::python::Function;
 
 /// So short a time between two calls, with no sample in it, is spent preparing the second.
@@ -29,23 +29,29 @@ pub struct PythonTrack {
     pub(crate) stays: Vec<Stay>,
 }
 
-fn during(stays: &[Stay], start: Nanos, end: Nanos) -> &[Stay] {
+pub(super) fn during(stays: &[Stay], start: Nanos, end: Nanos) -> &[Stay] {
     let from = &stays[stays.partition_point(|stay| stay.end <= start)..];
     &from[..from.partition_point(|stay| stay.start < end)]
 }
 
 impl PythonTrack {
+    /// Whether there is nothing to arrange.
+    pub(super) fn is_empty(&self) -> bool {
+        self.at_calls.is_empty() && self.sampled.is_empty()
+    }
+
     pub fn has_stacks(&self) -> bool {
         !self.stays.is_empty()
     }
 
     /// A call's stack is exact. The time between two calls is shared among the samples that fell in it, and among no others.
-    pub(super) fn arrange(&mut self, calls: &[Call]) {
+    /// `calls` are the times of the thread's outermost calls.
+    pub(super) fn arrange(&mut self, calls: &[(Nanos, Nanos)]) {
         for stay in &mut self.at_calls {
             // The stack is taken in the driver, and holds for the runtime's call around that.
-            let around = calls[..calls.partition_point(|call| call.start <= stay.start)].last();
-            if let Some(call) = around.filter(|call| call.end >= stay.end) {
-                (stay.start, stay.end) = (call.start, call.end);
+            let around = calls[..calls.partition_point(|call| call.0 <= stay.start)].last();
+            if let Some(&call) = around.filter(|call| call.1 >= stay.end) {
+                (stay.start, stay.end) = call;
             }
         }
         for stays in [&mut self.at_calls, &mut self.sampled] {
@@ -113,38 +119,5 @@ impl<'a> Lines<'a> {
             }
         }
         all
-    }
-}
-
-impl Timeline<'_> {
-    /// With a GPU, PyTorch runs the backward pass on threads of its own, which have no Python. They get the stack of the
-    /// thread that waits for them, which is the one that has run the forward operators.
-    pub(super) fn lend_stacks_to_autograd(&mut self) {
-        let mut lenders = HashMap::<u32, (usize, ThreadId)>::new();
-        for (thread, track) in self.threads().filter(|(_, track)| track.python.has_stacks()) {
-            let forward = (track.sequenced.iter().filter(|operator| !operator.is_backward).count(), thread);
-            let most = lenders.entry(self.process_of(thread)).or_insert(forward);
-            *most = forward.max(*most);
-        }
-        for thread in (0..self.thread_tracks.len() as u32).map(ThreadId) {
-            let Some(&(1.., lender)) = lenders.get(&self.process_of(thread)).filter(|most| most.1 != thread)
-            else {
-                continue;
-            };
-            let (track, lent) = (self.thread_track(thread), &self.thread_track(lender).python.stays);
-            let mut stays = track.python.stays.clone();
-            for operator in track.sequenced.iter().filter(|operator| operator.is_backward) {
-                let (start, end) = (operator.start, operator.end);
-                // A hook or a checkpointed layer runs Python there, and then says more.
-                if during(&track.python.stays, start, end).is_empty() {
-                    let cut =
-                        |stay: &Stay| Stay { start: stay.start.max(start), end: stay.end.min(end), ..*stay };
-                    stays.extend(during(lent, start, end).iter().map(cut));
-                }
-            }
-            stays.sort_unstable_by_key(|stay| (stay.start, std::cmp::Reverse(stay.end)));
-            stays.dedup_by(|later, kept| later.start < kept.end);
-            self.thread_tracks[thread.0 as usize].python.stays = stays;
-        }
     }
 }

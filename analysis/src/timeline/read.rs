@@ -125,8 +125,8 @@ impl<'a> Reader<'a> {
             timeline.thread_tracks[thread.0 as usize]
                 .arrange(|name| layers.first(trace, name, Spelling::Layers));
         }
-        for track in &mut timeline.thread_tracks {
-            track.python.arrange(&track.calls);
+        for track in timeline.thread_tracks.iter_mut().filter(|track| !track.python.is_empty()) {
+            track.python.arrange(&Vec::from_iter(track.calls.iter().map(|call| (call.start, call.end))));
         }
         timeline.lend_stacks_to_autograd();
         let mut lines = Lines::new(trace);

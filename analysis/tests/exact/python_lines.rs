@@ -60,9 +60,9 @@ fn the_time_between_two_calls_goes_to_the_samples_in_it_or_if_short_to_the_secon
 }
 
 #[test]
-fn own_lines_get_the_time_of_the_libraries_that_they_call() {
+fn own_lines_get_the_time_of_the_libraries_that_they_call_and_a_recursion_counts_once() {
     let mut scene = Scene::new();
-    scene.launch_at(&[LINEAR, "Net.forward (/job/train.py:9)"], 2 * MS);
+    scene.launch_at(&[LINEAR, "Net.forward (/job/train.py:9)", "Net.forward (/job/train.py:9)"], 2 * MS);
     let trace = scene.build();
     assert_eq!(
         lines(&trace, "python_line_sum"),

@@ -62,15 +62,8 @@ impl GraphNodes {
         let [ranges, operators, modules] = [0, 1, 2].map(|at| {
             joined(open.iter().rev().filter(|range| place_of(range) == at).map(|range| &*range.name.text))
         });
-        let place = [ranges, operators, modules, joined(stack.lines.iter().map(|line| line.as_bytes()))].map(
-            |text| {
-                let new = |text: &Box<[u8]>| {
-                    self.text_bytes += text.len();
-                    Rc::new(Name::new(text.clone(), false))
-                };
-                self.texts.entry(text).or_insert_with_key(new).clone()
-            },
-        );
+        let stack = joined(stack.lines.iter().map(|line| line.as_bytes()));
+        let place = [ranges, operators, modules, stack].map(|text| self.intern(text));
         self.add(id, place);
     }
 
@@ -78,6 +71,14 @@ impl GraphNodes {
         if let Some(original) = self.nodes.get(&original) {
             self.add(id, original.place.clone());
         }
+    }
+
+    fn intern(&mut self, text: Box<[u8]>) -> Rc<Name> {
+        let entry = self.texts.entry(text).or_insert_with_key(|text| {
+            self.text_bytes += text.len();
+            Rc::new(Name::new(text.clone(), false))
+        });
+        entry.clone()
     }
 
     fn add(&mut self, id: u64, place: [Rc<Name>; 4]) {

@@ -10,10 +10,11 @@ mod observer;
 mod poller;
 mod proc;
 mod python;
+mod python_stack;
 mod reporters;
 mod shared;
 mod stacks;
 mod switches;
 
 pub use self::observer::Observer;
-pub use self::python::PythonStack;
+pub use self::python_stack::PythonStack;

@@ -11,7 +11,7 @@ use cutrace_format::columns::Columns;
 use cutrace_format::observed::{self, CompetingThread, Metric, Quantity, Stack};
 use hashbrown::HashMap;
 
-use super::python::PythonStack;
+use super::python_stack::PythonStack;
 use crate::diagnostics::{self, Finding};
 use crate::stream::Stream;
 

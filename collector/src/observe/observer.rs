@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 
 use super::observation::Encoder;
 use super::observation::Observation;
-use super::python::{self, PythonStack};
+use super::python;
+use super::python_stack::PythonStack;
 use super::shared::Shared;
 use super::stacks::{self, Job, Snapshot};
 use super::switches::{self, Events};

@@ -96,10 +96,9 @@ def annotate() -> None:
     # With PyDLL the GIL is kept, so threads take turns as they do untraced.
     process, pointer = ctypes.PyDLL(None), ctypes.c_void_p
     start, push, pop, collection = (
-        process["__cutrace_python_" + end] for end in ("start", "push", "pop", "collection")
+        process["__cutrace_python_" + end] for end in ("start", "push", "pop", "collection_callback")
     )
-    start.restype = pointer
-    collection.argtypes = (pointer, ctypes.c_wchar_p, ctypes.py_object)
+    start.restype, collection.restype = pointer, ctypes.py_object
     domain = pointer(start(ctypes.cast(process["_PyRuntime"], pointer) if hasattr(process, "_PyRuntime") else None))
 
     wants_stacks = process["__cutrace_python_wants_stacks"]
@@ -147,6 +146,11 @@ def annotate() -> None:
         # Whoever takes off the function's own wrapper, as torch.compile does, must get what lies under that.
         in_a_range.__dict__.update(cutrace_range=around, __wrapped__=getattr(function, "__wrapped__", function))
         setattr(owner, attribute, in_a_range)
+        # TorchScript knows the functions that it can compile by their identities.
+        builtins = sys.modules.get("torch.jit._builtins")
+        operator = builtins and builtins._find_builtin(function)
+        if builtins and operator:
+            builtins._register_builtin(in_a_range, operator)
 
     def annotate_torch(torch: Any) -> None:
         create, step = torch.optim.Optimizer.__init__, Range(b"optimizer")
@@ -174,23 +178,37 @@ def annotate() -> None:
         hide_from_compiler(OWN_CODE, dynamo.eval_frame)
         if is_asked and hasattr(dynamo, "on_compile_start"):
             compiling = Range(b"compile")
-            dynamo.on_compile_start(lambda *_: compiling.__enter__())
-            dynamo.on_compile_end(lambda *_: compiling.__exit__())
+            clear = dynamo.callback_handler.clear
+
+            def listen() -> None:
+                dynamo.on_compile_start(lambda *_: compiling.__enter__())
+                dynamo.on_compile_end(lambda *_: compiling.__exit__())
+
+            # torch.compiler.reset() clears the callbacks.
+            dynamo.callback_handler.clear = lambda: clear() or listen()
+            listen()
 
     checkpoint = Range(b"checkpoint")
     after_import: dict[str, Callable[[Any], None]] = {"torch": annotate_torch, "torch._dynamo": annotate_compiling}
     if is_asked:
-        after_import["torch.distributed.checkpoint"] = lambda module: wrap(module, "save", checkpoint)
+        after_import["torch.distributed.checkpoint.state_dict_saver"] = lambda module: wrap(module, "save", checkpoint)
         after_import["safetensors.torch"] = lambda module: wrap(module, "save_file", checkpoint)
 
-    class AfterImport:
+    class AfterImport(_thread._local):
         """Lets the other finders find a module, and annotates it once it has been imported."""
 
+        # Another finder may ask all the others too.
+        is_asking = False
+
         def find_spec(self, name: str, *rest: Any) -> ModuleSpec | None:
-            if name not in after_import:
+            if name not in after_import or self.is_asking:
                 return None
             finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-            spec = next(filter(None, (finder.find_spec(name, *rest) for finder in finders)), None)
+            self.is_asking = True
+            try:
+                spec = next(filter(None, (finder.find_spec(name, *rest) for finder in finders)), None)
+            finally:
+                self.is_asking = False
             loader: Any = spec and spec.loader
             if hasattr(loader, "get_filename"):
                 execute = loader.exec_module
@@ -203,7 +221,7 @@ def annotate() -> None:
                 loader.exec_module = execute_and_annotate
             return spec
 
-    gc.callbacks.append(functools.partial(collection, domain))
+    gc.callbacks.append(collection(domain))
     sys.meta_path.insert(0, AfterImport())
 
 

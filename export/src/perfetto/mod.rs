@@ -186,8 +186,8 @@ fn row_and_layer(trace: &Trace, event: &Event) -> (Row, u32) {
         Detail::Scheduled { .. } => beside("state"),
         Detail::Sample { .. } => beside("samples"),
         Detail::Backtrace { .. } => beside("backtraces"),
-        Detail::PythonStack { call: cutrace_model::NameId::EMPTY, .. } => beside("Python, sampled"),
-        Detail::PythonStack { .. } => beside("Python, at calls"),
+        Detail::PythonStack { call: cutrace_model::NameId::EMPTY, .. } => beside("Python samples"),
+        Detail::PythonStack { .. } => beside("Python at calls"),
         Detail::Flat(Flat::DriverOverhead(_)) => (own, INNERMOST),
         Detail::Flat(flat) => match flat.kind().track {
             cutrace_model::Track::Thread | cutrace_model::Track::Undrawn => (own, LAUNCH - 1),

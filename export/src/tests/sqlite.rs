@@ -61,7 +61,7 @@ fn an_import_gives_back_the_events_and_what_the_trace_lacks() {
     for (found, wanted) in found.iter().zip(&wanted) {
         assert_eq!(found, wanted);
     }
-    assert_eq!((found.len(), wanted.len()), (31, 31));
+    assert_eq!((found.len(), wanted.len()), (33, 33));
     assert_eq!(imported.caveats(), trace.caveats());
     assert_eq!((imported.duration, imported.start_time()), (trace.duration, trace.start_time()));
     let image = &imported.images[0];

@@ -105,6 +105,9 @@ fn add_os(builder: &mut TraceBuilder, main: ThreadId, worker: ThreadId) {
     let stack = builder.stack("/bin/app", &["load", "main"]);
     let call = builder.name("read");
     builder.event(main, 10..40, Detail::Backtrace { stack, call });
+    let lines = builder.stack("[python]", &["load (data.py:7)", "<module> (train.py:3)"]);
+    builder.event(main, 10..40, Detail::PythonStack { stack: lines, call });
+    builder.event(main, 50..90, Detail::PythonStack { stack: lines, call: cutrace_model::NameId::EMPTY });
     builder.instant(main, 70, Detail::Sample { stack, cpu: 4 });
     builder.event(main, 0..500, Detail::Scheduled { state: ThreadState::Running, cpu: 4 });
     builder.event(main, 500..1000, Detail::Scheduled { state: ThreadState::Blocked, cpu: 4 });

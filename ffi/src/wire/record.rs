@@ -27,7 +27,7 @@ pub const MAX_SHORT_DEPTH: u32 = (1 << 24) - 1;
 pub const FIRST_THREAD_NAME: u16 = 1024;
 pub const NAME_LIMIT: u16 = FIRST_THREAD_NAME + 2048;
 /// A thread numbers its lines of Python from 0, and starts again before it reaches this.
-pub const PYTHON_LINE_LIMIT: usize = 4096;
+pub const PYTHON_LINE_LIMIT: usize = 1 << 15;
 
 numbered! {
     Kind {

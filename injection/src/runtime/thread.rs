@@ -108,6 +108,8 @@ pub struct Thread {
     /// OS calls that a signal handler made inside a write, each with its start.
     pub(super) postponed: [Cell<(u64, OsCall)>; 16],
     pub scratch: Scratch,
+    /// The path of the innermost `nn.Module` that the thread is calling.
+    pub module: Cell<Option<&'static CStr>>,
     /// Null until the thread first has a Python stack.
     pub(super) python_lines: Cell<*mut KnownLines>,
     pub ranges: [RangeStack; MAX_DOMAINS],

@@ -1,4 +1,4 @@
-"""The simulated driver. Each call is made straight from its caller's line, so that no frame of this file is on a stack."""
+"""The simulated driver. `launch` is the driver's own function, so that its caller's line is the innermost."""
 
 import ctypes
 

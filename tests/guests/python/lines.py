@@ -68,6 +68,6 @@ thread.join()
 source = "for _ in range(2):" + "\n" * 300 + f"  here({'sys, ' * 200})" + "\n" * 70_000 + "  here()"
 exec(compile(source, "long \U0001f600.py", "exec"))
 # Each is freed before the next is made, mostly at the same address. There are more than a thread remembers.
-for number in range(5000):
+for number in range(34_000):
     exec(compile("\n" * (number % 7) + "here()", f"made{number}.py", "exec"))
 json.dump(stacks, sys.stdout)

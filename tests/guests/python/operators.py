@@ -1,4 +1,4 @@
-"""A model with an operator that launches on the simulated GPU. With `profiled`, prints what torch.profiler sees instead."""
+"""A model with an operator that launches on the simulated GPU. With `profiled`, torch.profiler records it too."""
 
 import contextlib
 import json

@@ -1,6 +1,7 @@
 """scenes.py NAME: one situation for `--python`. A line that a test looks for ends with a comment that names it."""
 
 import ctypes
+import importlib.util
 import multiprocessing
 import os
 import sys
@@ -75,6 +76,30 @@ def graph():
             cuda.cuGraphLaunch(executable, stream)  # replay
         cuda.cuStreamSynchronize(stream)
         cuda.cuProfilerStop()
+
+
+def overflow():
+    """Garbage is collected at every depth, up to the limit on recursion."""
+
+    def recurse():
+        return [[[] for _ in range(2000)], recurse()]
+
+    try:
+        recurse()
+    except RecursionError:
+        print("caught")
+
+
+def finder():
+    """An import hook that asks all the others, as ours does."""
+
+    class Delegate:
+        def find_spec(self, name, *rest):
+            others = (other.find_spec(name, *rest) for other in sys.meta_path if other is not self)
+            return next(filter(None, others), None)
+
+    sys.meta_path.insert(0, Delegate())
+    print(importlib.util.find_spec("torch") is None)
 
 
 def changing():

@@ -35,7 +35,9 @@ pub fn evidence(facts: &Facts, cause: Cause, blame: &Blame, threads: &BTreeSet<T
     let (trace, samples) = (facts.timeline.trace, blame.samples.total());
     let callers = by_callers(trace, &blame.callers, blame.nanos, LISTED)
         .map(|callers| format!("Called from {callers}."));
-    let hottest = by_callers(trace, &blame.samples, samples, 1).filter(|_| samples >= LEAST_SAMPLES);
+    // The user's lines say the same better.
+    let is_news = samples >= LEAST_SAMPLES && blame.places.frames.total() < blame.nanos / 2;
+    let hottest = by_callers(trace, &blame.samples, samples, 1).filter(|_| is_news);
     let hottest =
         hottest.map(|hottest| format!("Of {}, the most were in {hottest}.", counted(samples, "sample")));
     let competitors = (cause == Cause::Preempted).then(|| competitors(facts, threads)).flatten();

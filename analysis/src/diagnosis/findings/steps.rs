@@ -5,6 +5,7 @@ use super::{idleness, remedies};
 use crate::cause::Cause;
 use crate::diagnosis::collectives::Lateness;
 use crate::diagnosis::facts::Facts;
+use crate::diagnosis::profile::Profile;
 use crate::diagnosis::ranks::own_time;
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::{StepReport, words};
@@ -17,6 +18,8 @@ const LEAST_PERCENT_OF_STALLS: u64 = 2;
 /// A slow step must exceed the median by this many median deviations. Steps that vary with their input, as with the
 /// length of a sequence, stay under it.
 const STANDS_OUT: u64 = 6;
+
+const PROFILED: usize = 100;
 
 pub const SLOW: &str = "slow_steps";
 
@@ -93,10 +96,20 @@ pub fn slowest_process(facts: &Facts, lateness: &[Lateness]) -> Option<Finding> 
         duration(usual as i64),
         counted(all.len(), "other")
     );
+    let [own, peer] = [steps, all[all.len() / 2].1].map(|steps| {
+        let periods =
+            steps.iter().take(PROFILED).map(|step| (step.process, step.thread, step.start, step.end));
+        Profile::of(facts.explainer, periods)
+    });
+    let more = own.beyond(&peer, facts.timeline.trace).into_iter().next();
+    let more = more.map(|most| {
+        format!("Each of its steps spends {} more {}.", duration(most.time_ns as i64), most.what)
+    });
     let remedy = "Even out the work between the processes, and check its GPU, its disk and its cores. `--filter-process` analyses it alone.";
     Some(
         Finding::new("slowest_process", format!("The slowest process is {name}"), times, longest, remedy)
             .with([evidence])
+            .with(more)
             .cured_by(Cure::Lateness(steps[0].process)),
     )
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cutrace_ffi::python::{self, Frame, GENERATIONS, Layout, Memory, Windowed, bucket_of};
 use hashbrown::HashMap;
 
-use super::stack::{PythonStack, Reading};
+use crate::observe::python_stack::{PythonStack, Reading};
 
 /// The list of threads is read while it changes, and may run in a circle.
 const MOST_THREADS: usize = 4096;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use cutrace_ffi::python;
 use cutrace_format::observed::MOST_FRAMES;
 
-use super::stack::Reading;
 use crate::observe::observation::{CUT, Frame};
+use crate::observe::python_stack::Reading;
 
 /// Whether it is the interpreter's loop, or a part that the compiler has split off.
 pub fn is_evaluation(frame: &Frame) -> bool {
@@ -42,7 +42,7 @@ pub fn merged(native: Vec<Arc<Frame>>, reading: &Reading) -> Vec<Arc<Frame>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observe::python::PythonStack;
+    use crate::observe::python_stack::PythonStack;
 
     #[test]
     fn each_evaluation_gives_way_to_its_lines_and_a_cut_stack_keeps_them_all() {

@@ -3,8 +3,6 @@
 mod interpreter;
 mod merge;
 mod sampler;
-mod stack;
 
 pub use self::merge::{is_evaluation, merged};
 pub use self::sampler::{Sampler, sample_for_ever};
-pub use self::stack::{PythonStack, Reading};

@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 
 use super::interpreter::{Interpreter, PythonThread};
 use super::merge::merged;
-use super::stack::{PythonStack, Reading};
 use crate::observe::observation::Observation;
 use crate::observe::proc;
+use crate::observe::python_stack::{PythonStack, Reading};
 
 /// With many threads it samples less often, so as to rest this many times as long as it works.
 const REST_FACTOR: u32 = 9;

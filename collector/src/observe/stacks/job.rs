@@ -7,7 +7,7 @@ use cutrace_ffi::wire::record::Registers;
 use cutrace_format::observed;
 
 use crate::observe::proc::Mapping;
-use crate::observe::python::Reading;
+use crate::observe::python_stack::Reading;
 
 /// A copy of the top of a thread's stack.
 pub struct Snapshot {

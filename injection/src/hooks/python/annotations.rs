@@ -1,14 +1,16 @@
 //! The ranges of the script, and the GIL's name.
 
+use core::ffi::CStr;
+use core::ptr::{from_ref, null, null_mut};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 use cutrace_ffi::calls::RangeClass;
 use cutrace_ffi::{Ptr, Text};
 
-use super::modules;
+use super::{api, modules};
 use crate::hooks::nvtx::domain::Domain;
 use crate::hooks::nvtx::events;
-use crate::runtime::names::wide_characters;
 
 const RTLD_DL_SYMENT: i32 = 1;
 
@@ -40,17 +42,51 @@ unsafe extern "C" fn __cutrace_python_push(domain: Domain, name: Text) {
     unsafe { events::push_in(domain, name) };
 }
 
-/// The callback around each garbage collection. Were it in Python, a signal's handler could run inside it, and the
-/// garbage collector would swallow the handler's exception.
+/// `PyMethodDef`
+#[repr(C)]
+struct Method {
+    name: Text,
+    function: unsafe extern "C" fn(Ptr, *const Ptr, isize) -> Ptr,
+    flags: i32,
+    documentation: Text,
+}
+
+static COLLECTIONS: OnceLock<Domain> = OnceLock::new();
+
+/// Returns the callback for `gc.callbacks`, as a built-in function. One in Python, or one through ctypes, could raise an
+/// exception, such as that of a signal's handler or of a deep recursion, and the garbage collector would swallow it.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __cutrace_python_collection(domain: Domain, phase: *const u32, _details: Ptr) {
-    // SAFETY: the script passes the domain from above, and "start" or "stop".
+unsafe extern "C" fn __cutrace_python_collection_callback(domain: Domain) -> Ptr {
+    const METH_FASTCALL: i32 = 0x80;
+    const METHOD: &Method = &Method {
+        name: c"cutrace_collection".as_ptr(),
+        function: on_collection,
+        flags: METH_FASTCALL,
+        documentation: null(),
+    };
+    COLLECTIONS.get_or_init(|| domain);
+    // SAFETY: the script holds the GIL, and CPython only reads the method.
+    api::get().map_or(null_mut(), |api| unsafe {
+        (api.new_function)(from_ref(METHOD).cast(), null_mut(), null_mut())
+    })
+}
+
+unsafe extern "C" fn on_collection(_: Ptr, arguments: *const Ptr, count: isize) -> Ptr {
+    let (Some(api), Some(&domain)) = (api::get(), COLLECTIONS.get()) else { return null_mut() };
+    // SAFETY: CPython calls this with the GIL, and with that many arguments.
     unsafe {
-        if wide_characters(phase).eq("start".chars()) {
-            events::push_in(domain, c"garbage collection".as_ptr());
-        } else {
-            __cutrace_python_pop(domain);
+        if count > 0 {
+            let phase = (api.utf8)(*arguments, null_mut());
+            if phase.is_null() {
+                return null_mut();
+            } else if CStr::from_ptr(phase) == c"start" {
+                events::push_in(domain, c"garbage collection".as_ptr());
+            } else {
+                __cutrace_python_pop(domain);
+            }
         }
+        // An empty format gives None.
+        (api.build_value)(c"".as_ptr())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The functions of CPython that we call, all of which are in its stable interface, and the slots of its types.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
 use cutrace_ffi::{Ptr, Text};
@@ -34,6 +34,9 @@ api! {
     list_len = c"PyList_Size": unsafe extern "C" fn(Ptr) -> isize;
     list_item = c"PyList_GetItem": unsafe extern "C" fn(Ptr, isize) -> Ptr;
     utf8 = c"PyUnicode_AsUTF8AndSize": unsafe extern "C" fn(Ptr, *mut isize) -> Text;
+    new_function = c"PyCFunction_NewEx": unsafe extern "C" fn(*const c_void, Ptr, Ptr) -> Ptr;
+    build_value = c"Py_BuildValue": unsafe extern "C" fn(Text, ...) -> Ptr;
+    call_later = c"Py_AddPendingCall": unsafe extern "C" fn(unsafe extern "C" fn(Ptr) -> c_int, Ptr) -> c_int;
     weak_reference = c"PyWeakref_NewRef": unsafe extern "C" fn(Ptr, Ptr) -> Ptr;
 }
 

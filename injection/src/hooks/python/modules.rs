@@ -7,6 +7,7 @@
 
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock};
 
@@ -17,7 +18,7 @@ use super::api::{self, Api, Slot, type_of};
 use crate::hooks::nvtx::domain::Domain;
 use crate::hooks::nvtx::events;
 use crate::runtime::failure::lock;
-use crate::runtime::{current, interned};
+use crate::runtime::{current, interned, python_stacks};
 
 /// The number by which `PyType_GetSlot` knows [`Slot::Call`].
 const PY_TP_CALL: c_int = 50;
@@ -39,8 +40,9 @@ struct Named {
     /// Tells whether the address is still this module's.
     weak_reference: usize,
     path: &'static CStr,
-    /// It has children, and no parent.
-    is_model: bool,
+    /// The address of the module from which its path starts.
+    model: usize,
+    has_children: bool,
 }
 
 static TORCH: OnceLock<Torch> = OnceLock::new();
@@ -89,6 +91,29 @@ pub unsafe fn restore() {
     }
 }
 
+/// Has the main thread call [`restore`] soon, if that is needed. This takes no GIL.
+#[inline(always)]
+pub fn restore_later() {
+    static IS_PENDING: AtomicBool = AtomicBool::new(false);
+    unsafe extern "C" fn run(_: Ptr) -> c_int {
+        // SAFETY: a pending call has the GIL.
+        unsafe { restore() };
+        IS_PENDING.store(false, Relaxed);
+        0
+    }
+    // SAFETY: the class is never freed, and the interpreter runs until the stacks are stopped.
+    unsafe {
+        if let Some(torch) = TORCH.get()
+            && Slot::Call.of(torch.base as Ptr).read_volatile() == torch.call as Ptr
+            && python_stacks::python().is_some()
+            && !IS_PENDING.swap(true, Relaxed)
+            && (torch.api.call_later)(run, null_mut()) != 0
+        {
+            IS_PENDING.store(false, Relaxed);
+        }
+    }
+}
+
 /// # Safety
 /// `class` is `torch.nn.Module` or a subclass.
 unsafe fn add_with_subclasses(api: &Api, class: Ptr) {
@@ -108,17 +133,21 @@ unsafe extern "C" fn call_module(module: Ptr, arguments: Ptr, keywords: Ptr) -> 
     let Some(torch) = TORCH.get() else { return null_mut() };
     // SAFETY: CPython calls this with an instance of a class that we have added.
     unsafe {
-        let named = current::thread().and_then(|thread| {
-            let named = known(torch.api, module).or_else(|| name_model(torch.api, module))?;
-            Some((named.path, named.is_model && torch.modules.ranges(thread).depth.get() == 0))
-        });
-        let Some((path, is_forward_pass)) = named else { return (torch.call)(module, arguments, keywords) };
+        let call = || (torch.call)(module, arguments, keywords);
+        let Some(thread) = current::thread() else { return call() };
+        let caller = thread.module.get().filter(|_| torch.modules.ranges(thread).depth.get() > 0);
+        let Some(named) = known(torch.api, module).or_else(|| name_model(torch.api, module, caller)) else {
+            return call();
+        };
+        let is_forward_pass = named.has_children && named.model == module as usize && caller.is_none();
         if is_forward_pass {
             events::push_in(torch.annotations, c"forward".as_ptr());
         }
-        events::push_in(torch.modules, path.as_ptr());
-        let result = (torch.call)(module, arguments, keywords);
+        thread.module.set(Some(named.path));
+        events::push_in(torch.modules, named.path.as_ptr());
+        let result = call();
         events::pop_in(torch.modules);
+        thread.module.set(caller);
         if is_forward_pass {
             events::pop_in(torch.annotations);
         }
@@ -138,19 +167,24 @@ unsafe fn known(api: &Api, module: Ptr) -> Option<Named> {
     }
 }
 
-/// Names a module by its class, and all inside it by their paths from there, as `named_modules` does.
+/// Names a module by its class, after the path of any `caller`, and all inside it by their paths from there, as
+/// `named_modules` does. A module that has a name keeps it, unless this model holds all of its old one. So a slice of a
+/// `Sequential`, which is a new module at each call, takes nothing from the model that it was cut from.
 ///
 /// # Safety
 /// `model` is alive.
 #[cold]
-unsafe fn name_model(api: &Api, model: Ptr) -> Option<Named> {
+unsafe fn name_model(api: &Api, model: Ptr, caller: Option<&CStr>) -> Option<Named> {
     // SAFETY: the caller's promise. Each member is held from when it is listed until it has its name.
     unsafe {
-        let members = current::hidden(|| members_of(api, model))?;
+        let (members, addresses) = current::hidden(|| members_of(api, model, caller))?;
         for &(module, path) in &members {
             __cutrace_python_add_module_class(type_of(module));
-            let weak_reference = (api.weak_reference)(module, null_mut()) as usize;
-            let named = Named { weak_reference, path, is_model: module == model && members.len() > 1 };
+            let is_renamed = known(api, module).is_none_or(|old| addresses.contains(&(old.model as Ptr)));
+            let weak_reference =
+                if is_renamed { (api.weak_reference)(module, null_mut()) as usize } else { 0 };
+            let named =
+                Named { weak_reference, path, model: model as usize, has_children: members.len() > 1 };
             if weak_reference != 0
                 && let Some(Some(old)) = current::hidden(|| lock(&NAMES).insert(module as usize, named))
             {
@@ -163,15 +197,20 @@ unsafe fn name_model(api: &Api, model: Ptr) -> Option<Named> {
     }
 }
 
-/// The model and its modules, each once and held. A module that has two places gets the first.
+/// The model and its modules, each once and held, and the set of their addresses. A module that has two places gets the first.
 ///
 /// # Safety
 /// `model` is alive.
-unsafe fn members_of(api: &Api, model: Ptr) -> Vec<(Ptr, &'static CStr)> {
+unsafe fn members_of(
+    api: &Api,
+    model: Ptr,
+    caller: Option<&CStr>,
+) -> (Vec<(Ptr, &'static CStr)>, BTreeSet<Ptr>) {
     // SAFETY: the caller's promise. A module's dictionary already exists, so nothing here can collect garbage.
     unsafe {
         let class = CStr::from_ptr(Slot::Name.of(type_of(model)).read().cast());
-        let mut waiting = vec![(model, interned::constant(class.to_bytes()))];
+        let path: Vec<&[u8]> = caller.into_iter().chain([class]).map(CStr::to_bytes).collect();
+        let mut waiting = vec![(model, interned::constant(&path.join(&b'.')))];
         let (mut members, mut seen) = (Vec::new(), BTreeSet::new());
         while let Some((module, path)) = waiting.pop() {
             // An entry of `_modules` may be None.
@@ -198,6 +237,6 @@ unsafe fn members_of(api: &Api, model: Ptr) -> Vec<(Ptr, &'static CStr)> {
             (api.release)(attributes);
             (api.clear_error)();
         }
-        members
+        (members, seen)
     }
 }

@@ -72,6 +72,7 @@ impl EventDescription for Operator {
 }
 
 fn begin_operator(function: RecordFunction) -> Ptr {
+    super::modules::restore_later();
     if let Some(operators) = OPERATORS.get() {
         // SAFETY: the callback is in progress.
         unsafe { events::push_in(operators.domain, Operator(operators, function)) };

@@ -10,7 +10,7 @@ pub struct PythonStack {
     /// Such as `load (/home/ada/data.py:12)`, the innermost first.
     pub lines: Box<[Arc<str>]>,
     /// Its number in the stream, and one more than the first name of the segment that has it.
-    pub(in crate::observe) stored: [AtomicU64; 2],
+    pub(super) stored: [AtomicU64; 2],
 }
 
 impl PythonStack {
