@@ -69,9 +69,9 @@ def start_modules(process: Any, domain: Any, base: Any) -> None:
     start, add_class = (process["__cutrace_python_" + end] for end in ("start_modules", "add_module_class"))
     start.argtypes, add_class.argtypes = (ctypes.py_object, ctypes.c_void_p), (ctypes.py_object,)
 
-    def __init_subclass__(subclass: Any, **keywords: Any) -> None:
-        super(base, subclass).__init_subclass__(**keywords)
-        add_class(subclass)
+    def __init_subclass__(__subclass: Any, **keywords: Any) -> None:
+        super(base, __subclass).__init_subclass__(**keywords)
+        add_class(__subclass)
 
     start(base, domain)
     if "__init_subclass__" not in vars(base):
@@ -184,8 +184,12 @@ def annotate() -> None:
                 dynamo.on_compile_start(lambda *_: compiling.__enter__())
                 dynamo.on_compile_end(lambda *_: compiling.__exit__())
 
+            def clear_all_but_ours() -> None:
+                clear()
+                listen()
+
             # torch.compiler.reset() clears the callbacks.
-            dynamo.callback_handler.clear = lambda: clear() or listen()
+            dynamo.callback_handler.clear = clear_all_but_ours
             listen()
 
     checkpoint = Range(b"checkpoint")
