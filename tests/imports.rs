@@ -21,7 +21,7 @@ fn check_independently(sandbox: &Sandbox, export: &Path) -> String {
     command.arg(CUTRACE).arg(export);
     let checked = run(command).succeeded().stdout;
     // cpu.rs, libraries.rs and gpu_metrics.rs check the others, which need sources that these runs lack. So do
-    // nvtx_extensions.rs, unified_memory.rs and real_runs.rs.
+    // nvtx_extensions.rs, unified_memory.rs, python_stacks.rs and real_runs.rs.
     let has_source = |report: &&Definition| {
         [Source::Cuda, Source::Gpu, Source::Nvtx, Source::Osrt].contains(&report.source)
             && ![
@@ -31,6 +31,7 @@ fn check_independently(sandbox: &Sandbox, export: &Path) -> String {
                 "operator_sum",
                 "module_sum",
                 "python_line_sum",
+                "cuda_graph_kern_sum",
             ]
             .contains(&report.name)
     };
