@@ -34,6 +34,8 @@ pub enum WaitKind {
     HandOff,
     /// In an OS call, for a thread that is known.
     OtherThread,
+    /// For a lock or the GIL. It depends only on what the holder did meanwhile, since at another time the lock would be free.
+    Contention,
     /// In an OS call of a thread that launches nothing, for one that is not known. It is taken to keep up with the rest.
     Unfollowed,
     /// In a collective of MPI.
@@ -206,7 +208,11 @@ impl Finder<'_> {
             .waker(thread, call)
             .filter(|&(other, time)| other != thread && call.start < time && time <= call.end)
         {
-            Some((other, time)) => Some((WaitKind::OtherThread, vec![Source::Thread(other, time)], true)),
+            Some((other, time)) => {
+                let kind =
+                    if call.cause == Cause::Wait { WaitKind::OtherThread } else { WaitKind::Contention };
+                Some((kind, vec![Source::Thread(other, time)], true))
+            }
             None => (self.timeline.thread_track(thread).launches == 0).then_some((
                 WaitKind::Unfollowed,
                 Vec::new(),

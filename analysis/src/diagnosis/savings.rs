@@ -139,7 +139,9 @@ fn without_reasons(facts: &Facts, reasons: &[Reason], change: &mut Change) {
             WaitKind::Synchronisation | WaitKind::BlockingCopy => {
                 matches!(cause, Cause::Synchronisation | Cause::Allocation)
             }
-            WaitKind::OtherThread | WaitKind::Unfollowed | WaitKind::Collective => true,
+            WaitKind::OtherThread | WaitKind::Contention | WaitKind::Unfollowed | WaitKind::Collective => {
+                true
+            }
             WaitKind::FullQueue | WaitKind::HandOff | WaitKind::Creation => false,
         };
         scale_own_time(facts.graph, change, thread, IntervalSet::new(times).spans(), 0.0, is_the_cause);

@@ -107,7 +107,10 @@ impl Diagnosis {
 
     /// What a finding's cure would gain, in words, if that is known.
     pub fn gain_of(&self, finding: &Finding) -> Option<String> {
-        let (saving, step) = (finding.saving_ns?, self.step_change(finding.step_p50_ns).unwrap_or_default());
+        // Where a loader sets the pace, a cure moves the waits among the steps, and their median can grow by chance.
+        let is_shorter = |&after: &u64| self.steps.as_ref().is_some_and(|steps| after < steps.p50_ns);
+        let step = self.step_change(finding.step_p50_ns.filter(is_shorter)).unwrap_or_default();
+        let saving = finding.saving_ns?;
         Some(if saving < finding.time_ns / 100 {
             format!("almost none for the whole run, which waits for something else too.{step}")
         } else {

@@ -157,7 +157,7 @@ fn scale_ranges(facts: &Facts, change: &mut Change, is_wanted: impl Fn(NameId) -
     }
     for (thread, own) in times {
         scale_own_time(graph, change, thread, own.spans(), factor, |kind| {
-            matches!(kind, WaitKind::OtherThread | WaitKind::Unfollowed)
+            matches!(kind, WaitKind::OtherThread | WaitKind::Contention | WaitKind::Unfollowed)
         });
     }
 }

@@ -187,6 +187,13 @@ impl<'a> Replay<'a> {
             (WaitKind::Creation, &[creator]) => after(self.source_time(creator), nanos),
             // A wait that is changed itself no longer depends on anything.
             _ if changed != nanos => after(start, changed),
+            (WaitKind::Contention, &[Source::Thread(holder, released)]) => {
+                let [from, until] = [wait.start, released].map(|time| self.thread_time(holder, time));
+                // The holder's own waits can shorten its hold. One that grows began before it took the lock.
+                let longest = self.change.thread_nanos(holder, wait.start, released);
+                let held = (until.saturating_sub(from).max(0) as u64).min(longest);
+                after(after(start, held), wait.end.since(released))
+            }
             (WaitKind::Unfollowed, _) => {
                 let last = self.work_starts.len().checked_sub(1).map(WorkId::at);
                 let lead =

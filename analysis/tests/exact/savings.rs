@@ -42,6 +42,37 @@ fn a_range_stands_for_its_own_time_and_for_the_work_that_it_launches() {
     assert_eq!((answer.saving_ns, answer.changes[0].count), (STEPS * (2500 * US + LAUNCH / 2), 10));
 }
 
+/// As tqdm's monitor does with the GIL, a thread sleeps through all the steps, and takes a lock for 1 ms in the last.
+#[test]
+fn a_brief_wait_for_a_lock_does_not_tie_the_run_to_its_holders_timer() {
+    let mut scene = Scene::new();
+    let monitor = scene.thread("monitor");
+    scene.steps(STEPS, |scene, number| {
+        scene.host_code("load", 3 * MS);
+        if number == STEPS - 1 {
+            let start = scene.now;
+            scene.os_call("pthread_mutex_lock", "", MS).holder = 201;
+            scene.builder.os_call(monitor, "usleep", "", 0..start);
+            scene.builder.range(monitor, "refresh", start..start + MS);
+        }
+        scene.compute("forward", 5 * MS);
+    });
+    let trace = scene.build();
+    assert_eq!(what_if(&trace, &["load=0"]).saving_ns, STEPS * 3 * MS);
+    assert_eq!(what_if(&trace, &["refresh=0.5x"]).saving_ns, MS / 2);
+    let last = diagnose(&trace).critical_path.unwrap().steps.pop().unwrap();
+    assert_eq!((last.parts["host_code"] as i64, last.parts.get("sleep")), (4 * MS, None));
+}
+
+#[test]
+fn a_gain_gives_the_median_step_only_if_that_would_be_shorter() {
+    let mut diagnosis = diagnose(&training());
+    let mut finding = diagnosis.findings.remove(0);
+    assert!(diagnosis.gain_of(&finding).unwrap().ends_with("from 8.0 ms to 5.0 ms."));
+    finding.step_p50_ns = Some(9 * MS as u64);
+    assert!(diagnosis.gain_of(&finding).unwrap().ends_with("%)."));
+}
+
 #[test]
 fn findings_are_ranked_by_what_their_cure_would_gain_and_not_by_their_time() {
     let mut scene = Scene::new();

@@ -166,6 +166,15 @@ impl Walker<'_> {
         (0..id.place()).rev().take(MOST_LOOKED_AT).map(WorkId::at).find(has_held)
     }
 
+    fn add_own_time(&mut self, thread: ThreadId, start: Nanos, end: Nanos) {
+        let mut slices = Vec::new();
+        self.graph.timeline.walk(thread, start, end, &mut |slice| slices.push(slice));
+        for slice in slices.iter().rev() {
+            let what = slice.call.map(|call| What::Call(call.name)).or(slice.range.map(What::Range));
+            self.add(Kind::Other(slice.cause), what, Place::Thread(thread), slice.start, slice.end);
+        }
+    }
+
     /// Goes back to the last wait that held the thread up. With none, `time` becomes the start of its recording.
     fn along_thread(&mut self, thread: ThreadId, time: &mut Nanos) -> Option<(Source, Nanos)> {
         let (graph, timeline) = (self.graph, self.graph.timeline);
@@ -177,12 +186,7 @@ impl Walker<'_> {
         let held = recent.find_map(|(place, wait)| Some((place, wait, graph.awaited(wait)?)));
         let from =
             held.map_or(earliest.max(timeline.recorded_from(thread)).min(*time), |(_, wait, _)| wait.end);
-        let mut slices = Vec::new();
-        timeline.walk(thread, from, *time, &mut |slice| slices.push(slice));
-        for slice in slices.iter().rev() {
-            let what = slice.call.map(|call| What::Call(call.name)).or(slice.range.map(What::Range));
-            self.add(Kind::Other(slice.cause), what, Place::Thread(thread), slice.start, slice.end);
-        }
+        self.add_own_time(thread, from, *time);
         *time = from;
         let (place, wait, source) = held?;
         let (ready, call) = (
@@ -196,10 +200,15 @@ impl Walker<'_> {
             WaitKind::Synchronisation | WaitKind::BlockingCopy => Kind::Other(Cause::Synchronisation),
             WaitKind::FullQueue | WaitKind::HandOff => Kind::Other(Cause::Launching),
             WaitKind::OtherThread | WaitKind::Unfollowed | WaitKind::Creation => Kind::Other(Cause::Wait),
+            WaitKind::Contention => Kind::Other(call.map_or(Cause::Lock, |call| call.cause)),
             WaitKind::Collective => Kind::Communication,
         };
         self.add(kind, call.map(|call| What::Call(call.name)), Place::Thread(thread), ready, wait.end);
         self.waits_below = place;
+        if let (WaitKind::Contention, Source::Thread(holder, _)) = (wait.kind, source) {
+            self.add_own_time(holder, wait.start, ready);
+            return Some((Source::Thread(thread, wait.start), wait.start));
+        }
         Some((source, ready))
     }
 }
