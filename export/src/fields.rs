@@ -177,8 +177,10 @@ impl<'a> Fields<'a> {
                 self.add("cpu", Count(cpu.into()));
                 self.add("stack", Stack(Functions(self.trace, stack)));
             }
-            &Detail::Backtrace { stack, .. } | &Detail::PythonStack { stack, .. } => {
-                self.add("stack", Stack(Functions(self.trace, stack)))
+            &Detail::Backtrace { stack, .. } => self.add("stack", Stack(Functions(self.trace, stack))),
+            &Detail::PythonStack { stack, call } => {
+                self.name("call", call);
+                self.add("stack", Stack(Functions(self.trace, stack)));
             }
             &Detail::Flat(flat) => self.flat(flat),
             Detail::Label(_) | Detail::Overhead(_) => {}
