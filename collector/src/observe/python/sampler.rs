@@ -12,6 +12,7 @@ use cutrace_ffi::wire::ticks::system_nanos;
 use cutrace_format::observed;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::interpreter::{Interpreter, PythonThread};
 use super::merge::merged;
@@ -151,6 +152,10 @@ impl Sampler {
     }
 }
 
+fn own_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 pub fn sample_for_ever(sampler: &Mutex<Sampler>, is_on: &AtomicBool, interval: Duration) {
     let mut since = 0;
     loop {
@@ -160,12 +165,13 @@ pub fn sample_for_ever(sampler: &Mutex<Sampler>, is_on: &AtomicBool, interval: D
             std::thread::park();
             continue;
         }
-        let began = Instant::now();
+        let (began, cpu_before) = (Instant::now(), own_cpu_time());
         for pid in pids {
             sampler.lock().sample_process(pid, since);
         }
         since = system_nanos();
-        let worked = began.elapsed();
-        std::thread::sleep(interval.saturating_sub(worked).max((worked * REST_FACTOR).min(LONGEST_REST)));
+        // Time in which a busy machine held this thread up is no work, and calls for no rest.
+        let rest = (own_cpu_time() - cpu_before) * REST_FACTOR;
+        std::thread::sleep(interval.saturating_sub(began.elapsed()).max(rest.min(LONGEST_REST)));
     }
 }
