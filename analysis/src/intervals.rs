@@ -2,6 +2,14 @@
 
 use cutrace_model::Nanos;
 
+/// The times between each start or end of `spans` and the next, in order. None of them lies only partly in a span.
+pub fn between_edges(spans: impl Iterator<Item = (Nanos, Nanos)>) -> impl Iterator<Item = (Nanos, Nanos)> {
+    let mut edges: Vec<Nanos> = spans.flat_map(<[Nanos; 2]>::from).collect();
+    edges.sort();
+    edges.dedup();
+    (1..edges.len()).map(move |at| (edges[at - 1], edges[at]))
+}
+
 #[derive(Clone, Default)]
 pub struct IntervalSet {
     /// In order and apart, each with the total length of those before it.

@@ -194,7 +194,7 @@ fn facts(
         facts.push((
             label,
             match (count.events, count.unfinished) {
-                (0, _) if !session.sources.iter().any(|name| name == switch.name()) => "switched off".into(),
+                (0, _) if !session.records(switch) => "switched off".into(),
                 (operations, _) if source == Source::Gpu => counted(operations, "operation"),
                 (events, unfinished) => {
                     let partial = [(unfinished, "unfinished"), (count.cut, "cut")]

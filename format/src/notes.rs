@@ -81,6 +81,13 @@ pub struct Session {
     pub osrt_threshold_nanos: u64,
 }
 
+impl Session {
+    /// Whether the source was switched on.
+    pub fn records(&self, source: cutrace_ffi::wire::session::Source) -> bool {
+        self.sources.iter().any(|name| name == source.name())
+    }
+}
+
 /// What the driver would tell, which may be nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -9,9 +9,10 @@ use super::scope::{Role, Scope};
 use super::tree::{CallTree, NodeId};
 use crate::diagnosis::words::cut_to_size;
 use crate::diagnosis::{Explainer, Ledger};
+use crate::intervals::between_edges;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
-use crate::timeline::{MOST_WORKS, PythonTrack, Span, ThreadTrack, TimeSlice, Timeline, Work, WorkName};
+use crate::timeline::{MOST_WORKS, PythonTrack, ThreadTrack, TimeSlice, Timeline, Work, WorkName};
 
 /// Code that is nested deeper counts as the code around it.
 const DEEPEST: usize = 128;
@@ -64,18 +65,14 @@ impl Pieces {
         Self(pieces)
     }
 
-    /// Cuts the pieces, and the time between them, at the edges of `lines`. What lies in a line goes to `child` of its node.
-    fn under_lines(&self, lines: &[Span], mut child: impl FnMut(NodeId, NameId) -> NodeId) -> Self {
-        let own = self.0.iter().flat_map(|piece| [piece.0, piece.1]);
-        let mut edges: Vec<Nanos> = own.chain(lines.iter().flat_map(|line| [line.start, line.end])).collect();
-        edges.sort();
-        edges.dedup();
-        let pieces = edges.iter().zip(edges.iter().skip(1)).map(|(&start, &end)| {
-            let line =
-                lines.get(lines.partition_point(|line| line.end <= start)).filter(|line| line.start <= start);
-            let node = self.node_at(start);
-            (start, end, line.map_or(node, |line| child(node, line.name)))
-        });
+    /// Cuts the pieces, and the time between them, at the edges of the user's lines. What lies in a line goes to `child` of its node.
+    fn under_lines(&self, track: &ThreadTrack, mut child: impl FnMut(NodeId, NameId) -> NodeId) -> Self {
+        let lines = track.nesting.own_frames().iter().map(|line| (line.start, line.end));
+        let pieces =
+            between_edges(self.0.iter().map(|piece| (piece.0, piece.1)).chain(lines)).map(|(start, end)| {
+                let node = self.node_at(start);
+                (start, end, track.nesting.own_frame_at(start).map_or(node, |line| child(node, line.name)))
+            });
         Self(pieces.filter(|piece| piece.2 != CallTree::ROOT).collect())
     }
 
@@ -198,8 +195,7 @@ impl Walk<'_> {
         let units = [self.units(thread), backward].concat();
         let pieces = Pieces::new(self.tree, units, timeline.start);
         if has_stacks && self.scope == Scope::Everything {
-            pieces
-                .under_lines(track.nesting.own_frames(), |node, line| self.leaf(node, Some(Leaf::Line(line))))
+            pieces.under_lines(track, |node, line| self.leaf(node, Some(Leaf::Line(line))))
         } else {
             pieces
         }

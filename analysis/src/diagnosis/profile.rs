@@ -41,11 +41,14 @@ pub struct Profile {
     launching: Shares<NameId>,
 }
 
-struct Profiling<'a>(&'a Timeline<'a>, Profile);
+struct Profiling<'a> {
+    timeline: &'a Timeline<'a>,
+    profile: Profile,
+}
 
 impl<'a> Ledger<'a> for Profiling<'_> {
     fn add(&mut self, slice: &TimeSlice<'a>, _: Option<&'a Work>) {
-        self.1.add(slice, slice.thread.map(|thread| self.0.thread_track(thread)));
+        self.profile.add(slice, slice.thread.map(|thread| self.timeline.thread_track(thread)));
     }
 }
 
@@ -63,9 +66,10 @@ impl Profile {
 
     /// On a GPU a period is its work and the causes of its gaps. With none, it is what its thread did.
     pub fn of(explainer: &Explainer, periods: impl Iterator<Item = Period>) -> Self {
-        let (timeline, mut profile) = (explainer.timeline, Profiling(explainer.timeline, Self::default()));
+        let timeline = explainer.timeline;
+        let mut ledger = Profiling { timeline, profile: Self::default() };
         for (process, thread, start, end) in periods {
-            profile.1.count += 1;
+            ledger.profile.count += 1;
             let during = |gpu_track: &GpuTrack| {
                 gpu_track.first_after(start)..gpu_track.works.partition_point(|work| work.start <= end)
             };
@@ -79,20 +83,20 @@ impl Profile {
                         .map(|at| &gpu_track.works[at])
                         .filter(|work| work.process == process)
                     {
-                        profile
-                            .1
+                        ledger
+                            .profile
                             .parts
                             .add(Some(Part::Gpu(work.name)), work.end.min(end).since(work.start.max(start)));
                     }
-                    explainer.explain_gpu(gpu_track, start, end, &mut profile);
+                    explainer.explain_gpu(gpu_track, start, end, &mut ledger);
                 }
                 (None, Some(thread)) => {
-                    explainer.explain_thread(thread, start, end, Gap::Long, None, &mut profile)
+                    explainer.explain_thread(thread, start, end, Gap::Long, None, &mut ledger)
                 }
                 (None, None) => {}
             }
         }
-        profile.1
+        ledger.profile
     }
 
     /// What one of these periods has more of than one of `usual`, the largest first.

@@ -29,10 +29,8 @@ pub enum Cure {
     Stalls(IntervalSet),
     /// The other ranks' waits for this process.
     Lateness(u32),
-    /// This much, which was measured on the steps themselves.
-    Measured(u64),
-    /// The finding has needed the replay to know that it is one, and this is what came of that.
-    Replayed { saving: u64, step: Option<u64> },
+    /// The finding has measured its gain on the steps themselves, or has needed the replay to know that it is one.
+    Known { saving: u64, step: Option<u64> },
 }
 
 /// Scales these times of a thread, which are in order and apart, but for its waits. A wait whose kind `is_scaled` is
@@ -160,7 +158,7 @@ impl Cure {
     fn change(&self, facts: &Facts) -> Option<Change> {
         let (graph, mut change) = (facts.graph, Change::default());
         match self {
-            Self::Unknown | Self::Measured(_) | Self::Replayed { .. } => return None,
+            Self::Unknown | Self::Known { .. } => return None,
             Self::Reasons(reasons) => without_reasons(facts, reasons, &mut change),
             Self::Times(times) => without_times(times.iter().copied(), &mut change),
             &Self::Works(kind) => {
@@ -207,9 +205,7 @@ impl Cure {
 
     /// At most how much shorter the run would be, and its median step then.
     pub fn saving(&self, facts: &Facts) -> (Option<u64>, Option<u64>) {
-        if let Self::Measured(nanos) = *self {
-            return (Some(nanos), None);
-        } else if let Self::Replayed { saving, step } = *self {
+        if let Self::Known { saving, step } = *self {
             return (Some(saving), step);
         }
         let Some(change) = self.change(facts) else { return (None, None) };

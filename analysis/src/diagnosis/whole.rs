@@ -125,7 +125,7 @@ fn missing_lines(timeline: &Timeline) -> Option<String> {
         program.into_iter().chain([&image.name[..]]).any(|name| name.starts_with("python"))
     };
     let has_operators = || timeline.threads().any(|(_, track)| track.ranges.iter().any(Span::is_operator));
-    let how = if has_frames || trace.session.sources.iter().any(|source| source == Source::Python.name()) {
+    let how = if has_frames || trace.session.records(Source::Python) {
         None
     } else if trace.is_from_torch_profiler() {
         Some("give torch.profiler with_stack=True, or record with `cutrace profile --python`")

@@ -3,6 +3,8 @@
 
 use cutrace_model::{NameId, Nanos, RangeClass};
 
+use crate::intervals::between_edges;
+
 /// No more annotations than this are looked through from one moment, however deep the nesting.
 const DEEPEST: usize = 64;
 
@@ -87,11 +89,8 @@ fn flatten(ranges: impl Iterator<Item = Span>) -> Vec<Span> {
 fn filled(spans: &[Span], lines: &[Span]) -> Vec<Span> {
     let rank =
         |span: &Span| if span.class == RangeClass::PythonFrame { 1 } else { 2 * u8::from(!span.is_general) };
-    let mut edges: Vec<Nanos> = spans.iter().chain(lines).flat_map(|span| [span.start, span.end]).collect();
-    edges.sort();
-    edges.dedup();
     let mut flat: Vec<Span> = Vec::new();
-    for (&start, &end) in edges.iter().zip(edges.iter().skip(1)) {
+    for (start, end) in between_edges(spans.iter().chain(lines).map(|span| (span.start, span.end))) {
         let Some(&span) =
             [at(spans, start), at(lines, start)].into_iter().flatten().max_by_key(|span| rank(span))
         else {
@@ -159,6 +158,10 @@ impl Nesting {
     /// The innermost frames of the user's own code, in order and apart.
     pub(crate) fn own_frames(&self) -> &[Span] {
         &self.frames[1]
+    }
+
+    pub(crate) fn own_frame_at(&self, time: Nanos) -> Option<&Span> {
+        at(self.own_frames(), time)
     }
 
     pub(crate) fn innermost_at(&self, time: Nanos) -> Option<&Span> {

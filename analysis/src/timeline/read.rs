@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
             filter,
             thread_names: ThreadNames::default(),
         };
-        let has_python = trace.session.sources.iter().any(|source| source == Source::Python.name());
+        let has_python = trace.session.records(Source::Python);
         Self(timeline, NameCache { graph_nodes: has_python.then(HashMap::new), ..NameCache::default() })
     }
 

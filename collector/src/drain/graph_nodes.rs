@@ -21,7 +21,7 @@ const MOST_TEXT_BYTES: usize = 64 << 20;
 struct Node {
     /// The ranges, the operators, the modules and the Python stack.
     place: [Rc<Name>; 4],
-    /// One more than the first name of the segment that has it.
+    /// The first name of the segment that has it, or 0.
     stored_in: Cell<u64>,
 }
 
@@ -90,7 +90,7 @@ impl GraphNodes {
     /// The record of a node whose place is known, unless this segment has had it.
     #[inline]
     pub fn take_record(&self, id: u64, writer: &mut TraceWriter) -> Option<GraphNode> {
-        let (node, segment) = (self.nodes.get(&id)?, writer.first_name_of_segment + 1);
+        let (node, segment) = (self.nodes.get(&id)?, writer.first_name_of_segment);
         (node.stored_in.replace(segment) != segment).then(|| {
             let [ranges, operators, modules, stack] = node.place.each_ref().map(|name| name.stored(writer));
             GraphNode { ranges, operators, modules, stack, node: id }

@@ -156,7 +156,7 @@ impl Encoder {
         if stack.lines.is_empty() {
             return;
         }
-        let ([number, stored_in], segment) = (&stack.stored, stream.writer().first_name_of_segment + 1);
+        let ([number, stored_in], segment) = (&stack.stored, stream.writer().first_name_of_segment);
         if stored_in.swap(segment, Relaxed) != segment {
             self.python_stack_count += 1;
             number.store(self.python_stack_count, Relaxed);

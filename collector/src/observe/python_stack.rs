@@ -9,7 +9,7 @@ const MOST_CACHED: usize = 1 << 16;
 pub struct PythonStack {
     /// Such as `load (/home/ada/data.py:12)`, the innermost first.
     pub lines: Box<[Arc<str>]>,
-    /// Its number in the stream, and one more than the first name of the segment that has it.
+    /// Its number in the stream, and the first name of the segment that has it, or 0.
     pub(super) stored: [AtomicU64; 2],
 }
 

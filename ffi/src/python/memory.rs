@@ -26,11 +26,6 @@ impl<const BYTES: usize, Fill: FnMut(u64, &mut [u8]) -> Option<()>> Windowed<BYT
     pub fn new(fill: Fill) -> Self {
         Self { start: None, bytes: [0; BYTES], fill }
     }
-
-    /// Makes the next read see what the memory holds then.
-    pub fn refresh(&mut self) {
-        self.start = None;
-    }
 }
 
 impl<const BYTES: usize, Fill: FnMut(u64, &mut [u8]) -> Option<()>> Memory for Windowed<BYTES, Fill> {

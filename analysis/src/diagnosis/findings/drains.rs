@@ -198,7 +198,7 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
         .with(words::places(trace, &places, whole, None))
         .with([follows]);
     Some((
-        Finding { topic: String::new(), ..finding.cured_by(Cure::Replayed { saving, step }) },
+        Finding { topic: String::new(), ..finding.cured_by(Cure::Known { saving, step }) },
         worst.launching,
     ))
 }

@@ -61,7 +61,7 @@ pub fn slow(facts: &Facts, report: Option<&StepReport>, earlier: &[Finding]) -> 
         Finding::new(SLOW, title(report), times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
             .mattering_from(LEAST_PERCENT_OF_STALLS)
             .with(report.evidence())
-            .cured_by(Cure::Measured(times.0)),
+            .cured_by(Cure::Known { saving: times.0, step: None }),
     )
 }
 

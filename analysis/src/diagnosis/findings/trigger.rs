@@ -95,5 +95,11 @@ pub fn find(facts: &Facts) -> Option<Finding> {
         (nanos(&incident), incident.2),
         remedy,
     );
-    Some(finding.mattering_from(0).with([first]).with(spent).cured_by(Cure::Measured(excess)))
+    Some(
+        finding
+            .mattering_from(0)
+            .with([first])
+            .with(spent)
+            .cured_by(Cure::Known { saving: excess, step: None }),
+    )
 }

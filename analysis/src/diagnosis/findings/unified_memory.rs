@@ -93,7 +93,7 @@ pub fn find(facts: &Facts) -> Option<Finding> {
     }
     // A replay has no place for the host's page faults between migrations.
     let cure = if between > 0 {
-        Cure::Measured(worst.time.total() + between)
+        Cure::Known { saving: worst.time.total() + between, step: None }
     } else {
         Cure::Stalls(worst.time.clone())
     };
