@@ -69,6 +69,18 @@ fn a_python_program_without_stacks_is_pointed_to_the_option() {
 }
 
 #[test]
+fn an_unknown_pytorch_gets_a_warning_with_the_public_way_and_keeps_its_modules() {
+    let sandbox = Sandbox::new();
+    std::fs::copy(script("torch_stand_in.py"), sandbox.path("torch.py")).unwrap();
+    let program = [&build::dependency("python/bin/python"), "-c", "import torch; print(torch.nn.Module()())"];
+    let run = sandbox.record_unchanged(Way::Profile, "--python", &program);
+    for wanted in ["PyTorch 9.0.0", "emit_nvtx"] {
+        assert_contains(&run.diagnostic("torch-unknown"), wanted);
+    }
+    assert_eq!(run.counts("nvtx_sum")["nn.Module:Module"], 1);
+}
+
+#[test]
 fn where_perf_events_are_refused_samples_still_have_lines() {
     let (sandbox, profile) =
         (Sandbox::new(), [&guest("no_perf.c"), "fails", &RECORDER, "profile", "--python"].map(String::from));
