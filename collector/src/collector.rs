@@ -1,7 +1,8 @@
 //! The collector's event loop. It turns requests and what it sees into events for the state machine, and performs
 //! the actions that come back. It decides nothing itself.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -23,7 +24,7 @@ use crate::recorder::Recorder;
 use crate::sampler::Sampler;
 use crate::session::announcer::{Announcer, MakeExtras};
 use crate::session::directory::SessionDirectory;
-use crate::session::protocol::{self, News, Outcome, Reply, write_line};
+use crate::session::protocol::{self, ExcerptReply, News, Outcome, Reply, write_line};
 use crate::session::requests::{Incoming, Requests};
 use crate::state::{
     Action, Call, Command, Dump, Ending, Event, NeverOpened, OpenedWindow, SessionState, Starter, Survivors,
@@ -321,7 +322,7 @@ impl Collector {
             RequestKind::Finish => self.dispatch(Event::Finish { pid, client }),
             RequestKind::Abandon => self.dispatch(Event::Abandon),
             RequestKind::Listen => self.announcer.listen(client),
-            RequestKind::Command => self.handle_command(&text, pid, client),
+            RequestKind::Command => self.handle_command(&text, pid, file, client),
             RequestKind::Hold => self.dispatch(call(Call::Hold { ticket: value }, client)),
             RequestKind::Release => self.dispatch(call(Call::Release { ticket: value }, client)),
             RequestKind::Start => self.dispatch(call(Call::Start { name: text }, client)),
@@ -330,7 +331,7 @@ impl Collector {
         }
     }
 
-    fn handle_command(&mut self, json: &[u8], pid: u32, client: UnixStream) {
+    fn handle_command(&mut self, json: &[u8], pid: u32, file: Option<OwnedFd>, client: UnixStream) {
         let command = match serde_json::from_slice(json) {
             Ok(protocol::Command::Start(plan)) => Command::Start(plan),
             Ok(protocol::Command::Stop) => Command::Stop,
@@ -343,6 +344,7 @@ impl Collector {
                 Command::Status { running_images, is_lifeline_free }
             }
             Ok(protocol::Command::Leave) => Command::Leave { pid },
+            Ok(protocol::Command::Excerpt(span)) => return self.send_excerpt(span, file, client),
             Err(error) => {
                 return write_line(
                     client,
@@ -351,6 +353,19 @@ impl Collector {
             }
         };
         self.dispatch(Event::Command { command, client });
+    }
+
+    fn send_excerpt(&mut self, span: Duration, file: Option<OwnedFd>, client: UnixStream) {
+        let write = || {
+            let (file, viewer) = (file.ok_or(io::ErrorKind::InvalidInput)?, client.try_clone()?);
+            self.recorder.write_excerpt(file.into(), span, |lag| write_line(viewer, &ExcerptReply::Ok(lag)))
+        };
+        if let Err(error) = write() {
+            let why = format!(
+                "the collector cannot write an excerpt ({error}); check `ulimit -a` and the free memory"
+            );
+            write_line(client, &ExcerptReply::Err(why));
+        }
     }
 
     fn dispatch(&mut self, event: Event<UnixStream>) {

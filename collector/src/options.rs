@@ -1,6 +1,7 @@
 //! What a session is asked to do. `cutrace profile` and `start` send these to the collector as JSON.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -56,6 +57,8 @@ pub struct Options {
     pub flight: Option<Flight>,
     /// What the program is sent when a capture shuts it down.
     pub kill: Option<i32>,
+    /// Where the session's live figures are served. That is for whoever starts the collector to do.
+    pub prometheus: Option<SocketAddr>,
     /// Warnings about the options, for the trace's log.
     pub ignored: Vec<String>,
 }

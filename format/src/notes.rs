@@ -59,6 +59,13 @@ pub enum Note {
         ticks: u64,
         width: u64,
     },
+    /// The image's calls that had lasted a second or more at `ticks`, for a trace that has no end yet. It is written
+    /// when they change, and takes the place of the image's last such note.
+    InProgress {
+        image: u32,
+        ticks: u64,
+        calls: Vec<CallInProgress>,
+    },
     /// How the program of `cutrace profile` ended.
     ProgramEnd {
         wait_status: i32,
@@ -129,6 +136,22 @@ pub struct ImageStart {
     pub name: String,
     pub command: Vec<String>,
     pub ticks: u64,
+}
+
+/// A call that has not returned. The last three fields are as in [`cutrace_ffi::wire::record::UnfinishedCall`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallInProgress {
+    /// The thread's number, as its blocks of events have it.
+    pub thread: u32,
+    pub tid: u32,
+    pub source: String,
+    pub name: String,
+    /// When it began, or 0 if nothing was being captured then.
+    pub ticks: u64,
+    pub nesting: u64,
+    pub object: u64,
+    pub holder: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use cutrace_ffi::wire::arena::{EXITED, Identity, Limit, MAX_RINGS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::pool::Budget;
 use cutrace_ffi::wire::ring::{Corrupt, RING_CHUNKS};
-use cutrace_format::notes::{ImageStart, Note};
+use cutrace_format::notes::{CallInProgress, ImageStart, Note};
 use cutrace_format::writer::Audience;
 
 use super::arena::Arena;
@@ -23,6 +23,9 @@ use crate::diagnostics;
 use crate::notice::Notice;
 use crate::processes::Fate;
 use crate::stream::Stream;
+
+/// One note must fit in a block.
+const MOST_LONG_CALLS: usize = 2000;
 
 pub struct EndedImage {
     pub pid: u32,
@@ -75,6 +78,8 @@ pub struct Image {
     slots: Vec<Slot>,
     context: Context,
     gpu_progress: Progress,
+    /// The long calls that the stream was last told of.
+    long_calls: Vec<CallInProgress>,
 }
 
 impl Image {
@@ -119,6 +124,7 @@ impl Image {
             logged_limits: 0,
             slots: Vec::new(),
             gpu_progress: Progress::default(),
+            long_calls: Vec::new(),
         })
     }
 
@@ -272,6 +278,17 @@ impl Image {
         }
     }
 
+    /// Tells the stream of the calls that began before `long_since` and have not returned, if they have changed.
+    pub fn note_long_calls(&mut self, long_since: u64, stream: &mut Stream) {
+        let rings = open_rings(&mut self.slots).filter(|_| !self.has_failed);
+        let calls = rings.flat_map(|ring| ring.calls_since_before(long_since, &mut self.arena));
+        let calls: Vec<_> = calls.take(MOST_LONG_CALLS).collect();
+        if calls != self.long_calls {
+            self.long_calls.clone_from(&calls);
+            stream.note(&Note::InProgress { image: self.id, ticks: stream.now(), calls });
+        }
+    }
+
     /// See [`Arena::trim`].
     pub fn trim(&mut self, budget: &Budget, spares_recent: bool) -> bool {
         self.arena.trim(budget, spares_recent)
@@ -284,6 +301,7 @@ impl Image {
             stream.writer().note_for(Audience::Context, note);
         }
         self.context.write(self.id, stream.writer());
+        self.long_calls.clear();
         for ring in open_rings(&mut self.slots) {
             ring.write_context(stream);
         }

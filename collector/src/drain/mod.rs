@@ -11,6 +11,7 @@ mod graph_nodes;
 mod image;
 mod images;
 mod names;
+mod open_calls;
 mod open_ranges;
 mod python_lines;
 mod ring;

@@ -3,16 +3,16 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use cutrace_ffi::calls;
 use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{
-    self, Annotation, Backtrace, Head, Kind, Label, Labelled, Level, UnfinishedCall, from_fields,
+    self, Annotation, Backtrace, Head, Kind, Label, Labelled, Level, from_fields,
 };
 use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
 use cutrace_format::block::{EventsOf, FULL_BLOCK_BYTES};
 use cutrace_format::columns::Columns;
+use cutrace_format::notes::CallInProgress;
 use cutrace_format::observed;
 use cutrace_format::writer::Audience;
 
@@ -21,6 +21,7 @@ use super::consumers::Consumers;
 use super::context::{Context, Labelling};
 use super::gpu;
 use super::names::{Name, WireNames};
+use super::open_calls::{self, OpenCall};
 use super::open_ranges::{OpenRange, PushedRanges};
 use super::python_lines::PythonLines;
 use crate::notice::Notice;
@@ -42,8 +43,8 @@ pub struct Ring {
     pushed: PushedRanges,
     /// Kept ranges that this segment has been given, and must not get again when the thread spills them.
     stored_kept: Vec<OpenRange>,
-    /// The names and starts of the calls that were in progress when last noted, less those that have returned.
-    open_calls: Vec<(u64, u64)>,
+    /// The calls that were in progress when last noted, less those that have returned.
+    open_calls: Vec<OpenCall>,
     /// How many of the ring's dropped records have been counted, by source.
     dropped: [u64; SOURCE_COUNT],
     last_submission: u64,
@@ -243,7 +244,7 @@ impl Ring {
                 | Kind::UnfinishedCall,
                 &[name, ..],
             ) => {
-                self.open_calls.retain(|&open| open != (name, ticks));
+                self.open_calls.retain(|open| (open.record.name, open.ticks) != (name, ticks));
             }
             _ => {}
         }
@@ -400,15 +401,30 @@ impl Ring {
         }
     }
 
+    /// The calls that began before these ticks, and have not returned.
+    pub fn calls_since_before(&self, ticks: u64, arena: &mut Arena) -> Vec<CallInProgress> {
+        let (Some(owner), Ok(header)) = (self.owner, self.reader.header(arena)) else { return Vec::new() };
+        let describe = |OpenCall { ticks, record, name }| CallInProgress {
+            thread: owner.thread,
+            tid: owner.tid,
+            source: Source::from_number(record.source).map_or("", Source::name).into(),
+            name: name.into(),
+            ticks,
+            nesting: record.nesting,
+            object: record.object,
+            holder: record.holder,
+        };
+        open_calls::read(header, self.pid)
+            .into_iter()
+            .filter(|call| call.ticks < ticks)
+            .map(describe)
+            .collect()
+    }
+
     /// Takes what only the header knows. Call while hooks are recording, after a drain and before another.
     pub fn note_unfinished(&mut self, arena: &mut Arena, stream: &mut Stream, consumers: &mut Consumers) {
         let Ok(header) = self.reader.header(arena) else { return };
-        self.open_calls = header
-            .open_calls
-            .iter()
-            .map(|open| (open.name.load(Relaxed), open.start_ticks.load(Relaxed)))
-            .collect();
-        self.open_calls.retain(|open| open.0 != 0);
+        self.open_calls = open_calls::read(header, self.pid);
         for range in header.kept.iter().take(header.kept_count.load(Acquire) as usize) {
             let _ = self.store_kept(&KeptRange(range.load(Relaxed)).fields(), stream, consumers);
         }
@@ -418,10 +434,10 @@ impl Ring {
     pub fn write_open_calls(&mut self, audience: Audience, stream: &mut Stream) {
         self.flush(stream);
         let mut columns = Columns::default();
-        for (nesting, (name, ticks)) in std::mem::take(&mut self.open_calls).into_iter().enumerate() {
-            let Some((source, _)) = calls::by_wire_name(name).filter(|_| stream.is_on()) else { continue };
-            let call =
-                UnfinishedCall { name, source: source as u64, nesting: nesting as u64, is_abandoned: 0 };
+        for OpenCall { ticks, record: call, .. } in std::mem::take(&mut self.open_calls) {
+            if !stream.is_on() {
+                break;
+            }
             if let Ok(stored) =
                 self.renumber(Kind::UnfinishedCall, record::to_fields(&call), &mut [0; MAX_FIELDS], stream)
             {

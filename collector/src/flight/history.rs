@@ -15,6 +15,9 @@ const SHORTEST_SEGMENT: Duration = Duration::from_millis(100);
 /// A trigger is noticed a little after the moment that its dump counts back from.
 const SLACK: Duration = Duration::from_secs(1);
 
+const VIEWERS_SPAN: Duration = Duration::from_secs(10);
+const VIEWERS_BYTES: u64 = 32_000_000;
+
 struct KeptSegment {
     start_ticks: u64,
     tally: Tally,
@@ -55,6 +58,18 @@ impl History {
         }
     }
 
+    /// A history that begins in the middle of its session, for those who watch it.
+    pub fn for_viewers(sampler: &Sampler) -> Self {
+        let flight = Flight {
+            span: VIEWERS_SPAN,
+            most_bytes: VIEWERS_BYTES,
+            triggers: Vec::new(),
+            interval: Duration::ZERO,
+            most_dumps: 0,
+        };
+        Self { has_dropped: true, ..Self::new(&flight, sampler) }
+    }
+
     /// How far back a dump is to reach.
     pub fn span(&self) -> Duration {
         self.span
@@ -92,7 +107,11 @@ impl History {
 
     /// The span before `ticks`, and all since. There must be a segment.
     pub fn before(&self, ticks: u64) -> Past {
-        let wanted = ticks.saturating_sub(self.span_ticks);
+        self.since(ticks.saturating_sub(self.span_ticks))
+    }
+
+    /// All from the ticks `wanted` on, as far as it is kept. There must be a segment.
+    pub fn since(&self, wanted: u64) -> Past {
         let index = self.segments.partition_point(|segment| segment.start_ticks <= wanted).saturating_sub(1);
         let first = &self.segments[index];
         let is_short = first.start_ticks > wanted;

@@ -233,6 +233,17 @@ impl Observer {
         self.encoder.flush(stream);
     }
 
+    /// Stores all that can be had without waiting for another thread.
+    pub fn store_pending(&mut self, stream: &mut Stream) {
+        if let Some(mut events) = self.events.as_ref().and_then(|events| events.try_lock()) {
+            events.read(true);
+        }
+        if let Some(mut sampler) = self.shared.python.get().and_then(Mutex::try_lock) {
+            sampler.flush();
+        }
+        self.store(stream);
+    }
+
     /// Waits for the threads to report all that has happened so far, and stores it.
     pub fn catch_up(&mut self, stream: &mut Stream) {
         if let Some(events) = &self.events {

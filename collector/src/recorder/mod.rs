@@ -7,6 +7,7 @@
 mod capture;
 #[cfg(test)]
 mod tests;
+mod viewers;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -36,6 +37,8 @@ use crate::tally::Tally;
 
 /// With the collector's sleep on top, an event is in the file within 250 ms.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(180);
+/// From what length on a call that has not returned is noted, and how often such calls are looked for.
+const LONG_CALL: Duration = Duration::from_secs(1);
 
 pub struct Recorder {
     options: Options,
@@ -44,11 +47,14 @@ pub struct Recorder {
     images: Images,
     consumers: Consumers,
     captures: Vec<Capture>,
-    /// `None` without a flight recorder.
+    /// `None` without a flight recorder or a viewer.
     history: Option<History>,
+    /// Until when the history is kept, if that is only for viewers.
+    viewed_until: Option<Instant>,
     /// The program may be running already, but its window cannot have a file yet.
     expects_window: bool,
     last_flush: Instant,
+    last_long_calls: Instant,
     /// The last of the program's requests for a flush that has been served.
     flush_ticket: u32,
 }
@@ -74,7 +80,9 @@ impl Recorder {
             consumers,
             captures: Vec::new(),
             expects_window: false,
+            viewed_until: None,
             last_flush: Instant::now(),
+            last_long_calls: Instant::now(),
             flush_ticket: 0,
             options,
             control,
@@ -217,6 +225,7 @@ impl Recorder {
             return;
         }
         self.last_flush = Instant::now();
+        self.note_long_calls();
         self.flush();
         if is_requested {
             self.flush_ticket = ticket;
@@ -226,6 +235,18 @@ impl Recorder {
                 done.store(ticket, Release);
                 let _ = futex::wake(done, futex::Flags::empty(), i32::MAX as u32);
             });
+        }
+    }
+
+    /// Lets a trace that has no end yet say what its threads are stuck in.
+    fn note_long_calls(&mut self) {
+        if self.captures.is_empty() || self.last_long_calls.elapsed() < LONG_CALL {
+            return;
+        }
+        self.last_long_calls = Instant::now();
+        let long_since = self.now().saturating_sub(self.stream.sampler().ticks_in(LONG_CALL));
+        for image in self.images.iter_mut() {
+            image.note_long_calls(long_since, &mut self.stream);
         }
     }
 
@@ -270,6 +291,7 @@ impl Recorder {
 impl Recorder {
     /// Starts a new segment of the history if one is due, and drops those that are too old.
     pub fn rotate_history(&mut self) {
+        self.forget_absent_viewers();
         let now = self.now();
         if self.history.as_ref().is_some_and(|history| history.needs_new_segment(now)) {
             self.start_segment();

@@ -1,7 +1,8 @@
 //! The other end of a session's socket: finds the sessions of this user, and talks to their collectors.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -11,10 +12,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use cutrace_ffi::wire::session::{CONTROL_FILE, Control, RESTORE_TIMEOUT, Request, RequestKind, SOCKET_FILE};
 use memmap2::MmapRaw;
+use rustix::fs::MemfdFlags;
 use rustix::thread::futex;
+use serde::de::DeserializeOwned;
 
 use super::directory::{self, ABOUT_FILE, About};
-use super::protocol::{Command, Outcome, Reply, State, Status};
+use super::protocol::{Command, Outcome, State, Status, send_message};
 
 /// A script may run `launch &` and `start` in the same instant.
 const APPEARS_WITHIN: Duration = Duration::from_secs(2);
@@ -22,28 +25,52 @@ const STATUS_WITHIN: Duration = Duration::from_secs(5);
 
 /// Sends a request, and wakes the collector. Any answer follows on the connection.
 pub fn send(session: &Path, kind: RequestKind, value: i32, text: &[u8]) -> io::Result<UnixStream> {
-    match send_once(session, kind, value, text) {
+    send_with(session, kind, value, text, None)
+}
+
+/// [`send`], with a descriptor for the collector.
+pub fn send_with(
+    session: &Path,
+    kind: RequestKind,
+    value: i32,
+    text: &[u8],
+    file: Option<BorrowedFd>,
+) -> io::Result<UnixStream> {
+    match send_once(session, kind, value, text, file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let mut request = UnixStream::connect_addr(&directory::restore_address(session)?)?;
             request.set_read_timeout(Some(RESTORE_TIMEOUT))?;
             let _ = request.read(&mut [0]);
-            send_once(session, kind, value, text)
+            send_once(session, kind, value, text, file)
         }
         outcome => outcome,
     }
 }
 
-fn send_once(session: &Path, kind: RequestKind, value: i32, text: &[u8]) -> io::Result<UnixStream> {
+fn send_once(
+    session: &Path,
+    kind: RequestKind,
+    value: i32,
+    text: &[u8],
+    file: Option<BorrowedFd>,
+) -> io::Result<UnixStream> {
     let control =
         MmapRaw::map_raw(&OpenOptions::new().read(true).write(true).open(session.join(CONTROL_FILE))?)?;
-    let mut connection = UnixStream::connect(session.join(SOCKET_FILE))?;
+    let connection = UnixStream::connect(session.join(SOCKET_FILE))?;
     let request = Request::new(kind, value, text, std::process::id());
-    connection.write_all(&[bytemuck::bytes_of(&request), text].concat())?;
+    send_message(&connection, &[bytemuck::bytes_of(&request), text].concat(), file)?;
     // SAFETY: a collector of this version made the file before its socket, and the doorbell is an atomic.
     let doorbell = unsafe { &(*control.as_ptr().cast::<Control>()).doorbell };
     doorbell.fetch_add(1, SeqCst);
     let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
     Ok(connection)
+}
+
+/// The last moments of a session, as a whole trace in memory.
+pub struct Excerpt {
+    pub file: File,
+    /// For how long before its end GPU work may be missing, because that had not been read yet.
+    pub gpu_lag: Duration,
 }
 
 pub struct Session {
@@ -119,17 +146,31 @@ impl Session {
 
     pub fn ask(&self, command: &Command) -> Result<Outcome> {
         // A command must not be left waiting in the socket, to be obeyed long after its sender has given up.
-        self.ask_within(&Command::Status, Some(STATUS_WITHIN))?;
-        self.ask_within(command, None)
+        self.ask_within::<Outcome>(&Command::Status, None, Some(STATUS_WITHIN))?;
+        self.ask_within(command, None, None)
     }
 
-    fn ask_within(&self, command: &Command, timeout: Option<Duration>) -> Result<Outcome> {
+    /// The last `span` of the session. Without a flight recorder the past is kept only from the first call on, for 10 s,
+    /// and until 5 s have passed with no call.
+    pub fn excerpt(&self, span: Duration) -> Result<Excerpt> {
+        let file = File::from(rustix::fs::memfd_create("excerpt", MemfdFlags::CLOEXEC)?);
+        let gpu_lag = self.ask_within(&Command::Excerpt(span), Some(file.as_fd()), Some(STATUS_WITHIN))?;
+        Ok(Excerpt { file, gpu_lag })
+    }
+
+    fn ask_within<T: DeserializeOwned>(
+        &self,
+        command: &Command,
+        file: Option<BorrowedFd>,
+        timeout: Option<Duration>,
+    ) -> Result<T> {
         let About { name, version, program, .. } = &self.about;
         if *version != cutrace_ffi::version::WIRE_VERSION {
             bail!("session {name} belongs to another build of cutrace; control it with {program}");
         }
-        let exchange = || -> io::Result<Reply> {
-            let connection = send(&self.directory, RequestKind::Command, 0, &serde_json::to_vec(command)?)?;
+        let exchange = || -> io::Result<Result<T, String>> {
+            let connection =
+                send_with(&self.directory, RequestKind::Command, 0, &serde_json::to_vec(command)?, file)?;
             connection.set_read_timeout(timeout)?;
             let mut line = String::new();
             BufReader::new(connection).read_line(&mut line)?;
@@ -152,8 +193,10 @@ impl Session {
     }
 
     pub fn status(&self) -> Status {
-        let answered =
-            self.ask_within(&Command::Status, Some(STATUS_WITHIN)).ok().and_then(|outcome| outcome.status);
+        let answered = self
+            .ask_within::<Outcome>(&Command::Status, None, Some(STATUS_WITHIN))
+            .ok()
+            .and_then(|outcome| outcome.status);
         answered.unwrap_or(Status {
             state: State::NotAnswering,
             seconds: 0,

@@ -1,7 +1,12 @@
 //! What `cutrace` commands and a collector of the same build say to each other, as lines of JSON.
 
-use std::io::Write;
+use std::io::{self, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Delivery, Plan};
@@ -16,10 +21,15 @@ pub enum Command {
     Status,
     /// The sender no longer keeps the session open.
     Leave,
+    /// Write this much of the past to the file that comes with the command. The answer is an [`ExcerptReply`].
+    Excerpt(Duration),
 }
 
 /// The error names its cause and a remedy.
 pub type Reply = Result<Outcome, String>;
+
+/// For how long before an excerpt's end GPU work may be missing from it.
+pub type ExcerptReply = Result<Duration, String>;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -71,6 +81,17 @@ pub enum News {
 pub fn write_line(mut peer: impl Write, value: &impl Serialize) {
     let line = serde_json::to_string(value).expect("it has only strings and numbers") + "\n";
     let _ = peer.write_all(line.as_bytes());
+}
+
+/// Sends the bytes in one piece, with a descriptor if there is one.
+pub fn send_message(peer: &UnixStream, bytes: &[u8], file: Option<BorrowedFd>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if file.is_some() {
+        ancillary.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
+    sendmsg(peer, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 #[cfg(test)]

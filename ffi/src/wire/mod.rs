@@ -21,4 +21,4 @@ pub mod ticks;
 pub mod window;
 
 /// Raise this with any change to a layout in this module.
-pub(crate) const LAYOUT: u32 = 17;
+pub(crate) const LAYOUT: u32 = 18;

@@ -386,6 +386,10 @@ pub struct UnfinishedCall {
     pub nesting: u64,
     /// 1 if the thread went on without returning from it, by cancellation or `siglongjmp`.
     pub is_abandoned: u64,
+    /// The address of its lock, condition, semaphore or futex.
+    pub object: u64,
+    /// The tid that held its mutex: at the end if the collector could read that, and otherwise when the call began.
+    pub holder: u64,
 }
 
 numbered! {

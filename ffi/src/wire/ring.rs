@@ -43,6 +43,22 @@ pub struct OpenCall {
     pub name: AtomicU64,
 }
 
+/// What the thread has last begun to wait for, so that a wait that never ends still says on what.
+#[repr(C)]
+#[derive(Default)]
+pub struct Awaited {
+    /// The address of a lock, condition, semaphore or futex.
+    pub object: AtomicU64,
+    /// The tid that held the mutex, above the [`Awaited::tag`] of the open call that waits.
+    pub holder_and_tag: AtomicU64,
+}
+
+impl Awaited {
+    pub const fn tag(name: u16, nesting: usize) -> u32 {
+        (nesting as u32) << 16 | name as u32
+    }
+}
+
 #[repr(C)]
 pub struct RingHeader {
     /// Writer: the position after the last whole record. Its Release pairs with the reader's Acquire.
@@ -53,6 +69,8 @@ pub struct RingHeader {
     pub postponed_count: AtomicU32,
     /// Writer: the calls in progress, outermost first.
     pub open_calls: [OpenCall; MAX_OPEN_CALLS],
+    /// Writer.
+    pub awaited: Awaited,
     /// Writer: events that were not recorded, by source.
     pub dropped: [AtomicU64; SOURCE_COUNT],
     /// Writer: see [`super::kept`]. Oldest first.

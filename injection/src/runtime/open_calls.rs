@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use cutrace_ffi::calls;
 use cutrace_ffi::wire::record::{Kind, UnfinishedCall};
+use cutrace_ffi::wire::ring::Awaited;
 use cutrace_ffi::wire::session::Source;
 
 use super::current;
@@ -64,6 +65,14 @@ impl ActiveCall {
             shared.name.store(name.into(), Relaxed);
         }
         self
+    }
+
+    /// Says on what the call `name` is about to wait, in case it never returns.
+    #[inline(always)]
+    pub fn note_awaited(self, name: u16, object: usize, holder: u32) {
+        let (awaited, tag) = (&self.thread.ring.header().awaited, Awaited::tag(name, self.nesting));
+        awaited.object.store(object as u64, Relaxed);
+        awaited.holder_and_tag.store(u64::from(holder) << 32 | u64::from(tag), Relaxed);
     }
 
     #[inline(always)]
@@ -140,8 +149,9 @@ impl Thread {
         for (nesting, shared) in open.take(self.open_calls.depth.replace(depth)).skip(depth) {
             let name = shared.name.swap(0, Relaxed);
             if let Some((source, _)) = calls::by_wire_name(name) {
+                let (number, nesting) = (source as u64, nesting as u64);
                 let call =
-                    UnfinishedCall { name, source: source as u64, nesting: nesting as u64, is_abandoned: 1 };
+                    UnfinishedCall { name, source: number, nesting, is_abandoned: 1, object: 0, holder: 0 };
                 self.write(source, |writer| {
                     writer.record(Kind::UnfinishedCall, shared.start_ticks.load(Relaxed), &call)
                 });

@@ -183,7 +183,7 @@ impl Index {
                 });
             }
             Note::ProgramEnd { wait_status } => metadata.wait_status = Some(wait_status),
-            Note::WindowStart { .. } | Note::Unknown => {}
+            Note::WindowStart { .. } | Note::InProgress { .. } | Note::Unknown => {}
         }
     }
 

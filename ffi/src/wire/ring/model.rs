@@ -59,6 +59,7 @@ fn records_arrive_once_and_in_order_and_no_word_is_raced_for() {
                 kept_count: AtomicU32::new(0),
                 kept: std::array::from_fn(|_| AtomicU64::new(0)),
                 head: AtomicU64::new(0),
+                awaited: Default::default(),
                 open_calls: core::array::from_fn(|_| OpenCall {
                     start_ticks: AtomicU64::new(0),
                     name: AtomicU64::new(0),

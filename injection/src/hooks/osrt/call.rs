@@ -62,13 +62,19 @@ pub(super) unsafe fn timed_with_subject<T: Outcome>(
         }
         result
     };
+    let note_awaited = move |active: &ActiveCall| {
+        if matches!(role, Role::Address) {
+            active.note_awaited(call.wire_name(), argument, holder);
+        }
+    };
     let result = if let Some(active) = open_calls::enter_if_idle(Source::Osrt, call.wire_name()) {
+        note_awaited(&active);
         let result = real();
         if active.leave_if_idle() { result } else { sys::out_of_line(move || leave(active, result)) }
     } else {
         let frame = sys::stack_pointer();
         sys::out_of_line(move || {
-            let active = open_calls::enter_from(frame, Source::Osrt, call.wire_name());
+            let active = open_calls::enter_from(frame, Source::Osrt, call.wire_name()).inspect(note_awaited);
             let result = real();
             active.map_or(result, |active| leave(active, result))
         })
