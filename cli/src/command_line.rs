@@ -11,7 +11,7 @@ use crate::messages::{Misuse, first_line};
 use crate::options::{is_called_nsys, nsys, sift};
 use crate::{
     analyze, collect, control, diff, doctor, export, info, merge, profile, remote, report, sessions, stats,
-    view,
+    top, view,
 };
 
 /// The commands that may be given the options of nsys.
@@ -37,6 +37,8 @@ pub enum Subcommands {
     /// Show the sessions that are running
     #[command(subcommand)]
     Sessions(sessions::Arguments),
+    /// Watch a running program: its GPUs, steps, kernels, ranges and blocking calls
+    Top(top::Arguments),
     /// Show what a trace holds, what it lacks, and why
     Info(info::Arguments),
     /// Print summary reports of a trace

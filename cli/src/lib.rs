@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod analyze;
+mod attach;
 mod collect;
 mod command_line;
 mod control;
@@ -30,6 +31,7 @@ mod step_name;
 mod streams;
 mod tables;
 mod terminal;
+mod top;
 mod traces;
 mod view;
 mod witness;
@@ -89,6 +91,7 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::Collect(arguments) => return collect::run(&arguments, warnings, library),
         Subcommands::Control(control) => control.run(warnings)?,
         Subcommands::Sessions(arguments) => sessions::run(&arguments)?,
+        Subcommands::Top(arguments) => top::run(&arguments, library)?,
         Subcommands::Info(arguments) => info::run(&arguments)?,
         Subcommands::Stats(arguments) => stats::run(&arguments)?,
         Subcommands::Analyze(arguments) => analyze::run(&arguments)?,

@@ -1,5 +1,6 @@
 //! The options of a recording, which `profile`, `launch`, `collect` and CUTRACE_OPTIONS share.
 
+mod address;
 mod delivery;
 mod environment;
 mod host;
@@ -11,6 +12,7 @@ pub mod values;
 mod window;
 mod words;
 
+pub use self::address::listen_address;
 pub use self::delivery::DeliveryOptions;
 pub use self::environment::from_environment;
 pub use self::nsys::is_called_nsys;

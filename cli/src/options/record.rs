@@ -1,6 +1,7 @@
 //! All the options of a recording together, and the rules between them.
 
 use std::ffi::OsStr;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -48,6 +49,10 @@ pub struct RecordOptions {
     /// Read more options from this file
     #[arg(long, value_name = "FILE")]
     command_file: Option<PathBuf>,
+
+    /// Serve the figures of `cutrace top` to Prometheus, on this port of loopback or at this address
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = super::listen_address)]
+    prometheus: Option<SocketAddr>,
 
     #[command(flatten)]
     pub delivery: DeliveryOptions,
@@ -130,6 +135,7 @@ impl RecordOptions {
             capture_range: self.nvtx_capture.clone(),
             flight: self.flight.resolve()?,
             kill: self.program.kill.0,
+            prometheus: self.prometheus,
             ..self.tracing.resolve(&mut warnings)?
         };
         self.host.add_to(&mut options, &mut warnings)?;

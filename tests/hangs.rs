@@ -1,0 +1,1 @@
+//! `analyze` and `info` on programs that are stuck.

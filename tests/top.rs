@@ -1,0 +1,1 @@
+//! `cutrace top` and `--prometheus`.
