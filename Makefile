@@ -46,7 +46,7 @@ DEMO = $(or $(if $(HAS_GPU),$(GPU_DEMO)),target/examples/pipeline)
 # Many tests sleep or wait for most of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 + $$(nproc))))
 
-.PHONY: always build demo downloads dist dist-quick test test-all test-portable test-programs test-python test-gpu bench lint format
+.PHONY: always build demo downloads dist dist-quick test test-all test-portable test-vm test-programs test-python test-gpu bench lint format
 
 build:
 	cargo build --release --locked
@@ -75,12 +75,16 @@ test-all:
 	CUTRACE_TEST_SOAK=1 $(MAKE) test
 	cargo test --locked --test soaks
 	$(MAKE) test-portable
+	$(MAKE) test-vm
 	$(MAKE) test-programs
 	$(MAKE) test-python
 
 test-portable: $(TEST_DEPS) dist-quick $(PORTABLE_DEPS)
 	cargo test --locked --test portable
 	tests/platforms/run
+
+test-vm: $(TEST_DEPS) dist-quick
+	tests/platforms/vm
 
 # One at a time: beside the build of `cargo install`, Ray can take longer than a test's time limit.
 test-programs: $(TEST_DEPS) $(patsubst %,$(DEPS)/%/installed,python-3.8 python-3.12 mpich)

@@ -1,5 +1,6 @@
 //! `make bench [ONLY="PART[:SCENE]..."]` prints the tables of docs/performance.md.
 
+mod attach;
 mod footprint;
 mod growth;
 mod hooks;
@@ -13,12 +14,13 @@ use support::Bench;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("hooks", hooks::measure),
     ("peers", peers::measure),
     ("footprint", footprint::measure),
     ("programs", programs::measure),
     ("python", python::measure),
+    ("attach", attach::measure),
     ("growth", growth::measure),
     ("reading", reading::measure),
 ];

@@ -309,3 +309,42 @@ fn the_example_of_a_front_end_captures_its_child() {
     assert_contains(&run(sandbox.command(&command)).succeeded().stdout, "/one-second.cutrace");
     assert!(sandbox.recorded("one-second").counts("nvtx_sum")[":inner"] > 0);
 }
+
+#[test]
+fn a_start_records_only_the_sources_that_it_names_and_the_next_has_the_sessions_again() {
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.live(Way::Profile, "--start-later=true", "");
+    for (name, options, sleeps) in [("few", " -t nvtx", None), ("all", "", Some(&1))] {
+        sandbox.control(&format!("start -o {name}{options}")).succeeded();
+        program.does("ranges step 3, sleep 2");
+        sandbox.control("stop").succeeded();
+        let run = sandbox.recorded(name);
+        run.assert_counts("nvtx_sum", &[(":step", 3)]);
+        assert_eq!(run.counts("osrt_sum").get("usleep"), sleeps);
+        run.assert_whole();
+    }
+    let warning = sandbox.control("start -t nvtx,mpi").succeeded().stderr;
+    assert_contains(&warning, "a source in --trace is ignored: the session was started without it");
+}
+
+#[test]
+fn a_start_can_sample_a_session_that_does_not() {
+    skip_without!(PerfEvents);
+    let sandbox = Sandbox::new();
+    let options = format!("--session-new {} --start-later=true", sandbox.session_name());
+    let program = Dialogue::start_when_ready(sandbox.traced(
+        Way::Preload,
+        &options,
+        &[&guest("running.c"), "computes"],
+    ));
+    let is_sampled = |trace: cutrace_model::Trace| trace.names.find("add_until_over").is_some();
+    sandbox.control("start -o sampled --sample=cpu").succeeded();
+    wait_until("it is sampled", || sandbox.so_far_in("sampled").is_some_and(is_sampled));
+    sandbox.control("stop").succeeded();
+    assert_contains(&sandbox.recorded("sampled").diagnostic("sources-chosen"), "sample");
+    sandbox.control("start -o plain").succeeded();
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    sandbox.control("stop").succeeded();
+    assert!(!is_sampled(sandbox.recorded("plain").trace()));
+    program.assert_unharmed();
+}

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod attach;
 mod bad_input;
 mod children;
 mod clusters;
@@ -51,6 +52,7 @@ mod remote;
 mod report_formats;
 mod reports;
 mod signatures;
+mod stacks;
 mod standalone;
 mod stored_traces;
 mod timeline;

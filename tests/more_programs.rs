@@ -4,6 +4,7 @@
 #[expect(unused)]
 mod support;
 
+use support::live::Dialogue;
 use support::*;
 
 /// Runs a script from tests/guests/programs, both ways, and checks for a line of output and a kind of call.
@@ -213,4 +214,58 @@ fn cargo_installs_it_from_git_and_it_records() {
     assert!(install.status().unwrap().success());
     let ran = run(sandbox.command(&["bin/cutrace", "profile", &guest("ranges.c"), "step", "3"])).succeeded();
     Recorded::new(sandbox, ran).assert_counts("nvtx_sum", &[(":step", 3)]);
+}
+
+/// Attaches several times to a program that is at work, each time until the trace has every one of these names.
+#[track_caller]
+fn attach_repeatedly(sandbox: &Sandbox, pid: u32, options: &str, names: &[&str]) {
+    let has_all = |trace: cutrace_model::Trace| names.iter().all(|name| trace.names.find(name).is_some());
+    for _ in 0..rounds(5, 50) {
+        let wait = || wait_until("all is recorded", || sandbox.so_far_in("attached").is_some_and(has_all));
+        sandbox.record_attached(pid, options, wait).read("analyze");
+    }
+}
+
+#[test]
+fn redis_is_attached_to_under_load_and_counts_every_request() {
+    let sandbox = Sandbox::new();
+    let server = Dialogue::start(sandbox.command(&["redis-server", "--port", "0", "--unixsocket", "redis"]));
+    let ask =
+        |request: &str| run(sandbox.command(&["sh", "-c", &format!("redis-cli -s redis {request}")])).stdout;
+    wait_until("it answers", || ask("ping") == "PONG\n");
+    let load =
+        "until [ -e stop ]; do redis-benchmark -s redis -t incr -n 5000 -c 20 -q >log; echo; done | wc -l";
+    let mut client = Dialogue::start(sandbox.command(&["sh", "-c", load]));
+    ask("bgsave");
+    attach_repeatedly(&sandbox, server.pid(), "--children", &["epoll_wait", "write"]);
+    std::fs::write(sandbox.path("stop"), "").unwrap();
+    let requests = 5000 * client.hear().parse::<u64>().unwrap();
+    assert_eq!(ask("get counter:__rand_int__"), format!("{requests}\n"));
+}
+
+#[test]
+fn a_python_server_and_a_training_run_are_attached_to_and_give_the_same_results() {
+    for (file, function, text) in
+        [("web_server.py", "do_GET", "wfile.write"), ("long_training.py", "epoch", "loss.backward")]
+    {
+        let (sandbox, script) = (Sandbox::new(), repository("tests/guests/programs").join(file));
+        let program = Dialogue::start_when_ready(sandbox.command(&["python3", script.to_str().unwrap()]));
+        let frame = format!("{function} ({})", python::place(&script, text));
+        attach_repeatedly(&sandbox, program.pid(), "--python --children", &[&frame]);
+        program.end().succeeded();
+    }
+}
+
+#[test]
+fn node_and_a_jvm_are_attached_to_and_run_on() {
+    let scripts = [
+        "node -e 'process.stdin.resume(); console.log(\"ready\"); setInterval(() => {}, 1).unref()'",
+        "java $PROGRAMS/Waits.java",
+    ];
+    for script in scripts {
+        let sandbox = Sandbox::new().with("PROGRAMS", repository("tests/guests/programs"));
+        let program = Dialogue::start_when_ready(sandbox.command(&["sh", "-c", &format!("exec {script}")]));
+        attach_repeatedly(&sandbox, program.pid(), "", &[]);
+        program.end().succeeded();
+    }
 }

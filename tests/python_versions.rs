@@ -215,3 +215,24 @@ fn a_slow_rank_is_named_with_its_line() {
     assert_contains(&finding.to_string(), &place(script("scenes.py"), "# augment"));
     assert!(!run.diagnosis("").to_string().contains("prefetch_factor"));
 }
+
+#[test]
+fn every_version_is_found_from_outside_by_stacks_and_by_attach() {
+    let server = script("server.py");
+    for python in interpreters() {
+        let sandbox = python::sandbox();
+        let mut program = live::Dialogue::start_when_ready(sandbox.command(&[&python, &server]));
+        let idle = format!("idle ({})", place(&server, "Event().wait"));
+        let stacks = || sandbox.cutrace(&["stacks", "--pid", &program.pid().to_string()]).succeeded().stdout;
+        wait_until(&format!("{python} shows its idle thread"), || stacks().contains(&idle));
+        let run = sandbox.record_attached(program.pid(), "--python", || {
+            wait_until(&format!("{python} is sampled"), || {
+                assert_eq!(program.ask("request"), "done");
+                sandbox.so_far_in("attached").is_some_and(|trace| python::has_sample(&trace))
+            })
+        });
+        let sleeping = format!("handle ({})", place(&server, "time.sleep"));
+        assert!(run.trace().names.find(&sleeping).is_some(), "{python}");
+        program.end().succeeded();
+    }
+}

@@ -10,13 +10,15 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::messages::{Misuse, first_line};
 use crate::options::{is_called_nsys, nsys, sift};
 use crate::{
-    analyze, collect, control, diff, doctor, export, info, merge, profile, remote, report, sessions, stats,
-    top, view,
+    analyze, attach, collect, control, diff, doctor, export, info, merge, profile, remote, report, sessions,
+    stacks, stats, top, view,
 };
 
 /// The commands that may be given the options of nsys.
-const SIFTED: [&str; 10] =
-    ["stats", "analyze", "export", "profile", "launch", "collect", "start", "stop", "dump", "shutdown"];
+const SIFTED: [&str; 11] = [
+    "stats", "analyze", "export", "profile", "launch", "attach", "collect", "start", "stop", "dump",
+    "shutdown",
+];
 
 /// Traces a program's CUDA, NVTX and OS-runtime calls, and reads the traces.
 #[derive(Parser)]
@@ -32,6 +34,8 @@ pub enum Subcommands {
     Profile(profile::Arguments),
     /// Run a program as a session, which captures nothing until `start`
     Launch(profile::Arguments),
+    /// Record a process that is already running
+    Attach(attach::Arguments),
     #[command(flatten)]
     Control(control::Control),
     /// Show the sessions that are running
@@ -39,6 +43,8 @@ pub enum Subcommands {
     Sessions(sessions::Arguments),
     /// Watch a running program: its GPUs, steps, kernels, ranges and blocking calls
     Top(top::Arguments),
+    /// Show what every thread of a running program is doing now
+    Stacks(stacks::Arguments),
     /// Show what a trace holds, what it lacks, and why
     Info(info::Arguments),
     /// Print summary reports of a trace

@@ -10,7 +10,7 @@ use cutrace_ffi::wire::session::SESSION_VARIABLE;
 use super::messages::{Misuse, first_line, say_all};
 use super::options::sift;
 use super::options::values::{self, Kill};
-use super::options::{DeliveryOptions, RangeKind, WindowOptions};
+use super::options::{DeliveryOptions, RangeKind, SourceOptions, WindowOptions};
 use cutrace_collector::options::{Delivery, Plan};
 use cutrace_collector::session::client::Session;
 use cutrace_collector::session::protocol::Command;
@@ -36,6 +36,8 @@ pub enum Control {
         delivery: DeliveryOptions,
         #[command(flatten)]
         window: WindowOptions,
+        #[command(flatten)]
+        sources: SourceOptions,
     },
     /// End a session's capture, and return when its file is whole. The program runs on
     Stop {
@@ -76,8 +78,9 @@ impl Control {
             Self::Start { window, .. } if window.capture_range == RangeKind::Hotkey => {
                 bail!("cutrace has no hotkey; run `cutrace start` and `stop` in its place")
             }
-            Self::Start { delivery, window, .. } => {
-                Command::Start(Plan { delivery: delivery.resolve(warnings)?, ..window.plan(warnings) })
+            Self::Start { delivery, window, sources, .. } => {
+                let (delivery, sources) = (delivery.resolve(warnings)?, sources.resolve(warnings)?);
+                Command::Start(Plan { delivery, sources, ..window.plan(warnings) })
             }
             Self::Stop { .. } => Command::Stop,
             Self::Dump { delivery, .. } => {

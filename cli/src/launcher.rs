@@ -1,13 +1,15 @@
-//! What `profile`, `launch` and `collect` share: starting a collector, and hearing from it.
+//! What `profile`, `launch`, `attach` and `collect` share: starting a collector, and hearing from it.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
 
 use anyhow::{Context, Result, bail};
 use cutrace_ffi::wire::session::{HANDSHAKE_SEPARATOR, RequestKind, SESSION_OFF, SESSION_VARIABLE};
+use rustix::process::{Signal, getpid, kill_process};
 
 use super::messages::name_limit;
 use cutrace_collector::options::Options;
@@ -53,6 +55,34 @@ pub fn start_collector(options: &Options) -> Result<(Child, PathBuf)> {
 pub fn listen(session: &Path) -> io::Result<impl Iterator<Item = News> + use<>> {
     let lines = BufReader::new(client::send(session, RequestKind::Listen, 0, b"")?).lines();
     Ok(lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()))
+}
+
+/// How a session has ended by itself.
+pub struct Ended {
+    /// What the collector sent the program.
+    pub signal: Option<i32>,
+}
+
+/// Prints what the collector says as it comes. The channel closes unanswered if the collector is killed. Either way, a
+/// SIGCHLD wakes the main thread.
+pub fn relay(news: impl Iterator<Item = News> + Send + 'static) -> io::Result<Receiver<Ended>> {
+    let (sender, receiver) = channel();
+    std::thread::Builder::new().spawn(move || {
+        let mut signal = None;
+        for news in news {
+            match news {
+                News::Said(outcome) => _ = io::stderr().write_all(outcome.message.as_bytes()),
+                News::Signalled(number) => signal = Some(number),
+                News::Ended => {
+                    let _ = sender.send(Ended { signal });
+                    break;
+                }
+            }
+        }
+        drop(sender);
+        let _ = kill_process(getpid(), Signal::CHILD);
+    })?;
+    Ok(receiver)
 }
 
 /// The program's LD_PRELOAD. The user's own preloads stay first. Another copy of our library is taken out, since it

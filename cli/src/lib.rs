@@ -26,6 +26,7 @@ mod remote;
 mod report;
 mod sessions;
 mod signals;
+mod stacks;
 mod stats;
 mod step_name;
 mod streams;
@@ -88,6 +89,8 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
             arguments.options.start_later = true;
             return Ok(profile::run(&arguments, warnings, library)?.pass_on());
         }
+        Subcommands::Attach(arguments) => return attach::run(&arguments, warnings, library),
+        Subcommands::Stacks(arguments) => stacks::run(&arguments)?,
         Subcommands::Collect(arguments) => return collect::run(&arguments, warnings, library),
         Subcommands::Control(control) => control.run(warnings)?,
         Subcommands::Sessions(arguments) => sessions::run(&arguments)?,

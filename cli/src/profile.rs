@@ -1,26 +1,26 @@
 //! `cutrace profile` and `launch`: start a collector, run the program under the preload, and wait for both.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
-use std::sync::mpsc::{Receiver, TryRecvError, channel};
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use cutrace_ffi::wire::session::{RequestKind, SESSION_VARIABLE};
-use rustix::process::{Pid, Signal, getpgid, getpid, kill_process};
+use rustix::process::{Pid, getpgid};
 use serde::{Deserialize, Serialize};
 
+use super::launcher::Ended;
 use super::messages::{Misuse, name_limit, say, say_all};
 use super::options::{ProgramOptions, RecordOptions};
 use super::signals::{self, Blocked};
 use super::witness::Witness;
 use super::{launcher, library, streams};
 use cutrace_collector::options::Options;
-use cutrace_collector::session::protocol::News;
 use cutrace_collector::session::{client, directory};
 use cutrace_collector::{cgroup, executable};
 use cutrace_text::cause;
@@ -48,12 +48,6 @@ impl Arguments {
     pub fn command() -> clap::Command {
         <Self as clap::Args>::augment_args(clap::Command::new("profile").bin_name("cutrace profile"))
     }
-}
-
-/// How a session has ended by itself.
-struct Ended {
-    /// What the collector sent the program.
-    signal: Option<i32>,
 }
 
 /// How the program has ended, and so how we must.
@@ -91,7 +85,7 @@ pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Resu
     })?;
     let mut abandon = || client::send(&session, RequestKind::Abandon, 0, b"").and_then(|_| collector.wait());
     // All that a limit could refuse us comes before the program, which must not be lost to it.
-    let ended = launcher::listen(&session).and_then(relay).map_err(|error| {
+    let ended = launcher::listen(&session).and_then(launcher::relay).map_err(|error| {
         let _ = abandon();
         name_limit(error.into())
     })?;
@@ -181,28 +175,6 @@ fn program_command(
         })
     };
     command
-}
-
-/// Prints what the collector says as it comes. The channel closes unanswered if the collector is killed. Either way, a
-/// SIGCHLD wakes the main thread.
-fn relay(news: impl Iterator<Item = News> + Send + 'static) -> io::Result<Receiver<Ended>> {
-    let (sender, receiver) = channel();
-    std::thread::Builder::new().spawn(move || {
-        let mut signal = None;
-        for news in news {
-            match news {
-                News::Said(outcome) => _ = io::stderr().write_all(outcome.message.as_bytes()),
-                News::Signalled(number) => signal = Some(number),
-                News::Ended => {
-                    let _ = sender.send(Ended { signal });
-                    break;
-                }
-            }
-        }
-        drop(sender);
-        let _ = kill_process(getpid(), Signal::CHILD);
-    })?;
-    Ok(receiver)
 }
 
 /// Says why the program did not start, and returns the exit status that a shell would.

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -16,10 +16,12 @@ use cutrace_format::writer::FileId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::futex;
 
+use crate::attach::{self, Attacher};
 use crate::drain::EndedImage;
 use crate::files::Series;
 use crate::memory::{MemoryWatch, Pressure};
-use crate::options::Options;
+use crate::observe::proc;
+use crate::options::{Attach, Options};
 use crate::recorder::Recorder;
 use crate::sampler::Sampler;
 use crate::session::announcer::{Announcer, MakeExtras};
@@ -50,8 +52,21 @@ pub struct Collector {
     window_files: Series,
     /// The names of the dumps that choose none.
     dump_files: Series,
+    /// `None` unless the program was running already.
+    attachment: Option<Attachment>,
     /// What the user should know before the program starts, or why the session cannot.
     startup: Result<String, String>,
+}
+
+/// The part of a session that attaches to its program.
+struct Attachment {
+    wanted: Attach,
+    library: PathBuf,
+    /// `None` until the command has asked for it to begin.
+    attacher: Option<Attacher>,
+    /// The command, until it has been answered.
+    client: Option<UnixStream>,
+    has_lost_launcher: bool,
 }
 
 impl Collector {
@@ -66,7 +81,7 @@ impl Collector {
         }
         let choices =
             options.nvtx_choices().context("the names of the NVTX range and domains are too long")?;
-        let settings = options.settings(&sampler, starter.program().unwrap_or(0));
+        let settings = options.settings(&sampler, starter.program().unwrap_or(0), proc::yama_scope() == 1);
         let (mut directory, listener) = SessionDirectory::create(&options.name, &settings, &choices)?;
         if options.annotates_python {
             directory
@@ -81,6 +96,13 @@ impl Collector {
             memory: MemoryWatch::start(&directory.control().ring_budget, options.ring_budget),
             next_upkeep: Instant::now() + UPKEEP_INTERVAL,
             was_damaged: false,
+            attachment: options.attach.map(|wanted| Attachment {
+                wanted,
+                library: options.library.clone().unwrap_or_default(),
+                attacher: None,
+                client: None,
+                has_lost_launcher: false,
+            }),
             state: SessionState::new(options, starter, Instant::now()),
             directory,
             requests: Requests::new(listener),
@@ -131,6 +153,11 @@ impl Collector {
         if self.state.ending() != Some(Ending::Abandon) {
             self.finish_captures();
         }
+        if let Some(attacher) = self.attachment.take().and_then(|attachment| attachment.attacher) {
+            for line in attacher.finish() {
+                self.announcer.say(&line);
+            }
+        }
         self.directory.remove();
         self.dispatch(Event::Ended);
         self.announcer.finish();
@@ -148,6 +175,7 @@ impl Collector {
         for incoming in self.requests.receive() {
             self.handle_request(incoming);
         }
+        self.follow_attacher();
         self.dispatch(Event::Tick);
 
         let drained_at = self.recorder.now();
@@ -170,6 +198,53 @@ impl Collector {
         }
         control.heartbeat.fetch_add(1, Relaxed);
         is_busy || has_reaped
+    }
+
+    fn start_attacher(&mut self, client: UnixStream) {
+        let Some(attachment) = self.attachment.as_mut().filter(|attachment| attachment.attacher.is_none())
+        else {
+            return;
+        };
+        match Attacher::start(
+            attachment.wanted,
+            &attachment.library,
+            self.directory.path(),
+            self.directory.control(),
+        ) {
+            Ok(attacher) => (attachment.attacher, attachment.client) = (Some(attacher), Some(client)),
+            Err(error) => {
+                let why = format!("cannot begin to attach ({error}); check `ulimit -a` and the free memory");
+                self.dispatch(Event::Attached { result: Err(why), client });
+            }
+        }
+    }
+
+    fn follow_attacher(&mut self) {
+        let Some(attachment) = &mut self.attachment else { return };
+        let news = attachment.attacher.iter().flat_map(Attacher::take_news).collect::<Vec<_>>();
+        let is_orphan = std::os::unix::process::parent_id() != attachment.wanted.launcher;
+        if is_orphan && !std::mem::replace(&mut attachment.has_lost_launcher, true) {
+            self.dispatch(Event::Detach { cause: "the end of `cutrace attach`".into() });
+        }
+        for news in news {
+            match news {
+                attach::News::Request(incoming) => self.handle_request(incoming),
+                attach::News::Outside(pid) => {
+                    self.dispatch(Event::Attaching { pid, has_images: self.recorder.has_images() });
+                    if let Some(replaced) = self.recorder.watch_from_outside(pid) {
+                        self.report_ended(replaced);
+                    }
+                }
+                attach::News::Log(finding) => self.recorder.log(finding),
+                attach::News::Ready(result) => {
+                    if let Some(client) =
+                        self.attachment.as_mut().and_then(|attachment| attachment.client.take())
+                    {
+                        self.dispatch(Event::Attached { result, client });
+                    }
+                }
+            }
+        }
     }
 
     fn is_upkeep_due(&mut self) -> bool {
@@ -304,6 +379,8 @@ impl Collector {
                     self.recorder.add_python(pid, &text, memory);
                 }
             }
+            // Only a process that was attached to asks, and at another socket.
+            RequestKind::Join => {}
             RequestKind::ProgramForked => self.dispatch(Event::ProgramForked { pid }),
             RequestKind::ProgramStarted => {
                 self.recorder.commit_outputs();
@@ -344,6 +421,16 @@ impl Collector {
                 Command::Status { running_images, is_lifeline_free }
             }
             Ok(protocol::Command::Leave) => Command::Leave { pid },
+            Ok(protocol::Command::Attach) => return self.start_attacher(client),
+            Ok(protocol::Command::Detach(cause)) => {
+                write_line(client, &Reply::Ok(Outcome::default()));
+                return self.dispatch(Event::Detach { cause });
+            }
+            Ok(protocol::Command::Stacks) => {
+                return self
+                    .recorder
+                    .report_threads(move |reports| write_line(client, &Ok::<_, String>(reports)));
+            }
             Ok(protocol::Command::Excerpt(span)) => return self.send_excerpt(span, file, client),
             Err(error) => {
                 return write_line(
@@ -387,6 +474,7 @@ impl Collector {
                 }
                 self.dispatch(Event::FilesPrepared(probed));
             }
+            Action::ChooseSources(choice) => self.recorder.choose_sources(choice),
             Action::ExpectWindow => self.recorder.expect_window(true),
             Action::AwaitHolder(holder) => {
                 control.awaited_holder.store(holder.map_or(0, |holder| holder as u32), SeqCst)

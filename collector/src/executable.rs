@@ -51,6 +51,13 @@ pub fn find_obstacle(program: &Path) -> Option<Obstacle> {
     None
 }
 
+/// The same for the program that a thread is running. It reads such as "it is statically linked. ...".
+pub(crate) fn obstacle_in_running(tid: u32) -> Option<String> {
+    // SAFETY: the kernel lets nobody write to a program that is running.
+    let bytes = unsafe { Mmap::map(&File::open(format!("/proc/{tid}/exe")).ok()?) }.ok()?;
+    Some(format!("it {}", of_format(&bytes)?.0))
+}
+
 /// From what follows a script's `#!`. Also returns whether it is `env` that runs it.
 pub fn interpreter(rest: &[u8]) -> Option<(PathBuf, bool)> {
     let line = rest.split(|&byte| byte == b'\n').next()?;

@@ -6,13 +6,16 @@
 //! |---|---|
 //! | `collector` | Turns requests and observations into events for `state`, and performs its actions |
 //! | `state` | Decides when captures open and close, what requests are answered, and when the session ends |
+//! | `attach` | Enters processes that are already running, and leaves them |
 //! | `recorder` | Opens, closes and finishes captures |
 //! | `drain` | Turns the rings of traced programs into blocks |
+//! | `inspect` | Pauses threads, and reads their registers and stacks |
 //! | `observe`, `flight` | Scheduling, stacks and metrics; the flight recorder's history and triggers |
 //! | `stream` | The session's one stream of blocks, with its totals and its log |
 //! | `memory`, `cgroup`, `descriptors` | The budget for rings, and keeping within the system's limits |
 //! | `session`, `processes`, `files`, `diagnostics` | The directory and socket; the process tree; file names; messages |
 
+mod attach;
 pub mod cgroup;
 mod collector;
 mod descriptors;
@@ -21,6 +24,7 @@ mod drain;
 pub mod executable;
 mod files;
 mod flight;
+pub mod inspect;
 mod memory;
 mod notice;
 mod observe;

@@ -45,6 +45,10 @@ pub struct Options {
     pub metrics: Option<Metrics>,
     /// The program is not the starter's descendant.
     pub is_for_front_end: bool,
+    /// The program is running already.
+    pub attach: Option<Attach>,
+    /// No process tells us of its Python, so each is searched for one.
+    pub finds_python: bool,
     /// Hooks read the system's clock even where the CPU's counter is trusted.
     pub system_clock: bool,
     pub capture_range: Option<RangeName>,
@@ -76,13 +80,20 @@ impl Options {
         Timing::ALL.iter().copied().filter(|timing| self.gpu_timings & timing.bit() != 0).collect()
     }
 
-    /// A front-end starts the program itself, which then inherits no perf events and must be given its own.
+    /// A program that our starter does not start inherits no perf events, and must be given its own.
     pub(crate) fn adopts(&self) -> bool {
-        self.is_for_front_end && (self.records(Source::Sched) || self.records(Source::Sample))
+        (self.is_for_front_end || self.attach.is_some())
+            && (self.records(Source::Sched) || self.records(Source::Sample))
+    }
+
+    /// Whether both ask the same of what is seen from outside the program.
+    pub(crate) fn observes_like(&self, other: &Self) -> bool {
+        (self.sources ^ other.sources) & SourceChoice::OBSERVED == 0
+            && (self.samples_per_second, &self.metrics) == (other.samples_per_second, &other.metrics)
     }
 
     /// `first_pid` is 0 unless the library has started the collector.
-    pub(crate) fn settings(&self, sampler: &Sampler, first_pid: u32) -> Settings {
+    pub(crate) fn settings(&self, sampler: &Sampler, first_pid: u32, is_under_yama: bool) -> Settings {
         // An export or a summary is worth a longer wait than a file is. So is the GPU's work, for a dump.
         let has_extras =
             self.delivery.extras.as_ref().is_some_and(|extras| extras.stats || !extras.exports.is_empty());
@@ -113,7 +124,10 @@ impl Options {
             names_files: (self.names_files && self.records(Source::Osrt)).into(),
             libraries: self.libraries,
             annotates_python: self.annotates_python.into(),
-            adopts: self.adopts().into(),
+            // An attached thread is held up for as short a time as can be.
+            adopts: (self.adopts() && self.attach.is_none()).into(),
+            follows_forks: self.attach.is_some_and(|attach| attach.children).into(),
+            invites_collector: (self.attach.is_none() && is_under_yama).into(),
             backtrace_ticks: self
                 .backtrace_nanos
                 .map(|nanos| nanos.map_or(u64::MAX, |nanos| sampler.ticks_in(Duration::from_nanos(nanos)))),
@@ -132,7 +146,68 @@ impl Options {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Attach {
+    pub pid: u32,
+    /// Its descendants are recorded too, and those that it starts later.
+    pub children: bool,
+    /// No process is entered, so only what the kernel tells is recorded.
+    pub from_outside: bool,
+    pub ignores_seccomp: bool,
+    /// The command that has started the collector. The session ends with it.
+    pub launcher: u32,
+}
+
+/// How the sources of a capture differ from those of its session.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceChoice {
+    /// The [`Source::bit`] of each that is switched on, and of each that is switched off.
+    pub on: u32,
+    pub off: u32,
+    /// The [`cutrace_ffi::calls::Library::bit`] of each that is named.
+    pub libraries: u32,
+    pub samples_per_second: Option<u32>,
+    pub metrics: Option<Metrics>,
+}
+
+impl SourceChoice {
+    /// The sources that need nothing from the program, and so can be switched on at any time.
+    pub const OBSERVED: u32 =
+        Source::Sched.bit() | Source::Sample.bit() | Source::Metric.bit() | Source::Python.bit();
+
+    /// A warning for each part of it that the session cannot follow.
+    pub(crate) fn ignored_by(&self, session: &Options) -> Vec<&'static str> {
+        let needs_hooks =
+            self.on & !Self::OBSERVED & !session.sources != 0 || self.libraries & !session.libraries != 0;
+        let robs_recorder = self.off & session.sources != 0 && session.flight.is_some();
+        let warnings = [
+            (
+                needs_hooks,
+                "a source in --trace is ignored: the session was started without it; give it to `cutrace launch`",
+            ),
+            (robs_recorder, "no source is left out: the session's flight recorder needs them all"),
+        ];
+        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
+    }
+
+    pub(crate) fn applied_to(&self, session: &Options) -> Options {
+        let (on, off) = (self.on & Self::OBSERVED, if session.flight.is_some() { 0 } else { self.off });
+        let is_new = |source: Source| on & source.bit() != 0 && !session.records(source);
+        Options {
+            sources: (session.sources | on) & !off,
+            samples_per_second: self.samples_per_second.unwrap_or(session.samples_per_second),
+            metrics: self
+                .metrics
+                .clone()
+                .or(session.metrics.clone())
+                .filter(|_| off & Source::Metric.bit() == 0),
+            finds_python: session.finds_python || is_new(Source::Python),
+            ..session.clone()
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     /// As nvidia-smi numbers them. Empty for all.
     pub devices: Vec<u32>,
@@ -201,6 +276,7 @@ pub struct Plan {
     pub range: Option<CaptureRange>,
     /// The capture stays open after the program has ended.
     pub outlives_program: bool,
+    pub sources: SourceChoice,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -237,7 +313,21 @@ pub struct Flight {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trigger {
-    /// `None` for a GPU's idleness.
-    pub range: Option<RangeName>,
+    pub condition: Condition,
     pub limit: Duration,
+}
+
+/// What must not last longer than a trigger's limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Condition {
+    Range(RangeName),
+    GpuIdle,
+    Hang,
+}
+
+impl Trigger {
+    /// The shortest limit among those for this condition.
+    pub(crate) fn limit_for(triggers: &[Self], condition: &Condition) -> Option<Duration> {
+        triggers.iter().filter(|trigger| trigger.condition == *condition).map(|trigger| trigger.limit).min()
+    }
 }

@@ -83,26 +83,51 @@ pub fn remedy() -> &'static str {
 }
 
 pub(crate) struct Buffer {
+    /// The event that is polled.
     pub event: OwnedFd,
+    /// Those of the process's other threads, which write to the same pages.
+    others: Vec<OwnedFd>,
     pub cpu: u32,
     pages: MmapRaw,
 }
 
 impl Buffer {
     /// `bytes` is a power of two. Unless the attributes say when, the reader is woken when a quarter is full.
-    pub fn open(mut attributes: perf_event_attr, tid: u32, cpu: u32, bytes: usize) -> io::Result<Self> {
+    /// `None` if all the threads have ended meanwhile.
+    pub fn open(
+        mut attributes: perf_event_attr,
+        tids: &[u32],
+        cpu: u32,
+        bytes: usize,
+    ) -> io::Result<Option<Self>> {
         let page = rustix::param::page_size();
         // SAFETY: both members of the union are numbers.
         if unsafe { attributes.__bindgen_anon_2.wakeup_events } == 0 {
             attributes.set_watermark(1);
             attributes.__bindgen_anon_2.wakeup_watermark = (bytes / 4) as u32;
         }
-        let event = open(attributes, tid, cpu as i32)?;
+        let is_alive = |opened: &io::Result<_>| {
+            opened.as_ref().err().and_then(io::Error::raw_os_error) != Some(libc::ESRCH)
+        };
+        let mut events = tids.iter().map(|&tid| open(attributes, tid, cpu as i32)).filter(is_alive);
+        let Some(event) = events.next().transpose()? else { return Ok(None) };
         let pages = MmapOptions::new()
             .len(page + bytes.max(page))
             .map_raw(&event)
             .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
-        Ok(Self { event, cpu, pages })
+        let others: Vec<OwnedFd> = events.collect::<io::Result<_>>()?;
+        for other in &others {
+            // SAFETY: the request takes a descriptor.
+            if unsafe { ioctls::SET_OUTPUT(other.as_raw_fd(), event.as_raw_fd()) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        Ok(Some(Self { event, others, cpu, pages }))
+    }
+
+    /// Call when the polled event's thread has ended. Returns false if no other is left.
+    pub fn follow_another(&mut self) -> bool {
+        self.others.pop().map(|other| self.event = other).is_some()
     }
 
     pub fn locked_bytes(&self) -> usize {
@@ -111,8 +136,10 @@ impl Buffer {
 
     /// This holds for the events that children have inherited too.
     pub fn set_enabled(&self, is_on: bool) {
-        // SAFETY: neither request takes a pointer.
-        unsafe { (if is_on { ioctls::ENABLE } else { ioctls::DISABLE })(self.event.as_raw_fd(), 0) };
+        for event in self.others.iter().chain([&self.event]) {
+            // SAFETY: neither request takes a pointer.
+            unsafe { (if is_on { ioctls::ENABLE } else { ioctls::DISABLE })(event.as_raw_fd(), 0) };
+        }
     }
 
     /// Visits each new record's type, flags and words. Most of a sample is padding, so only one that wraps is copied.

@@ -21,6 +21,9 @@ const CLOCK_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Stream {
     writer: TraceWriter,
     is_on: bool,
+    /// The [`Source::bit`] of each whose records are stored now.
+    taken: u32,
+    muted: u32,
     sampler: Sampler,
     last_sample_ticks: u64,
     sample_interval_ticks: u64,
@@ -36,6 +39,8 @@ impl Stream {
         Ok(Self {
             writer: TraceWriter::new()?,
             is_on: false,
+            taken: 0,
+            muted: 0,
             last_sample_ticks: 0,
             sample_interval_ticks: sampler.ticks_in(CLOCK_SAMPLE_INTERVAL),
             sampler,
@@ -55,11 +60,23 @@ impl Stream {
     /// Switches the stream on. The new segment is also kept in `memory`, and its context is to be written next.
     pub fn start_segment(&mut self, memory: Option<Arc<Segment>>) {
         self.writer.start_segment(memory);
-        self.is_on = true;
+        (self.is_on, self.taken) = (true, !self.muted);
     }
 
     pub fn switch_off(&mut self) {
-        self.is_on = false;
+        (self.is_on, self.taken) = (false, 0);
+    }
+
+    /// Leaves out the sources with these bits, although the hooks record them. The GPU's work goes with CUDA's calls.
+    pub fn mute(&mut self, sources: u32) {
+        self.muted = sources | if sources & Source::Cuda.bit() != 0 { Source::Gpu.bit() } else { 0 };
+        self.taken = if self.is_on { !self.muted } else { 0 };
+    }
+
+    /// Whether the stream is on, and stores this source.
+    #[inline(always)]
+    pub fn takes(&self, source: Source) -> bool {
+        self.taken & source.bit() != 0
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! libtrace.so: preloaded into a program, it records the program's calls into shared memory.
+//! libtrace.so: preloaded into a program, or loaded into one that runs, it records the program's calls into shared memory.
 //!
 //! The layers are `hooks`, `gpu`, `runtime` and `sys`. Each module opens by saying where it may run. *Any hook*
 //! means inside a signal handler, an allocator or a fork child, and before our constructor: no heap,
@@ -10,16 +10,9 @@ mod hooks;
 mod runtime;
 mod sys;
 
-use cutrace_ffi::Ptr;
-
 // Linking the unwinder statically halves the cost of loading us: libgcc_s is not needed.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
-
-unsafe extern "C" {
-    /// Unlike a destructor, its handler is told the status.
-    fn on_exit(handler: extern "C" fn(i32, Ptr), argument: Ptr) -> i32;
-}
 
 ctor::declarative::ctor! {
     #[ctor(unsafe)]
@@ -29,6 +22,9 @@ ctor::declarative::ctor! {
 }
 
 fn on_load() {
+    if sys::symbols::is_loaded_late() {
+        return runtime::process::stop_late();
+    }
     if sys::symbols::earlier_copy().is_some() {
         return;
     }
@@ -39,14 +35,7 @@ fn on_load() {
     });
     hooks::libraries::start();
     gpu::driver::report_if_loaded();
-    // SAFETY: it is a function of this library, which is never unloaded.
-    unsafe { on_exit(at_exit, core::ptr::null_mut()) };
-}
-
-extern "C" fn at_exit(status: i32, _: Ptr) {
-    gpu::driver::report_if_loaded();
-    hooks::control::flush_backtraces();
-    runtime::lifecycle::report_exit(status);
+    hooks::exit::watch();
 }
 
 /// AddressSanitizer refuses to start when another library is loaded ahead of it.

@@ -15,6 +15,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import attach_cases
 import cost_cases
 import device_cases
 import driver_cases
@@ -35,6 +36,7 @@ CASES = [
     *host_cases.CASES,
     *library_cases.CASES,
     *python_cases.CASES,
+    *attach_cases.CASES,
 ]
 AT_ONCE = 6
 PART_SECONDS = 7 * 60

@@ -72,6 +72,13 @@ static void launch_graph(void) {
     CU(cuGraphLaunch(executable, NULL));
 }
 
+// Through a pointer that it keeps, as the runtime does.
+static void launch_looked_up(void) {
+    static __typeof__(cuLaunchKernel) *volatile function;
+    if (!function) CU(cuGetProcAddress("cuLaunchKernel", (void **)&function, CUDA_VERSION, 0, NULL));
+    CU(function(kernel, 10, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL));
+}
+
 static int times_blocked(void) {
     struct rusage usage;
     REQUIRE(getrusage(RUSAGE_THREAD, &usage) == 0);
@@ -103,10 +110,14 @@ static int obey(const char *line) {
     ON("sleeper", pthread_create(&thread, NULL, sleep_inside, strdup(word)); wait_until_asleep(&sleeper));
     ON("end-inside", on_threads(1, end_inside, word));
     ON("exec", execl("/proc/self/exe", "puppet", NULL));
+    ON("exec-answering", execl("/proc/self/exe", "puppet", "echo 0", NULL));
     ON("busy", pthread_create(&thread, NULL, keep_busy, NULL));
     ON("setenv", sprintf(verb, "%ld", count); setenv(word, verb, 1));
     ON("gpu", use_device(0); kernel = kernel_named("tick"); nvtxNameCuStreamA(NULL, "main stream"));
     ON("launch", while (count--) launch(kernel, atoi(word), NULL));
+    ON("launch-looked-up", launch_looked_up());
+    ON("launch-past-hooks", sim_launch_past_hooks(kernel, 10); RUNTIME_CALL(DEVICE_SYNCHRONIZE, cuCtxSynchronize()));
+    ON("launch-captured", launch(kernel, 10, captured));
     ON("sync", CU(cuCtxSynchronize()));
     ON("wait", wait_by(word));
     ON("launcher", pthread_create(&thread, NULL, keep_launching, (void *)atol(word)));

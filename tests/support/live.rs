@@ -39,6 +39,10 @@ impl Dialogue {
         self.child.as_ref().unwrap().id()
     }
 
+    pub fn signal(&self, signal: i32) {
+        super::send_signal(self.child.as_ref().unwrap(), signal);
+    }
+
     pub fn hear(&mut self) -> String {
         let mut line = String::new();
         self.answers.read_line(&mut line).unwrap();
@@ -164,6 +168,10 @@ impl Sandbox {
     /// What has been written of a trace that is being recorded.
     pub fn so_far(&self) -> Option<Trace> {
         Trace::open_as_it_stands(&self.path(super::recorded::FILE)).ok()
+    }
+
+    pub fn so_far_in(&self, name: &str) -> Option<Trace> {
+        Trace::open_as_it_stands(&self.path(&format!("{name}.cutrace"))).ok()
     }
 
     pub fn traces(&self) -> Vec<String> {

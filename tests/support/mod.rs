@@ -1,5 +1,6 @@
 //! Runs a program in a directory of its own, traced or not, and reads what came of it.
 
+pub mod attach;
 pub mod board;
 pub mod browser;
 pub mod build;

@@ -19,6 +19,7 @@ pub enum Need {
     Musl,
     OpenMpi,
     PerfEvents,
+    Ptrace,
     PythonClients,
     Root,
     Setuid,
@@ -48,6 +49,10 @@ impl Need {
             Self::OpenMpi => has_program("mpirun") && has_library("libmpi.so.40"),
             // From a user namespace, because root may have rights that the tests give up.
             Self::PerfEvents => succeeds(&format!("unshare -Ur {}", guest("has_perf.c"))),
+            Self::Ptrace => {
+                let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+                Self::Root.is_met() || yama.is_err() || yama.is_ok_and(|scope| scope.trim() == "0")
+            }
             Self::PythonClients => Path::new(&dependency("python/bin")).join("nsys-ai").exists(),
             Self::Root => rustix::process::geteuid().is_root(),
             Self::Setuid => !rustix::thread::no_new_privs().unwrap(),
@@ -66,6 +71,7 @@ impl Need {
             Self::Musl => "musl-gcc on PATH (musl-tools)",
             Self::OpenMpi => "Open MPI (openmpi-bin)",
             Self::PerfEvents => "perf events in a user namespace (kernel.perf_event_paranoid of 2 or less)",
+            Self::Ptrace => "root, or a kernel.yama.ptrace_scope of 0",
             Self::PythonClients => "Python 3.11 or later, for numba-cuda, cuda-bindings, DuckDB and nsys-ai",
             Self::Root => "root",
             Self::Setuid => "setuid programs, which no_new_privs switches off",

@@ -106,3 +106,11 @@ pub fn assert_layout_is_that_of_the_headers(python: &str) -> u64 {
     assert_eq!(ours, theirs, "{python}");
     layout.minor
 }
+
+pub fn has_sample(trace: &cutrace_model::Trace) -> bool {
+    let mut found = false;
+    trace.for_each_event(|event| {
+        found |= matches!(event.detail, Detail::PythonStack { call, .. } if trace.names.get(call).is_empty())
+    });
+    found
+}

@@ -7,9 +7,9 @@ use cutrace_ffi::wire::session::{Backtraced, Source};
 use super::values;
 use cutrace_collector::options::{Metrics, Options};
 
-const SAMPLES_PER_SECOND: u32 = 1000;
+pub const SAMPLES_PER_SECOND: u32 = 1000;
 const PYTHON_SAMPLES_PER_SECOND: u32 = 100;
-const GAUGES_PER_SECOND: u32 = 10;
+pub(super) const GAUGES_PER_SECOND: u32 = 10;
 const OS_BACKTRACE_NANOS: u64 = 80_000;
 const CUDA_BACKTRACE_NANOS: u64 = 1000;
 const CUDA_CALLS: [(&str, Backtraced); 4] = [
@@ -20,7 +20,7 @@ const CUDA_CALLS: [(&str, Backtraced); 4] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Scope {
+pub(super) enum Scope {
     /// The program and its descendants
     #[value(aliases = ["cpu", "true"])]
     ProcessTree,
@@ -28,6 +28,16 @@ enum Scope {
     SystemWide,
     #[value(alias = "false")]
     None,
+}
+
+impl Scope {
+    /// `option` is the one that has it as its value.
+    pub(super) fn is_on(self, option: &str, warnings: &mut Vec<String>) -> bool {
+        if self == Self::SystemWide {
+            warnings.push(format!("--{option}=system-wide is ignored: cutrace records the process tree"));
+        }
+        self != Self::None
+    }
 }
 
 #[derive(clap::Args)]
@@ -85,11 +95,8 @@ impl HostOptions {
         for (name, scope, source) in
             [("cpuctxsw", self.cpuctxsw, Source::Sched), ("sample", self.sample, Source::Sample)]
         {
-            if scope != Scope::None {
+            if scope.is_on(name, warnings) {
                 options.sources |= source.bit();
-            }
-            if scope == Scope::SystemWide {
-                warnings.push(format!("--{name}=system-wide is ignored: cutrace records the process tree"));
             }
         }
         let usual =
@@ -132,7 +139,7 @@ impl HostOptions {
             let option = if python { "--python" } else { "--python-annotate" };
             warnings.push(format!("nvtx is added to --trace, because {option} makes ranges"));
         }
-        options.metrics = self.metrics(warnings)?;
+        options.metrics = metrics(&self.gpu_metrics_devices, self.gpu_metrics_frequency, warnings)?;
         if options.metrics.is_some() {
             options.sources |= Source::Metric.bit();
         }
@@ -162,23 +169,25 @@ impl HostOptions {
         }
         Ok(())
     }
+}
 
-    fn metrics(&self, warnings: &mut Vec<String>) -> Result<Option<Metrics>> {
-        const MOST_PER_SECOND: u32 = 1000;
-        let devices = match &values::list(&self.gpu_metrics_devices)[..] {
-            [] => return Ok(None),
-            [word] if word == "false" => return Ok(None),
-            [word] if ["all", "cuda-visible"].contains(&word.as_str()) => Vec::new(),
-            words => match words.iter().map(|word| word.parse()).collect() {
-                Ok(numbers) => numbers,
-                Err(_) => bail!(
-                    "give --gpu-metrics-devices `all`, or numbers as `nvidia-smi -L` has them, such as 0,2"
-                ),
-            },
-        };
-        if self.gpu_metrics_frequency > MOST_PER_SECOND {
-            warnings.push(format!("--gpu-metrics-frequency is lowered to {MOST_PER_SECOND}: the driver's gauges change no faster"));
-        }
-        Ok(Some(Metrics { devices, per_second: self.gpu_metrics_frequency.min(MOST_PER_SECOND) }))
+pub(super) fn metrics(devices: &str, frequency: u32, warnings: &mut Vec<String>) -> Result<Option<Metrics>> {
+    const MOST_PER_SECOND: u32 = 1000;
+    let devices = match &values::list(devices)[..] {
+        [] => return Ok(None),
+        [word] if word == "false" => return Ok(None),
+        [word] if ["all", "cuda-visible"].contains(&word.as_str()) => Vec::new(),
+        words => match words.iter().map(|word| word.parse()).collect() {
+            Ok(numbers) => numbers,
+            Err(_) => {
+                bail!("give --gpu-metrics-devices `all`, or numbers as `nvidia-smi -L` has them, such as 0,2")
+            }
+        },
+    };
+    if frequency > MOST_PER_SECOND {
+        warnings.push(format!(
+            "--gpu-metrics-frequency is lowered to {MOST_PER_SECOND}: the driver's gauges change no faster"
+        ));
     }
+    Ok(Some(Metrics { devices, per_second: frequency.min(MOST_PER_SECOND) }))
 }

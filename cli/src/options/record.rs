@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, Parser};
-use cutrace_collector::options::{Options, Plan, RangeName};
+use cutrace_collector::options::{Condition, Options, Plan, RangeName};
 use cutrace_collector::session::client::Session;
 use cutrace_ffi::wire::session::Source;
 
@@ -122,6 +122,20 @@ impl RecordOptions {
         Ok(options)
     }
 
+    /// [`Self::resolve_for_launcher`], for a session of the running process `pid`.
+    pub fn resolve_for_attach(&self, pid: u32, warnings: Vec<String>) -> Result<Options> {
+        let options = self.resolve_for_launcher(warnings)?;
+        Ok(if self.session_new.is_some() {
+            options
+        } else {
+            Options { name: format!("attach-{pid}"), ..options }
+        })
+    }
+
+    pub fn has_duration(&self) -> bool {
+        self.window.duration.is_some()
+    }
+
     pub fn resolve(&self, pid: u32, mut warnings: Vec<String>) -> Result<Options> {
         let name =
             values::expand(self.session_new.as_deref().unwrap_or("profile-%p").as_bytes(), &mut warnings);
@@ -141,13 +155,16 @@ impl RecordOptions {
         self.host.add_to(&mut options, &mut warnings)?;
         options.plan = self.plan(&options, &mut warnings)?;
         let triggers = options.flight.iter().flat_map(|flight| &flight.triggers);
-        let (of_ranges, of_gpu): (Vec<_>, Vec<_>) = triggers.partition(|trigger| trigger.range.is_some());
-        if !of_gpu.is_empty() && (!options.records(Source::Cuda) || options.gpu_timings == 0) {
+        let conditions: Vec<&Condition> = triggers.map(|trigger| &trigger.condition).collect();
+        let watches_ranges = conditions.iter().any(|condition| matches!(condition, Condition::Range(_)));
+        if conditions.contains(&&Condition::GpuIdle)
+            && (!options.records(Source::Cuda) || options.gpu_timings == 0)
+        {
             bail!(
                 "--trigger=gpu-idle needs the GPU's work to be timed; add cuda to --trace, and remove --gpu-timing=none"
             );
         }
-        if (!of_ranges.is_empty() || options.capture_range.is_some()) && !options.records(Source::Nvtx) {
+        if (watches_ranges || options.capture_range.is_some()) && !options.records(Source::Nvtx) {
             options.sources |= Source::Nvtx.bit();
             warnings.push("nvtx is added to --trace, because a range is to be watched".into());
         }

@@ -134,7 +134,7 @@ pub struct TracingOptions {
 }
 
 /// Returns the bits of the sources, and those of the libraries.
-fn sources(list: &str, warnings: &mut Vec<String>) -> Result<(u32, u32)> {
+pub(super) fn sources(list: &str, warnings: &mut Vec<String>) -> Result<(u32, u32)> {
     const OURS: [(&str, Source); 5] = [
         ("cuda", Source::Cuda),
         ("nvtx", Source::Nvtx),

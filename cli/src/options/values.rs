@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cutrace_ffi::wire::window::Texts;
 
-use cutrace_collector::options::{RangeEnd, RangeName, Trigger};
+use cutrace_collector::options::{Condition, RangeEnd, RangeName, Trigger};
 
 /// The longest time that an option takes. It is far from where a deadline or a count of ticks would overflow.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -99,18 +99,19 @@ pub fn capture_range(text: &str) -> Result<RangeName, String> {
 }
 
 pub fn trigger(text: &str) -> Result<Trigger, &'static str> {
-    let (subject, limit) = text
-        .rsplit_once('>')
-        .ok_or("write it as 'RANGE>50ms' or 'gpu-idle>50ms', in quotes, or the shell takes the >")?;
+    let (subject, limit) = text.rsplit_once('>').ok_or(
+        "write it as 'RANGE>50ms', 'gpu-idle>50ms' or 'hang>60s', in quotes, or the shell takes the >",
+    )?;
     let limit = some_time(limit)
         .ok()
         .filter(|_| limit.trim().ends_with(char::is_alphabetic))
         .ok_or("give a limit with its unit after the >, such as 50ms")?;
-    let range = Some(subject.trim())
-        .filter(|&subject| subject != "gpu-idle")
-        .map(|name| range_name(name, "*"))
-        .transpose()?;
-    Ok(Trigger { range, limit })
+    let condition = match subject.trim() {
+        "gpu-idle" => Condition::GpuIdle,
+        "hang" => Condition::Hang,
+        name => Condition::Range(range_name(name, "*")?),
+    };
+    Ok(Trigger { condition, limit })
 }
 
 #[derive(Clone, Default)]

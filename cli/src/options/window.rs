@@ -29,7 +29,7 @@ pub struct WindowOptions {
 
     /// End after this many seconds. Under `profile`, the program then gets the signal of --kill
     #[arg(short, long, value_name = "TIME", value_parser = values::time)]
-    duration: Option<Duration>,
+    pub(super) duration: Option<Duration>,
 
     /// Let the program say when
     #[arg(short, long, value_name = "KIND", value_enum, ignore_case = true, default_value_t = RangeKind::None)]
@@ -83,7 +83,7 @@ pub struct FlightOptions {
     #[arg(long, value_name = "SIZE", default_value = "32MB", value_parser = values::size)]
     flight_recorder_size: u64,
 
-    /// Dump on 'RANGE>50ms', 'RANGE@DOMAIN>50ms' or 'gpu-idle>50ms'. It may be given several times
+    /// Dump on 'RANGE>50ms', 'RANGE@DOMAIN>50ms', 'gpu-idle>50ms' or 'hang>60s'. It may be given several times
     #[arg(long, value_name = "CONDITION", value_parser = values::trigger)]
     trigger: Vec<Trigger>,
 

@@ -40,8 +40,9 @@ impl Evidence {
         let options = &self.options;
         let mut findings = vec![general::started(&options.source_list(), options.osrt_threshold_nanos)];
         findings.extend(options.ignored.iter().map(|warning| windows::option_ignored(warning)));
+        let is_from_outside = options.attach.is_some_and(|attach| attach.from_outside);
         for source in [Source::Cuda, Source::Nvtx, Source::Osrt] {
-            if !options.records(source) {
+            if !options.records(source) && !is_from_outside {
                 findings.push(general::switched_off(source));
             }
         }
@@ -49,6 +50,11 @@ impl Evidence {
             findings.push(gpu::switched_off());
         }
         findings
+    }
+
+    /// For a capture whose sources are not the session's.
+    pub fn set_options(&mut self, options: Options) {
+        self.options = options;
     }
 
     pub fn note_image(&mut self) {
@@ -124,7 +130,13 @@ impl Evidence {
             Source::Gpu if self.has_gpu_timing_failed || log.has("gpu-work-unread") => None,
             Source::Gpu if tally.submissions > 0 => Some(gpu::no_work(true)),
             Source::Nvtx if !self.options.domains.is_empty() => Some(windows::domains_left_out()),
-            Source::Python if log.has("python-unknown") || log.has("python-reads-refused") => None,
+            Source::Python
+                if ["python-unknown", "python-reads-refused", "python-not-readable"]
+                    .iter()
+                    .any(|code| log.has(code)) =>
+            {
+                None
+            }
             _ if is_window => Some(windows::none_in_window(source)),
             Source::Cuda => Some(general::no_cuda_calls(self.driver_path.as_deref())),
             Source::Nvtx => Some(general::no_nvtx_calls()),

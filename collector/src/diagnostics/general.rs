@@ -122,6 +122,12 @@ pub fn from_notice(process: &str, notice: &Notice) -> Option<Finding> {
         NoticeKind::PythonFlaw => super::python::flaw(PythonFlaw::from_number(notice.value)?, text),
         NoticeKind::LibraryCallUnhooked => observing::library_call_unhooked(text),
         NoticeKind::LibraryCallAmbiguous => observing::library_call_ambiguous(text),
+        NoticeKind::NvtxTaken if text.is_empty() => finding!(
+            Warning,
+            "nvtx-taken",
+            "NVTX calls go to another tool, which the program was started with. Start it without that to record them."
+        )
+        .explaining(Source::Nvtx),
         NoticeKind::NvtxTaken => finding!(
             Warning,
             "nvtx-taken",

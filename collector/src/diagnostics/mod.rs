@@ -2,6 +2,7 @@
 //!
 //! An error means that the trace lacks something that it should have. docs/troubleshooting.md lists the codes.
 
+pub mod attach;
 pub mod clock;
 mod cupti;
 mod evidence;

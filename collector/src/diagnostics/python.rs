@@ -62,3 +62,9 @@ pub fn only_native_frames() -> Finding {
 pub fn sampled_from_outside(why: &str) -> Finding {
     finding!(Info, "samples-python-only", "Samples have Python's frames and no native ones, because {why}")
 }
+
+/// `why` is about the process.
+pub fn not_readable(pid: u32, why: &str) -> Finding {
+    finding!(Warning, "python-not-readable", "Process {pid} has no Python stacks: {why}.")
+        .explaining(Source::Python)
+}

@@ -135,3 +135,18 @@ mod tests {
         assert!(list_ranges(&seen(13), "").ends_with("`k`, `l` and more."));
     }
 }
+
+pub fn sources_chosen(sources: &[Source]) -> Finding {
+    let names: Vec<&str> = sources.iter().map(|source| source.name()).collect();
+    let names = if names.is_empty() { "processes only".to_owned() } else { names.join(", ") };
+    finding!(Info, "sources-chosen", "`cutrace start` has chosen other sources for this capture: {names}.")
+}
+
+pub fn sources_not_changed(error: &std::io::Error) -> Finding {
+    finding!(
+        Error,
+        "sources-not-changed",
+        "The sources that `cutrace start` chose are not recorded, because the collector cannot start a thread ({}). Raise `ulimit -u`.",
+        cutrace_text::cause(error)
+    )
+}

@@ -1,19 +1,21 @@
 //! The collector's view of one image's arena. It also gives the system back the memory of chunks that lie idle.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
-use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES, MAX_ARENA_CHUNKS};
+use bytemuck::Zeroable;
+use cutrace_ffi::wire::arena::{ArenaHeader, CHUNK_BYTES, Identity, MAX_ARENA_CHUNKS};
 use cutrace_ffi::wire::pool::Budget;
 use cutrace_ffi::wire::ring::ArenaChunks;
 use hashbrown::HashMap;
 use memmap2::{MmapOptions, MmapRaw, RemapOptions};
-use rustix::fs::SealFlags;
+use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::Advice;
 use rustix::process::{Resource, getrlimit};
 
 use crate::descriptors;
+use crate::observe::proc;
 
 /// The header and the rings of three threads, which is all that most processes need.
 const FIRST_MAPPING_CHUNKS: usize = 8;
@@ -35,6 +37,21 @@ impl Arena {
     pub fn map(file: OwnedFd) -> io::Result<Self> {
         let uses_window = getrlimit(Resource::As).current.is_some() && descriptors::can_keep(&file);
         Self::map_with(file, uses_window)
+    }
+
+    /// The file of an arena with no rings, for a process that is only watched from outside.
+    pub fn describing(pid: u32, start_ticks: u64) -> io::Result<OwnedFd> {
+        let status = proc::status(pid, None).ok_or(io::ErrorKind::NotFound)?;
+        let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let mut identity = Identity { start_ticks, pid, parent_pid: status.parent, ..Identity::zeroed() };
+        identity.command_len = identity.command.as_mut_slice().write(&command)? as u32;
+        let _ = identity.name.as_mut_slice().write(status.name.as_bytes())?;
+        let mut file =
+            File::from(rustix::fs::memfd_create("outside", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.write_all(bytemuck::bytes_of(&identity))?;
+        file.set_len(CHUNK_BYTES as u64)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+        Ok(file.into())
     }
 
     fn map_with(file: OwnedFd, uses_window: bool) -> io::Result<Self> {
@@ -117,8 +134,6 @@ impl ArenaChunks for Arena {
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::FileExt;
-
-    use rustix::fs::MemfdFlags;
 
     use super::*;
 

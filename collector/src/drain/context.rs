@@ -12,6 +12,8 @@ use super::gpu::GpuContext;
 use super::graph_nodes::GraphNodes;
 use super::names::Name;
 use super::open_ranges::StartedRanges;
+use super::pending::Pending;
+use super::tids::Tids;
 
 /// A program may name every CUDA event that it makes.
 const MOST_LABELS: usize = 1 << 16;
@@ -30,9 +32,16 @@ pub struct Context {
     pub started: StartedRanges,
     pub gpu: GpuContext,
     pub graph_nodes: GraphNodes,
+    pub pending: Pending,
+    /// `None` unless the process is in another PID namespace.
+    pub tids: Option<Tids>,
 }
 
 impl Context {
+    pub fn new(tids: Option<Tids>) -> Self {
+        Self { tids, ..Self::default() }
+    }
+
     pub fn label(&mut self, labelled: Labelled, id: u64, labelling: Labelling) {
         let key = (labelled, id, labelling.domain.text.clone());
         let is_newer =
@@ -51,7 +60,7 @@ impl Context {
         }
     }
 
-    pub fn write(&self, image: u32, writer: &mut TraceWriter) {
+    pub fn write(&self, image: u32, with_ranges: bool, writer: &mut TraceWriter) {
         for note in self.gpu.notes(image) {
             writer.note_for(Audience::Context, &note);
         }
@@ -65,11 +74,11 @@ impl Context {
             };
             blocks.of(*owner, writer).push(Kind::Label as u8, *ticks, to_fields(&label));
         }
-        for (owner, range) in self.started.open.values() {
+        for (owner, range) in self.started.open.values().filter(|_| with_ranges) {
             range.store(Kind::RangeStart, blocks.of(*owner, writer), writer);
         }
         // Any thread will do, since only the start says whose range it is.
-        if let Some(&(owner, _)) = blocks.0.values().next() {
+        if let Some(&(owner, _)) = blocks.0.values().next().filter(|_| with_ranges) {
             for (id, ticks) in self.started.early_ends() {
                 blocks.of(owner, writer).push(Kind::RangeEnd as u8, ticks, &[id]);
             }

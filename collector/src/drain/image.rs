@@ -8,7 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use cutrace_ffi::wire::arena::{EXITED, Identity, Limit, MAX_RINGS};
 use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::pool::Budget;
+use cutrace_ffi::wire::record::UnfinishedCall;
 use cutrace_ffi::wire::ring::{Corrupt, RING_CHUNKS};
+use cutrace_ffi::wire::session::Source;
+use cutrace_format::block::EventsOf;
 use cutrace_format::notes::{CallInProgress, ImageStart, Note};
 use cutrace_format::writer::Audience;
 
@@ -17,9 +20,12 @@ use super::consumers::Consumers;
 use super::context::Context;
 use super::gpu::Progress;
 use super::names::WireNames;
+use super::open_calls::OpenCall;
 use super::open_ranges::OpenRange;
 use super::ring::Ring;
+use super::tids::Tids;
 use crate::diagnostics;
+use crate::inspect::report::{ProcessReport, Scope};
 use crate::notice::Notice;
 use crate::processes::Fate;
 use crate::stream::Stream;
@@ -118,7 +124,7 @@ impl Image {
             start,
             rank: None,
             is_execing: false,
-            context: Context::default(),
+            context: Context::new((identity.pid != pid).then(|| Tids::new(pid))),
             shares_our_pids: identity.pid == pid,
             arena,
             logged_limits: 0,
@@ -230,6 +236,9 @@ impl Image {
 
     fn handle_notice(&mut self, notice: Notice, stream: &mut Stream, consumers: &mut Consumers) {
         self.gpu_progress.observe(&notice);
+        if notice.kind == NoticeKind::GpuWorkRead {
+            self.context.pending.forget_before(notice.ticks);
+        }
         let pid = notice.value as u32;
         match notice.kind {
             NoticeKind::ExecStarting | NoticeKind::ExecFailed if pid == self.arena.header().identity.pid => {
@@ -278,11 +287,62 @@ impl Image {
         }
     }
 
+    /// The calls in progress, each with its thread.
+    fn calls_now(&mut self) -> Vec<(EventsOf, OpenCall)> {
+        let rings = open_rings(&mut self.slots).filter(|_| !self.has_failed);
+        let threads = rings.filter_map(|ring| ring.calls_now(&mut self.arena, &mut self.context));
+        threads.flat_map(|(owner, calls)| calls.into_iter().map(move |call| (owner, call))).collect()
+    }
+
+    /// The tid of a thread that has waited for a mutex since before these ticks.
+    pub fn thread_awaiting_mutex_since(&mut self, ticks: u64) -> Option<u32> {
+        let is_starved =
+            |(_, call): &(EventsOf, OpenCall)| call.record.holder != 0 && (1..ticks).contains(&call.ticks);
+        self.calls_now().into_iter().find(is_starved).map(|(owner, _)| owner.tid)
+    }
+
+    /// What the rings tell of each thread now. `None` if the process has ended.
+    pub fn report(&mut self, stream: &Stream) -> Option<ProcessReport> {
+        let (mut report, now) = (ProcessReport::of(self.pid)?, stream.now());
+        let nanos_since = |ticks| stream.sampler().time_of(now.saturating_sub(ticks)).as_nanos() as u64;
+        let scope = |name, ticks| Scope {
+            name,
+            duration_ns: (ticks != 0).then(|| nanos_since(ticks)),
+            holder_tid: None,
+        };
+        report.rank = self.arena.header().rank.load(Relaxed).checked_sub(1).or(report.rank);
+        for (owner, OpenCall { ticks, record, name }) in self.calls_now() {
+            let holder_tid = Some(record.holder as u32).filter(|&tid| tid != 0);
+            report.thread_mut(owner.tid).calls.push(Scope { holder_tid, ..scope(name.into(), ticks) });
+        }
+        for ring in open_rings(&mut self.slots) {
+            let ranges = ring.ranges_now(&mut self.arena, &self.context).into_iter();
+            report.thread_mut(ring.tid()).ranges.extend(ranges.map(|(name, ticks)| scope(name, ticks)));
+        }
+        let is_timed = stream.takes(Source::Gpu) && self.gpu_work_read_until().is_some();
+        report.pending_gpu_work = is_timed.then(|| self.context.pending.by_stream(nanos_since));
+        Some(report)
+    }
+
     /// Tells the stream of the calls that began before `long_since` and have not returned, if they have changed.
     pub fn note_long_calls(&mut self, long_since: u64, stream: &mut Stream) {
-        let rings = open_rings(&mut self.slots).filter(|_| !self.has_failed);
-        let calls = rings.flat_map(|ring| ring.calls_since_before(long_since, &mut self.arena));
-        let calls: Vec<_> = calls.take(MOST_LONG_CALLS).collect();
+        let describe = |(owner, OpenCall { ticks, record, name }): (EventsOf, OpenCall)| {
+            let source = Source::from_number(record.source)
+                .filter(|&source| ticks < long_since && stream.takes(source))?;
+            let UnfinishedCall { nesting, object, holder, .. } = record;
+            let (source, name) = (source.name().into(), name.into());
+            Some(CallInProgress {
+                thread: owner.thread,
+                tid: owner.tid,
+                source,
+                name,
+                ticks,
+                nesting,
+                object,
+                holder,
+            })
+        };
+        let calls: Vec<_> = self.calls_now().into_iter().filter_map(describe).take(MOST_LONG_CALLS).collect();
         if calls != self.long_calls {
             self.long_calls.clone_from(&calls);
             stream.note(&Note::InProgress { image: self.id, ticks: stream.now(), calls });
@@ -300,7 +360,7 @@ impl Image {
         for note in [Note::ImageStart(self.start.clone())].iter().chain(&rank) {
             stream.writer().note_for(Audience::Context, note);
         }
-        self.context.write(self.id, stream.writer());
+        self.context.write(self.id, stream.takes(Source::Nvtx), stream.writer());
         self.long_calls.clear();
         for ring in open_rings(&mut self.slots) {
             ring.write_context(stream);
@@ -311,7 +371,7 @@ impl Image {
     pub fn note_unfinished(&mut self, stream: &mut Stream, consumers: &mut Consumers) {
         if !self.has_failed {
             for ring in open_rings(&mut self.slots) {
-                ring.note_unfinished(&mut self.arena, stream, consumers);
+                ring.note_unfinished(&mut self.arena, &mut self.context, stream, consumers);
             }
         }
     }

@@ -13,9 +13,13 @@ mod images;
 mod names;
 mod open_calls;
 mod open_ranges;
+mod pending;
 mod python_lines;
 mod ring;
+mod sources;
+mod tids;
 
+pub use self::arena::Arena;
 pub use self::consumers::Consumers;
 pub use self::image::{EndedImage, Image};
 pub use self::images::Images;

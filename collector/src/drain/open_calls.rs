@@ -6,6 +6,8 @@ use cutrace_ffi::calls;
 use cutrace_ffi::wire::record::UnfinishedCall;
 use cutrace_ffi::wire::ring::{Awaited, RingHeader};
 
+use super::tids::Tids;
+
 /// Where glibc keeps the tid of a mutex's holder.
 const OWNER_AT: u64 = 8;
 
@@ -19,7 +21,7 @@ pub struct OpenCall {
 }
 
 /// The calls of a thread of process `pid`, the outermost first.
-pub fn read(header: &RingHeader, pid: u32) -> Vec<OpenCall> {
+pub fn read(header: &RingHeader, pid: u32, mut tids: Option<&mut Tids>) -> Vec<OpenCall> {
     let awaited = header.awaited.holder_and_tag.load(Relaxed);
     let calls = header.open_calls.iter().enumerate().filter_map(|(nesting, open)| {
         let number = open.name.load(Relaxed);
@@ -32,10 +34,11 @@ pub fn read(header: &RingHeader, pid: u32) -> Vec<OpenCall> {
         };
         if awaited as u32 == Awaited::tag(number as u16, nesting) {
             record.object = header.awaited.object.load(Relaxed);
-            record.holder = match awaited >> 32 {
+            let holder = match awaited >> 32 {
                 0 => 0,
                 first => holder_now(pid, record.object).unwrap_or(first),
             };
+            record.holder = tids.as_mut().map_or(holder, |tids| tids.ours(holder));
         }
         Some(OpenCall { ticks: open.start_ticks.load(Relaxed), record, name })
     });

@@ -6,13 +6,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{
-    self, Annotation, Backtrace, Head, Kind, Label, Labelled, Level, from_fields,
+    self, Annotation, Backtrace, CudaCall, Head, Kind, Label, Labelled, Level, from_fields,
 };
 use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
 use cutrace_format::block::{EventsOf, FULL_BLOCK_BYTES};
 use cutrace_format::columns::Columns;
-use cutrace_format::notes::CallInProgress;
 use cutrace_format::observed;
 use cutrace_format::writer::Audience;
 
@@ -23,7 +22,9 @@ use super::gpu;
 use super::names::{Name, WireNames};
 use super::open_calls::{self, OpenCall};
 use super::open_ranges::{OpenRange, PushedRanges};
+use super::pending::Launch;
 use super::python_lines::PythonLines;
+use super::sources::{source_of, source_of_call};
 use crate::notice::Notice;
 use crate::stream::Stream;
 
@@ -111,7 +112,7 @@ impl Ring {
             (fields, words) =
                 head.words().checked_sub(2).and_then(|len| rest.split_at_checked(len)).ok_or(Corrupt)?;
             match (head.kind().ok_or(Corrupt)?, fields) {
-                (Kind::Push, []) if stream.is_on() => {
+                (Kind::Push, []) if stream.takes(Source::Nvtx) => {
                     let [name, depth] = head.short_fields();
                     let name = self.names.get(name)?;
                     stream.tally_mut().events[Source::Nvtx as usize] += 1;
@@ -128,7 +129,7 @@ impl Ring {
                         incident: None,
                     });
                 }
-                (Kind::Push, &[name, depth, domain, ..]) if stream.is_on() => {
+                (Kind::Push, &[name, depth, domain, ..]) if stream.takes(Source::Nvtx) => {
                     let Some(end) = take_pop(&mut words, self.names.get(name)?, domain, depth) else {
                         self.take_record(Kind::Push, ticks, fields, context, stream, consumers)?;
                         continue;
@@ -138,7 +139,7 @@ impl Ring {
                     self.columns.push(Kind::Push as u8, ticks, stored);
                     self.columns.push(Kind::Pop as u8, end, &[stored[2], depth]);
                 }
-                (Kind::Pop, []) if stream.is_on() => {
+                (Kind::Pop, []) if stream.takes(Source::Nvtx) => {
                     let [domain, depth] = head.short_fields();
                     let domain = self.names.domain(domain)?;
                     let stored = domain.map_or(0, |domain| domain.stored(stream.writer()));
@@ -171,7 +172,8 @@ impl Ring {
         stream: &mut Stream,
         consumers: &mut Consumers,
     ) -> Result<(), Corrupt> {
-        let mut ended = None;
+        let translated = context.tids.as_mut().and_then(|tids| tids.translate(kind, fields));
+        let (fields, mut ended) = (translated.as_deref().unwrap_or(fields), None);
         match (kind, fields) {
             (Kind::Text, &[number, len, ref text @ ..]) => {
                 let text = bytemuck::cast_slice::<u64, u8>(text).get(..len as usize).ok_or(Corrupt)?;
@@ -194,7 +196,10 @@ impl Ring {
             }
             (Kind::Backtrace, _) => {
                 let stack = fields.get(size_of::<Backtrace>() / 8..).ok_or(Corrupt)?;
-                consumers.observer.add_backtrace((self.pid, self.tid()), ticks, &from_fields(fields), stack);
+                let backtrace: Backtrace = from_fields(fields);
+                if stream.takes(source_of_call(backtrace.name)) {
+                    consumers.observer.add_backtrace((self.pid, self.tid()), ticks, &backtrace, stack);
+                }
                 return Ok(());
             }
             (Kind::KeptPush, _) => {
@@ -226,6 +231,7 @@ impl Ring {
             (Kind::UnifiedMemory | Kind::DriverOverhead, _) => self.has_gpu_work |= stream.is_on(),
             (Kind::GpuWork, _) => {
                 self.has_gpu_work |= stream.is_on();
+                context.pending.add_ended(from_fields::<Work>(fields).correlation);
                 if let Some(&id @ 1..) =
                     fields.get(offset_of!(Work, graph_node) / 8).filter(|_| stream.is_on())
                     && let Some(node) = context.graph_nodes.take_record(id, stream.writer())
@@ -251,7 +257,7 @@ impl Ring {
         if let Some((mut range, end)) = ended {
             range.check(end, &mut consumers.triggers);
         }
-        if stream.is_on() {
+        if stream.takes(source_of(kind, fields)) {
             let mut stored = [0; MAX_FIELDS];
             let stored = self.renumber(kind, fields, &mut stored, stream)?;
             if matches!(kind, Kind::DriverCall | Kind::NestedDriverCall)
@@ -259,6 +265,9 @@ impl Ring {
             {
                 self.last_submission = ticks;
                 stream.tally_mut().submissions += 1;
+                let CudaCall { name, kernel, correlation, stream, .. } = from_fields(fields);
+                let name = self.names.get(if kernel == 0 { name } else { kernel })?.clone();
+                context.pending.add_launch(Launch { ticks, correlation, stream, name });
             }
             self.columns.push(kind as u8, ticks, stored);
         }
@@ -281,7 +290,7 @@ impl Ring {
                 .define(number, bytemuck::cast_slice(text).get(..len as usize).ok_or(Corrupt)?)?,
             (Kind::PythonStack, &[name, duration, ref frames @ ..]) => {
                 let (stack, name) = (self.python_lines.stack(frames)?, self.names.get(name)?);
-                if stream.is_on() {
+                if stream.takes(Source::Python) && stream.takes(source_of_call(fields[0])) {
                     let (pid, tid, call) = (self.pid.into(), self.tid().into(), name.stored(stream.writer()));
                     let record = observed::PythonStack { pid, tid, frames: 0, duration, call };
                     consumers.observer.add_python_call(ticks, record, &stack, stream);
@@ -298,6 +307,13 @@ impl Ring {
         Ok(())
     }
 
+    fn parse_range(&self, kind: Kind, ticks: u64, fields: &[u64]) -> Result<OpenRange, Corrupt> {
+        let Annotation { name, depth, domain, range_id, .. } = from_fields(fields);
+        let (name, domain) = (self.names.get(name)?.clone(), self.names.domain(domain)?.cloned());
+        let place = if kind == Kind::Push { depth } else { range_id };
+        Ok(OpenRange { ticks, name, domain, place, incident: None })
+    }
+
     fn open_range(
         &self,
         kind: Kind,
@@ -306,15 +322,7 @@ impl Ring {
         stream: &Stream,
         consumers: &mut Consumers,
     ) -> Result<OpenRange, Corrupt> {
-        let Annotation { name, depth, domain, range_id, .. } = from_fields(fields);
-        let (name, domain) = (self.names.get(name)?.clone(), self.names.domain(domain)?.cloned());
-        let range = OpenRange {
-            ticks,
-            name,
-            domain,
-            place: if kind == Kind::Push { depth } else { range_id },
-            incident: None,
-        };
+        let range = self.parse_range(kind, ticks, fields)?;
         if !stream.is_on() && !range.name.is_listed.replace(true) {
             consumers.evidence.note_range(&range.shown());
         }
@@ -347,7 +355,7 @@ impl Ring {
         consumers: &mut Consumers,
     ) -> Result<(), Corrupt> {
         let range = self.open_range(Kind::Push, 0, fields, stream, consumers)?;
-        if stream.is_on() && !self.stored_kept.iter().any(|stored| stored.is_same_as(&range)) {
+        if stream.takes(Source::Nvtx) && !self.stored_kept.iter().any(|stored| stored.is_same_as(&range)) {
             range.store(Kind::Push, &mut self.columns, stream.writer());
             stream.tally_mut().events[Source::Nvtx as usize] += 1;
             self.stored_kept.push(range);
@@ -367,8 +375,8 @@ impl Ring {
 
     pub fn write_context(&mut self, stream: &mut Stream) {
         self.stored_kept.clear();
-        let mut columns = Columns::default();
-        for range in &self.pushed.0 {
+        let (mut columns, takes_ranges) = (Columns::default(), stream.takes(Source::Nvtx));
+        for range in self.pushed.0.iter().filter(|_| takes_ranges) {
             range.store(Kind::Push, &mut columns, stream.writer());
         }
         if columns.bytes() > 0 {
@@ -401,30 +409,36 @@ impl Ring {
         }
     }
 
-    /// The calls that began before these ticks, and have not returned.
-    pub fn calls_since_before(&self, ticks: u64, arena: &mut Arena) -> Vec<CallInProgress> {
-        let (Some(owner), Ok(header)) = (self.owner, self.reader.header(arena)) else { return Vec::new() };
-        let describe = |OpenCall { ticks, record, name }| CallInProgress {
-            thread: owner.thread,
-            tid: owner.tid,
-            source: Source::from_number(record.source).map_or("", Source::name).into(),
-            name: name.into(),
-            ticks,
-            nesting: record.nesting,
-            object: record.object,
-            holder: record.holder,
-        };
-        open_calls::read(header, self.pid)
-            .into_iter()
-            .filter(|call| call.ticks < ticks)
-            .map(describe)
-            .collect()
+    /// The thread, and the calls that it is in now.
+    pub fn calls_now(&self, arena: &mut Arena, context: &mut Context) -> Option<(EventsOf, Vec<OpenCall>)> {
+        let header = self.reader.header(arena).ok()?;
+        Some((self.owner?, open_calls::read(header, self.pid, context.tids.as_mut())))
+    }
+
+    /// The thread's open ranges, the outermost first: each name, and its start or 0.
+    pub fn ranges_now(&self, arena: &mut Arena, context: &Context) -> Vec<(String, u64)> {
+        let started = context.started.open.values().filter(|(owner, _)| owner.tid == self.tid());
+        let known = self.pushed.nested_with(started.map(|(_, range)| range)).into_iter();
+        let mut ranges: Vec<_> = known.map(|range| (range.shown(), range.ticks)).collect();
+        if let Ok(header) = self.reader.header(arena) {
+            for range in header.kept.iter().take(header.kept_count.load(Acquire) as usize) {
+                let kept = self.parse_range(Kind::Push, 0, &KeptRange(range.load(Relaxed)).fields());
+                ranges.extend(kept.map(|range| (range.shown(), 0)));
+            }
+        }
+        ranges
     }
 
     /// Takes what only the header knows. Call while hooks are recording, after a drain and before another.
-    pub fn note_unfinished(&mut self, arena: &mut Arena, stream: &mut Stream, consumers: &mut Consumers) {
+    pub fn note_unfinished(
+        &mut self,
+        arena: &mut Arena,
+        context: &mut Context,
+        stream: &mut Stream,
+        consumers: &mut Consumers,
+    ) {
         let Ok(header) = self.reader.header(arena) else { return };
-        self.open_calls = open_calls::read(header, self.pid);
+        self.open_calls = open_calls::read(header, self.pid, context.tids.as_mut());
         for range in header.kept.iter().take(header.kept_count.load(Acquire) as usize) {
             let _ = self.store_kept(&KeptRange(range.load(Relaxed)).fields(), stream, consumers);
         }
@@ -435,8 +449,8 @@ impl Ring {
         self.flush(stream);
         let mut columns = Columns::default();
         for OpenCall { ticks, record: call, .. } in std::mem::take(&mut self.open_calls) {
-            if !stream.is_on() {
-                break;
+            if !stream.takes(source_of_call(call.name)) {
+                continue;
             }
             if let Ok(stored) =
                 self.renumber(Kind::UnfinishedCall, record::to_fields(&call), &mut [0; MAX_FIELDS], stream)

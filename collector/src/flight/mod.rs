@@ -2,10 +2,12 @@
 
 mod alarm;
 mod gpu_idle;
+mod hang;
 mod history;
 mod triggers;
 
 pub use self::alarm::{Alarm, Incident, IncidentWatch};
 pub use self::gpu_idle::GpuIdle;
+pub use self::hang::HangWatch;
 pub use self::history::History;
 pub use self::triggers::{TimedRange, Triggers};

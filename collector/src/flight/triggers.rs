@@ -7,7 +7,7 @@ use cutrace_text::{stem, time_span};
 
 use super::alarm::{Alarm, Incident};
 use super::gpu_idle::GpuIdle;
-use crate::options::{RangeName, Trigger};
+use crate::options::{Condition, RangeName, Trigger};
 use crate::sampler::Sampler;
 
 /// Further alarms of one pass are only counted, since no more than the first few can have a dump.
@@ -52,16 +52,16 @@ pub struct Triggers {
 
 impl Triggers {
     pub fn new(triggers: &[Trigger], sampler: &Sampler) -> Self {
-        let of_range = |&Trigger { ref range, limit }| {
+        let of_range = |&Trigger { ref condition, limit }| {
+            let Condition::Range(range) = condition else { return None };
             Some(RangeTrigger {
-                range: range.clone()?,
+                range: range.clone(),
                 limit,
                 limit_ticks: sampler.ticks_in(limit),
                 has_seen_range: false,
             })
         };
-        let idle_limit =
-            triggers.iter().filter(|trigger| trigger.range.is_none()).map(|trigger| trigger.limit).min();
+        let idle_limit = Trigger::limit_for(triggers, &Condition::GpuIdle);
         Self {
             ranges: triggers.iter().filter_map(of_range).collect(),
             gpu_idle: idle_limit.map(|limit| GpuIdle::new(limit, sampler)),
@@ -141,7 +141,7 @@ mod tests {
     /// Each is a range's name and domain, and a limit in ticks.
     fn triggers(all: &[(&str, &str, u64)]) -> Triggers {
         let trigger = |&(name, domain, limit): &(&str, &str, u64)| Trigger {
-            range: Some(RangeName { name: name.into(), domain: domain.into() }),
+            condition: Condition::Range(RangeName { name: name.into(), domain: domain.into() }),
             limit: Duration::from_nanos(limit),
         };
         Triggers::new(&all.iter().map(trigger).collect::<Vec<_>>(), &Sampler::start(true))

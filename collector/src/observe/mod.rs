@@ -4,17 +4,19 @@
 //! observations, which the collector's thread stores.
 
 mod allowance;
+pub mod exports;
 mod metrics;
 mod observation;
 mod observer;
 mod poller;
-mod proc;
-mod python;
+pub mod proc;
+pub mod python;
 mod python_stack;
 mod reporters;
 mod shared;
-mod stacks;
+pub mod stacks;
 mod switches;
 
+pub use self::observation::{CUT, Frame, Observation};
 pub use self::observer::Observer;
 pub use self::python_stack::PythonStack;

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender};
 use cutrace_ffi::wire::record::Backtrace;
 use cutrace_ffi::wire::session::Source;
 use cutrace_format::observed;
+use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::observation::Encoder;
@@ -38,6 +39,10 @@ pub struct Observer {
     threads: Vec<std::thread::Thread>,
     /// See [`Options::adopts`].
     adopts: bool,
+    /// The processes were running before their perf events were opened, so none has inherited its parent's.
+    is_late: bool,
+    /// The interpreters that processes have told us of while Python is not among the sources.
+    unsampled: HashMap<u32, python::Interpreter>,
     /// The processes whose mappings have been read in this pass.
     mapped: BTreeSet<u32>,
     sender: Sender<Observation>,
@@ -48,6 +53,40 @@ pub struct Observer {
 impl Observer {
     /// The program is, or will descend from, `ancestor`, which is waiting for us.
     pub fn start(options: &Options, ancestor: u32) -> std::io::Result<Self> {
+        match options.attach {
+            Some(attach) => Self::new(options, attach.pid, true),
+            None => Self::new(options, ancestor, false),
+        }
+    }
+
+    /// Goes on with other sources, for the processes that are running.
+    pub fn restart(
+        &mut self,
+        options: &Options,
+        pids: impl Iterator<Item = u32>,
+        stream: &mut Stream,
+    ) -> std::io::Result<()> {
+        let mut old = std::mem::replace(self, Self::new(options, std::process::id(), true)?);
+        self.set_enabled(old.shared.is_on.load(Relaxed));
+        old.set_enabled(false);
+        old.catch_up(stream);
+        old.shared.is_over.store(true, Relaxed);
+        old.wake_threads();
+        self.encoder = std::mem::take(&mut old.encoder);
+        let mut interpreters = std::mem::take(&mut old.unsampled);
+        interpreters
+            .extend(old.shared.python.get().into_iter().flat_map(|sampler| sampler.lock().take_all()));
+        for pid in pids {
+            if let Some(interpreter) = interpreters.remove(&pid) {
+                self.sample_python(pid, interpreter);
+            }
+            self.add_process(pid, 0, false);
+        }
+        Ok(())
+    }
+
+    /// If it `is_late`, `pid` is only tried, to learn which perf events are permitted.
+    fn new(options: &Options, pid: u32, is_late: bool) -> std::io::Result<Self> {
         let ((sender, observations), shared) = (crossbeam_channel::unbounded(), Arc::<Shared>::default());
         let mut threads = Vec::new();
         let mut spawn = |name: &str, work: Box<dyn FnOnce() + Send>| {
@@ -62,12 +101,13 @@ impl Observer {
             shared.python.get_or_init(|| Mutex::new(python::Sampler::new(sender.clone())));
         }
         let mut events = Events::new(options, shared.clone(), sender.clone(), jobs.clone());
-        for finding in events.open_first(ancestor, options.is_for_front_end) {
+        for finding in events.open_first(pid, options.is_for_front_end || is_late) {
             let _ = sender.send(Observation::Finding(finding));
         }
         let is_coarse = options.records(Source::Sched) && !events.has_switches();
         let has_stacks = events.has_samples() || options.records(Source::Backtrace);
         if let Some(sampler) = shared.python.get() {
+            sampler.lock().finds_python = options.finds_python;
             sampler.lock().makes_cpu_samples = options.records(Source::Sample) && !events.has_samples();
             let (shared, interval) = (
                 shared.clone(),
@@ -75,12 +115,14 @@ impl Observer {
             );
             spawn(
                 "python",
-                Box::new(move || python::sample_for_ever(shared.python.wait(), &shared.is_on, interval)),
+                Box::new(move || {
+                    python::keep_sampling(shared.python.wait(), &shared.is_on, &shared.is_over, interval)
+                }),
             )?;
         }
         let events = (events.has_switches() || events.has_samples()).then(|| Arc::new(Mutex::new(events)));
         if let Some(events) = events.clone() {
-            spawn("perf", Box::new(move || switches::read_for_ever(&events)))?;
+            spawn("perf", Box::new(move || switches::keep_reading(&events)))?;
         }
         if has_stacks {
             let sender = sender.clone();
@@ -94,13 +136,15 @@ impl Observer {
             let (shared, sender) = (shared.clone(), sender.clone());
             spawn("metrics", Box::new(move || metrics::watch(&wanted, &shared, &sender)))?;
         }
-        let (jobs, adopts) = (has_stacks.then_some(jobs), options.adopts());
+        let (jobs, adopts) = (has_stacks.then_some(jobs), options.adopts() || is_late);
         Ok(Self {
             shared,
             events,
             jobs,
             threads,
             adopts,
+            is_late,
+            unsampled: HashMap::new(),
             mapped: BTreeSet::new(),
             sender,
             observations,
@@ -136,7 +180,11 @@ impl Observer {
         let has_traced_parent = pids.contains(&parent);
         let is_new = pids.insert(pid);
         drop(pids);
-        if has_traced_parent || !is_new {
+        if let Some(sampler) = self.shared.python.get() {
+            sampler.lock().search(pid);
+            self.wake_threads();
+        }
+        if has_traced_parent && (is_fork || !self.is_late) || !is_new {
             return;
         }
         self.read_mappings(pid);
@@ -151,12 +199,13 @@ impl Observer {
         }
     }
 
-    fn send(&self, observation: Observation) {
+    pub fn send(&self, observation: Observation) {
         let _ = self.sender.send(observation);
     }
 
     pub fn remove_process(&mut self, pid: u32) {
         self.shared.pids.lock().remove(&pid);
+        self.unsampled.remove(&pid);
         if let Some(sampler) = self.shared.python.get() {
             sampler.lock().remove(pid);
         }
@@ -197,12 +246,24 @@ impl Observer {
 
     /// Samples a process's Python from now on. `about` is the text of its request, and `memory` its /proc/self/mem.
     pub fn add_python(&mut self, pid: u32, about: &[u8], memory: OwnedFd) {
-        if let (Some(sampler), Ok(about)) =
-            (self.shared.python.get(), bytemuck::try_pod_read_unaligned(about))
+        let about = bytemuck::try_pod_read_unaligned(about).ok();
+        if let Some(interpreter) = about.and_then(|about| python::Interpreter::new(pid, about, memory.into()))
         {
-            sampler.lock().add(pid, about, memory.into());
-            self.wake_threads();
+            self.sample_python(pid, interpreter);
         }
+    }
+
+    fn sample_python(&mut self, pid: u32, interpreter: python::Interpreter) {
+        match self.shared.python.get() {
+            Some(sampler) => sampler.lock().add(pid, interpreter),
+            None => _ = self.unsampled.insert(pid, interpreter),
+        }
+        self.wake_threads();
+    }
+
+    /// `None` unless the process's Python is being sampled.
+    pub fn python_now(&self, pid: u32) -> Option<python::PythonReadings> {
+        self.shared.python.get()?.lock().read_now(pid)
     }
 
     pub fn add_python_call(

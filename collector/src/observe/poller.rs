@@ -29,13 +29,12 @@ pub(super) fn watch_threads(shared: &Shared, observations: &Sender<Observation>,
     let (mut times, mut cpu_times, mut last, mut next_search) =
         (HashMap::new(), HashMap::new(), system_nanos(), Instant::now());
     shared.poller.get_or_init(std::thread::current);
-    loop {
-        while !is_coarse && shared.preempted_nanos.load(Relaxed) == 0 {
-            std::thread::park();
+    while !shared.is_over.load(Relaxed) {
+        let is_calm = || !is_coarse && shared.preempted_nanos.load(Relaxed) == 0;
+        if is_calm() && shared.rest_while(is_calm) {
             last = system_nanos() - INTERVAL.as_nanos() as u64;
         }
-        while !shared.is_on.load(Relaxed) {
-            std::thread::park();
+        if shared.is_off() && shared.rest_while(|| shared.is_off()) {
             (times, last) = (HashMap::new(), system_nanos());
         }
         let (began, now) = (Instant::now(), system_nanos());

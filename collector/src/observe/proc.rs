@@ -5,20 +5,56 @@ use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-/// A stretch of a process's memory that holds code.
+use cutrace_ffi::wire::session::RANK_VARIABLES;
+use hashbrown::HashMap;
+
+const DELETED: &str = " (deleted)";
+
+/// The name under which a late start maps our library, and a path at which we can read the same.
+pub static LATE_LIBRARY: OnceLock<(String, PathBuf)> = OnceLock::new();
+
+/// A stretch of a process's memory.
 #[derive(Clone, PartialEq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
     /// A file, or a word of the kernel's such as `[vdso]`.
     pub path: PathBuf,
+    pub is_code: bool,
 }
 
 impl Mapping {
-    pub fn new(addresses: Range<u64>, offset: u64, path: &[u8]) -> Self {
-        Self { addresses, offset, path: OsStr::from_bytes(path).into() }
+    pub fn of_code(addresses: Range<u64>, offset: u64, path: &[u8]) -> Self {
+        Self { addresses, offset, path: OsStr::from_bytes(path).into(), is_code: true }
+    }
+
+    /// The path without the kernel's mark of a file that has been deleted.
+    pub fn undeleted_path(&self) -> &Path {
+        let bytes = self.path.as_os_str().as_bytes();
+        OsStr::from_bytes(bytes.strip_suffix(DELETED.as_bytes()).unwrap_or(bytes)).as_ref()
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.undeleted_path().file_name().and_then(OsStr::to_str).unwrap_or_default()
+    }
+
+    /// A path by which we can read the file that the process has mapped.
+    pub fn file(&self, pid: u32) -> Option<PathBuf> {
+        // The process may have a root of its own, or may have ended.
+        let in_its_root = Path::new(&format!("/proc/{pid}/root")).join(self.path.strip_prefix("/").ok()?);
+        let mut paths = vec![in_its_root, self.path.clone()];
+        if self.undeleted_path() != self.path {
+            // Only root may follow the first. Any user may read the program itself, and our own library.
+            let Range { start, end } = self.addresses;
+            paths = vec![format!("/proc/{pid}/map_files/{start:x}-{end:x}").into()];
+            let program = PathBuf::from(format!("/proc/{pid}/exe"));
+            paths.extend(fs::read_link(&program).is_ok_and(|path| path == self.path).then_some(program));
+            paths.extend(LATE_LIBRARY.get().filter(|own| own.0 == self.file_name()).map(|own| own.1.clone()));
+        }
+        paths.into_iter().find(|path| path.is_file())
     }
 }
 
@@ -88,15 +124,17 @@ pub fn may_lock_any_memory() -> bool {
 }
 
 pub fn code_mappings(pid: u32) -> Vec<Mapping> {
+    mappings(pid).into_iter().filter(|mapping| mapping.is_code).collect()
+}
+
+pub fn mappings(pid: u32) -> Vec<Mapping> {
     let parse = |line: &[u8]| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut next = || str::from_utf8(fields.next()?).ok();
         let ((start, end), rights, offset) = (next()?.split_once('-')?, next()?, next()?);
         let [start, end, offset] = [start, end, offset].map(|number| u64::from_str_radix(number, 16).ok());
-        if !rights.contains('x') {
-            return None;
-        }
-        Some(Mapping::new(start?..end?, offset?, fields.nth(2).unwrap_or_default().trim_ascii_start()))
+        let (is_code, path) = (rights.contains('x'), fields.nth(2).unwrap_or_default().trim_ascii_start());
+        Some(Mapping { is_code, ..Mapping::of_code(start?..end?, offset?, path) })
     };
     fs::read(format!("/proc/{pid}/maps"))
         .unwrap_or_default()
@@ -107,7 +145,12 @@ pub fn code_mappings(pid: u32) -> Vec<Mapping> {
 
 pub struct Status {
     pub name: String,
+    /// The kernel's letter for it.
+    pub state: char,
     pub can_run: bool,
+    pub parent: u32,
+    /// It tells the process from a later one with the same pid.
+    pub start_time: u64,
     /// In hundredths of a second.
     pub cpu_time: u64,
     pub cpu: u64,
@@ -121,8 +164,103 @@ pub fn status(pid: u32, tid: Option<u32>) -> Option<Status> {
     let text = String::from_utf8_lossy(&bytes);
     let (name, fields) = text.split_once('(')?.1.rsplit_once(") ")?;
     let fields: Vec<&str> = fields.split(' ').collect();
-    let [user, system, cpu] = [11, 12, 36].map(|at| fields.get(at)?.parse::<u64>().ok());
-    Some(Status { name: name.into(), can_run: fields[0] == "R", cpu_time: user? + system?, cpu: cpu? })
+    let [parent, user, system, start_time, cpu] =
+        [1, 11, 12, 19, 36].map(|at| fields.get(at)?.parse::<u64>().ok());
+    let state = fields[0].chars().next()?;
+    Some(Status {
+        name: name.into(),
+        state,
+        can_run: state == 'R',
+        parent: parent? as u32,
+        start_time: start_time?,
+        cpu_time: user? + system?,
+        cpu: cpu?,
+    })
+}
+
+impl Status {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+
+    pub fn state_name(&self) -> &'static str {
+        match self.state {
+            'R' => "running",
+            'D' => "uninterruptible",
+            'T' | 't' => "stopped",
+            _ => "sleeping",
+        }
+    }
+}
+
+/// The pid of a thread's process.
+pub fn process_of(tid: u32) -> u32 {
+    StatusFile::read(tid).and_then(|status| status.number("Tgid")).map_or(tid, |pid| pid as u32)
+}
+
+/// The main thread, or another if that has ended. `None` if all have.
+pub fn live_thread(pid: u32) -> Option<u32> {
+    let is_live = |&tid: &u32| status(pid, Some(tid)).is_some_and(|status| !status.has_ended());
+    Some(pid).filter(is_live).or_else(|| threads(pid).into_iter().find(is_live))
+}
+
+pub fn is_uninterruptible(pid: u32, tid: u32) -> bool {
+    status(pid, Some(tid)).is_some_and(|status| status.state == 'D')
+}
+
+/// The processes and their descendants, but for those in `left_out` and theirs. One may come twice.
+pub fn trees(roots: impl IntoIterator<Item = u32>, left_out: &[u32]) -> Vec<u32> {
+    let mut children = HashMap::<u32, Vec<u32>>::new();
+    for pid in processes().into_iter().filter(|pid| !left_out.contains(pid)) {
+        children.entry(status(pid, None).map_or(0, |status| status.parent)).or_default().push(pid);
+    }
+    let (mut all, mut next) = (Vec::from_iter(roots), 0);
+    while let Some(parent) = all.get(next) {
+        all.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    all
+}
+
+/// The lines of a thread's /proc/TID/status.
+pub struct StatusFile(String);
+
+impl StatusFile {
+    pub fn read(tid: u32) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{tid}/status")).ok()?).into()))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    /// The first number of a field.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.field(name)?.split_whitespace().next()?.parse().ok()
+    }
+}
+
+/// Each thread's tid, by the one that it has in its own PID namespace.
+pub fn tids_by_own_number(pid: u32) -> HashMap<u32, u32> {
+    let own_number = |tid| StatusFile::read(tid)?.field("NSpid")?.split_whitespace().last()?.parse().ok();
+    threads(pid).into_iter().map(|tid| (own_number(tid).unwrap_or(tid), tid)).collect()
+}
+
+/// The rank that the process was started with.
+pub fn rank(pid: u32) -> Option<u32> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let value = |name: &[u8]| {
+        environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name)?.strip_prefix(b"="))
+    };
+    RANK_VARIABLES.iter().find_map(|name| str::from_utf8(value(name)?).ok()?.parse().ok())
+}
+
+/// 0 without Yama.
+pub fn yama_scope() -> u32 {
+    fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
+        .ok()
+        .and_then(|scope| scope.trim().parse().ok())
+        .unwrap_or(0)
 }
 
 /// The nanoseconds that a thread has run, and has waited for a CPU.

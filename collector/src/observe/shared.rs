@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
@@ -11,6 +12,8 @@ use super::python;
 #[derive(Default)]
 pub struct Shared {
     pub is_on: AtomicBool,
+    /// The threads are to end, because others have taken their place.
+    pub is_over: AtomicBool,
     /// The traced processes.
     pub pids: Mutex<BTreeSet<u32>>,
     /// For how long threads have been kept from a CPU since the poller last asked.
@@ -19,4 +22,18 @@ pub struct Shared {
     pub poller: OnceLock<std::thread::Thread>,
     /// Set with `--python`.
     pub python: OnceLock<Mutex<python::Sampler>>,
+}
+
+impl Shared {
+    /// Sleeps while `must_wait`, of whose end the thread is told by an unpark. Returns false if the thread is to end.
+    pub fn rest_while(&self, mut must_wait: impl FnMut() -> bool) -> bool {
+        while !self.is_over.load(Relaxed) && must_wait() {
+            std::thread::park();
+        }
+        !self.is_over.load(Relaxed)
+    }
+
+    pub fn is_off(&self) -> bool {
+        !self.is_on.load(Relaxed)
+    }
 }

@@ -172,19 +172,14 @@ impl Events {
         if source == Source::Sample {
             (bytes, event.sample_stack_user) = (sizes.samples, sizes.stack_bytes() as u32);
         }
-        let each = tids
-            .iter()
-            .flat_map(|&tid| self.cpus.iter().map(move |&cpu| Buffer::open(event, tid, cpu, bytes)));
-        // A thread may end meanwhile.
-        each.filter(|opened| opened.as_ref().err().and_then(io::Error::raw_os_error) != Some(libc::ESRCH))
-            .collect()
+        self.cpus.iter().filter_map(|&cpu| Buffer::open(event, tids, cpu, bytes).transpose()).collect()
     }
 
     /// Opens each kind, with the largest buffers that are within the budget and that the kernel grants.
     fn open_kinds(&self, tids: &[u32]) -> (Sizes, Vec<io::Result<Vec<Buffer>>>) {
         let left =
             self.budget.saturating_sub(self.buffers.iter().map(|(_, buffer)| buffer.locked_bytes()).sum());
-        let each = left / (tids.len() * self.cpus.len()).max(1);
+        let each = left / self.cpus.len().max(1);
         let mut sizes = self.largest_sizes();
         loop {
             let smaller = sizes.and_smaller().nth(1);
@@ -346,7 +341,7 @@ fn parse(reporter: Reporter, cpu: u64, kind: u32, flags: u32, words: &[u64]) -> 
             is_exec: flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0,
         }),
         (sys::PERF_RECORD_MMAP, &[_, start, len, offset, ref path @ ..]) => {
-            Record::Job(Job::Mapped(pid, vec![Mapping::new(start..start + len, offset, text(path))]))
+            Record::Job(Job::Mapped(pid, vec![Mapping::of_code(start..start + len, offset, text(path))]))
         }
         (sys::PERF_RECORD_LOST, &[_, count]) => Record::Lost(count),
         _ => return None,
@@ -374,30 +369,26 @@ fn parse_sample(reporter: Reporter, cpu: u64, words: &[u64]) -> Option<Report> {
     Some(Report { time, tid, reporter, record })
 }
 
-pub fn read_for_ever(events: &Mutex<Events>) {
+pub fn keep_reading(events: &Mutex<Events>) {
     let timeout = Timespec { tv_sec: 0, tv_nsec: LOOK_EVERY.as_nanos() as _ };
-    loop {
-        let (descriptors, is_on): (Vec<i32>, bool) = {
-            let events = events.lock();
-            (
-                events.buffers.iter().map(|(_, buffer)| buffer.event.as_raw_fd()).collect(),
-                events.shared.is_on.load(Relaxed),
-            )
-        };
-        if !is_on {
+    let shared = events.lock().shared.clone();
+    while !shared.is_over.load(Relaxed) {
+        if shared.is_off() {
             std::thread::park();
         }
+        let descriptors: Vec<i32> =
+            events.lock().buffers.iter().map(|(_, buffer)| buffer.event.as_raw_fd()).collect();
         let borrow = |&descriptor| {
             // SAFETY: from now on, only this thread closes any.
             PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(descriptor) }, PollFlags::IN)
         };
         let mut polls: Vec<PollFd> = descriptors.iter().map(borrow).collect();
         let _ = rustix::event::poll(&mut polls, Some(&timeout));
-        // Its process and all descendants have ended.
+        // Its thread and all descendants have ended.
         let mut is_over =
             polls.iter().map(|poll| poll.revents().contains(PollFlags::HUP)).collect::<Vec<_>>().into_iter();
         let mut events = events.lock();
         events.read(false);
-        events.buffers.retain(|_| is_over.next() != Some(true));
+        events.buffers.retain_mut(|(_, buffer)| is_over.next() != Some(true) || buffer.follow_another());
     }
 }

@@ -5,6 +5,8 @@
 //! start is stamped, and closes after the end is.
 
 mod capture;
+mod sources;
+mod stacks;
 #[cfg(test)]
 mod tests;
 mod viewers;
@@ -24,12 +26,13 @@ use cutrace_format::writer::{Audience, FileId};
 use rustix::thread::futex;
 
 use self::capture::{Capture, Origin};
+use self::stacks::AwaitedStacks;
 use crate::diagnostics::{self, Evidence, Finding};
-use crate::drain::{Consumers, EndedImage, Image, Images};
+use crate::drain::{Arena, Consumers, EndedImage, Image, Images};
 use crate::files::{Output, Series, restore_if_deleted};
-use crate::flight::{Alarm, History, Triggers};
+use crate::flight::{Alarm, HangWatch, History, Triggers};
 use crate::observe::Observer;
-use crate::options::{Naming, Options};
+use crate::options::{Condition, Naming, Options, SourceChoice, Trigger};
 use crate::processes::Processes;
 use crate::sampler::{Sampler, wall_clock_error_nanos};
 use crate::stream::Stream;
@@ -41,7 +44,11 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(180);
 const LONG_CALL: Duration = Duration::from_secs(1);
 
 pub struct Recorder {
+    /// The session's options, and those with the sources that are in effect.
+    session_options: Options,
     options: Options,
+    /// For the windows that open from now on.
+    choice: SourceChoice,
     control: &'static Control,
     stream: Stream,
     images: Images,
@@ -51,6 +58,9 @@ pub struct Recorder {
     history: Option<History>,
     /// Until when the history is kept, if that is only for viewers.
     viewed_until: Option<Instant>,
+    /// `None` unless a trigger is for a hang.
+    hang_watch: Option<HangWatch>,
+    awaited_stacks: Option<AwaitedStacks>,
     /// The program may be running already, but its window cannot have a file yet.
     expects_window: bool,
     last_flush: Instant,
@@ -67,14 +77,18 @@ impl Recorder {
         ancestor: u32,
         control: &'static Control,
     ) -> io::Result<Self> {
+        let triggers = options.flight.as_ref().map_or(&[][..], |flight| &flight.triggers);
         let consumers = Consumers {
             processes: Processes::default(),
             observer: Observer::start(&options, ancestor)?,
-            triggers: Triggers::new(options.flight.as_ref().map_or(&[], |flight| &flight.triggers), &sampler),
+            triggers: Triggers::new(triggers, &sampler),
             evidence: Evidence::new(options.clone()),
         };
         let mut recorder = Self {
             history: options.flight.as_ref().map(|flight| History::new(flight, &sampler)),
+            hang_watch: Trigger::limit_for(triggers, &Condition::Hang)
+                .map(|limit| HangWatch::new(limit, &sampler)),
+            awaited_stacks: None,
             stream: Stream::new(sampler, options.overflow_timeout)?,
             images: Images::new(control),
             consumers,
@@ -84,7 +98,9 @@ impl Recorder {
             last_flush: Instant::now(),
             last_long_calls: Instant::now(),
             flush_ticket: 0,
+            session_options: options.clone(),
             options,
+            choice: SourceChoice::default(),
             control,
         };
         for finding in recorder.consumers.evidence.opening_findings() {
@@ -143,6 +159,16 @@ impl Recorder {
             self.log(diagnostics::limits::arena_refused(pid, &error));
             None
         })
+    }
+
+    /// Adds a process that has no library of ours. Returns the image that it replaces, if it has exec'd.
+    pub fn watch_from_outside(&mut self, pid: u32) -> Option<EndedImage> {
+        let replaced = self.attach(pid, Some(Arena::describing(pid, self.now()).ok()?));
+        // Nothing tells how it ends, so that must not be taken for a crash.
+        if let Some(image) = self.images.iter_mut().find(|image| image.pid() == pid) {
+            image.note_replaced();
+        }
+        replaced
     }
 
     /// See [`Observer::add_python`].
@@ -304,13 +330,15 @@ impl Recorder {
 
     /// All records from before the ticks `drained_at` must have been drained.
     pub fn take_alarms(&mut self, drained_at: u64) -> Vec<Alarm> {
+        let hang = self.take_hang_alarm(drained_at);
         let triggers = &mut self.consumers.triggers;
         if triggers.watches_ranges() {
             for range in self.images.iter_mut().flat_map(Image::open_ranges) {
                 range.check(drained_at, triggers);
             }
         }
-        triggers.take_alarms(self.images.iter().filter_map(Image::gpu_work_read_until).min())
+        let alarms = triggers.take_alarms(self.images.iter().filter_map(Image::gpu_work_read_until).min());
+        alarms.into_iter().chain(hang).collect()
     }
 
     /// How many alarms there was no room for since the last call.
@@ -369,6 +397,7 @@ impl Recorder {
     pub fn open_window(&mut self, output: Output, cause: Option<String>) -> Result<FileId> {
         let file = output.begin()?;
         self.drain();
+        self.switch_sources(&self.choice.clone());
         self.start_segment();
         let (id, failure) = self.stream.writer().open(file, Vec::new());
         self.write_context();
@@ -379,6 +408,9 @@ impl Recorder {
         let origin = Origin { ticks: start.as_ref().map(|start| start.0), tally, dump_cause: None };
         self.captures.push(Capture::new(id, output, failure, origin));
         self.write_preamble(id, start);
+        for finding in self.findings_of_choice() {
+            self.log_to(id, finding);
+        }
         Ok(id)
     }
 
@@ -497,6 +529,9 @@ impl Recorder {
             Err(error) => format!("cutrace: the trace was deleted while it was recorded, and {error}\n"),
         };
         self.stream.close_log(id);
+        if self.captures.is_empty() {
+            self.switch_sources(&SourceChoice::default());
+        }
         (capture.output().path().into(), summary)
     }
 }

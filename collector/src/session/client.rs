@@ -60,10 +60,14 @@ fn send_once(
     let request = Request::new(kind, value, text, std::process::id());
     send_message(&connection, &[bytemuck::bytes_of(&request), text].concat(), file)?;
     // SAFETY: a collector of this version made the file before its socket, and the doorbell is an atomic.
-    let doorbell = unsafe { &(*control.as_ptr().cast::<Control>()).doorbell };
-    doorbell.fetch_add(1, SeqCst);
-    let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
+    ring_doorbell(unsafe { &*control.as_ptr().cast() });
     Ok(connection)
+}
+
+/// Has the collector look at once.
+pub(crate) fn ring_doorbell(control: &Control) {
+    control.doorbell.fetch_add(1, SeqCst);
+    let _ = futex::wake(&control.doorbell, futex::Flags::empty(), 1);
 }
 
 /// The last moments of a session, as a whole trace in memory.
@@ -73,6 +77,7 @@ pub struct Excerpt {
     pub gpu_lag: Duration,
 }
 
+#[derive(Clone)]
 pub struct Session {
     pub directory: PathBuf,
     pub about: About,
@@ -145,6 +150,11 @@ impl Session {
     }
 
     pub fn ask(&self, command: &Command) -> Result<Outcome> {
+        self.ask_for(command)
+    }
+
+    /// [`Self::ask`], for a command with an answer of its own.
+    pub fn ask_for<T: DeserializeOwned>(&self, command: &Command) -> Result<T> {
         // A command must not be left waiting in the socket, to be obeyed long after its sender has given up.
         self.ask_within::<Outcome>(&Command::Status, None, Some(STATUS_WITHIN))?;
         self.ask_within(command, None, None)

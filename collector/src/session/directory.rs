@@ -23,7 +23,7 @@ pub(crate) const PREFIX: &str = "cutrace-";
 pub(crate) const ABOUT_FILE: &str = "about";
 
 /// The content of a session's `about` file. Every build reads it, so its fields stay.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct About {
     /// The collector's pid.
     pub id: u32,

@@ -21,6 +21,12 @@ pub enum Command {
     Status,
     /// The sender no longer keeps the session open.
     Leave,
+    /// Enter the processes that the options name. It is answered once they are being recorded.
+    Attach,
+    /// Finish any capture, which has this cause, and leave the processes.
+    Detach(String),
+    /// It is answered with a report on each process.
+    Stacks,
     /// Write this much of the past to the file that comes with the command. The answer is an [`ExcerptReply`].
     Excerpt(Duration),
 }

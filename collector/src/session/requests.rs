@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 use cutrace_ffi::wire::session::{Request, RequestKind};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
@@ -24,6 +25,24 @@ pub struct Incoming {
     pub pid: u32,
     pub file: Option<OwnedFd>,
     pub connection: UnixStream,
+}
+
+impl Incoming {
+    fn new(connection: UnixStream, request: &Request, file: Option<OwnedFd>) -> Self {
+        let _ = connection.set_write_timeout(Some(ANSWER_TIMEOUT));
+        let kind = RequestKind::from_number(request.kind.into())
+            .filter(|_| request.version == cutrace_ffi::version::WIRE_VERSION);
+        let (text, pid) = (read_text(&connection, request.text_len), sender(peer_pid(&connection), request));
+        Self { kind, value: request.value, text, pid, file, connection }
+    }
+}
+
+/// Waits a little for a connection's request, which only a thread other than the collector's own may do.
+pub fn await_one(connection: UnixStream) -> Option<Incoming> {
+    let timeout = Timespec::try_from(ANSWER_TIMEOUT).ok()?;
+    rustix::event::poll(&mut [PollFd::new(&connection, PollFlags::IN)], Some(&timeout)).ok()?;
+    let (request, file) = read_request(&connection).ok()?;
+    Some(Incoming::new(connection, &request, file))
 }
 
 pub struct Requests {
@@ -51,19 +70,7 @@ impl Requests {
         let mut received = Vec::new();
         for connection in std::mem::take(&mut self.silent) {
             match read_request(&connection) {
-                Ok((request, file)) => {
-                    let _ = connection.set_write_timeout(Some(ANSWER_TIMEOUT));
-                    let kind = RequestKind::from_number(request.kind.into())
-                        .filter(|_| request.version == cutrace_ffi::version::WIRE_VERSION);
-                    received.push(Incoming {
-                        kind,
-                        value: request.value,
-                        text: read_text(&connection, request.text_len),
-                        pid: sender(peer_pid(&connection), &request),
-                        file,
-                        connection,
-                    });
-                }
+                Ok((request, file)) => received.push(Incoming::new(connection, &request, file)),
                 Err(Errno::AGAIN) => self.silent.push(connection),
                 Err(_) => {}
             }
@@ -79,7 +86,7 @@ fn sender(peer_pid: u32, request: &Request) -> u32 {
 }
 
 /// 0 for a peer outside our PID namespace, which rustix's type cannot hold.
-fn peer_pid(connection: &UnixStream) -> u32 {
+pub fn peer_pid(connection: &UnixStream) -> u32 {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of::<libc::ucred>() as libc::socklen_t;
     // SAFETY: the call writes at most `len` bytes.

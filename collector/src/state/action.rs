@@ -5,7 +5,7 @@ use std::time::Duration;
 use cutrace_ffi::wire::window::{Answer, Holder};
 use cutrace_format::writer::FileId;
 
-use crate::options::{Extras, Naming, RangeName};
+use crate::options::{Extras, Naming, RangeName, SourceChoice};
 use crate::session::protocol::Reply;
 
 /// Actions are performed in order. Where one has a result, that goes back to the machine, and the actions that it
@@ -18,6 +18,8 @@ pub enum Action<C> {
     /// Check that a plan's files can be written, and if so name later windows this way. The result is an
     /// `Event::FilesPrepared`.
     PrepareFiles { naming: Naming, is_numbered: bool },
+    /// Give these sources to the windows that open from now on.
+    ChooseSources(SourceChoice),
     /// Record from now on, for a window whose file cannot be named yet.
     ExpectWindow,
     /// Tell the hooks which kind of capture range they are to report.

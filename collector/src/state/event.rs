@@ -33,6 +33,10 @@ pub enum Event<C> {
     Survivors(Survivors),
     /// The session is to end now, whoever is still running.
     Finish { pid: u32, client: C },
+    /// The processes that were running already are being recorded, or the error says why not. `client` has asked for that.
+    Attached { result: Result<(), String>, client: C },
+    /// The processes that were attached to are to be left, once the captures are whole.
+    Detach { cause: String },
     /// The program could not be run, so the session is to end and leave no file.
     Abandon,
     /// The session's socket is gone for good, so a launcher can no longer report or leave.

@@ -73,7 +73,7 @@ impl<C> SessionState<C> {
             program: Program::new(starter),
             defaults: Defaults::new(options.delivery.clone()),
             captures: Captures::new(),
-            shutdown: Shutdown::new(),
+            shutdown: Shutdown::new(options.attach.is_some()),
             router: Router {
                 plan: PlanRunner::new(),
                 dumps: Dumps::new(),
@@ -183,6 +183,19 @@ impl<C> Router<C> {
             Event::Finish { pid, client } => {
                 // A launcher hears the last lines as a listener.
                 self.exit.finish(pid, step.program.is_bare_preload().then_some(client), step);
+            }
+            Event::Attached { result: Ok(()), client } => {
+                // From now on the session lasts as long as its processes, or until it is told to leave them.
+                self.leave(step.program.starter().pid(), step);
+                self.plan.begin_attached(client, step);
+            }
+            Event::Attached { result: Err(why), client } => {
+                step.emit(Action::Reply(client, Err(why)));
+                self.exit.abandon();
+            }
+            Event::Detach { cause } => {
+                self.plan.stop(cause, None, step);
+                step.shutdown.request_by_plan(None);
             }
             Event::Abandon => self.exit.abandon(),
             Event::Unreachable => {

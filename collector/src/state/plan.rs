@@ -11,7 +11,7 @@ use super::captures::Requester;
 use super::event::OpenedWindow;
 use super::schedule::Schedule;
 use super::step::Step;
-use crate::options::{Options, Plan};
+use crate::options::{Options, Plan, SourceChoice};
 use crate::session::protocol::{Outcome, State};
 
 /// A plan that waits for `Event::FilesPrepared`.
@@ -57,13 +57,21 @@ enum WindowEnd {
 pub struct PlanRunner<C> {
     schedule: Option<Schedule>,
     uses_usual_name: bool,
+    /// Those of the latest plan.
+    sources: SourceChoice,
     proposal: Option<Proposal<C>>,
     opening: Option<Purpose<C>>,
 }
 
 impl<C> PlanRunner<C> {
     pub fn new() -> Self {
-        Self { schedule: None, uses_usual_name: false, proposal: None, opening: None }
+        Self {
+            schedule: None,
+            uses_usual_name: false,
+            sources: SourceChoice::default(),
+            proposal: None,
+            opening: None,
+        }
     }
 
     /// `None` if there is no plan.
@@ -106,18 +114,21 @@ impl<C> PlanRunner<C> {
 
     /// Starts the plan in the session's options, if there is one.
     pub fn begin(&mut self, step: &mut Step<C>) {
-        let Options { name, plan, flight, .. } = step.options;
-        if let Some(plan) = plan {
-            return self.propose(plan.clone(), None, step);
+        match &step.options.plan {
+            _ if step.options.attach.is_some() => step.emit(Action::Ready(Ok(String::new()))),
+            Some(plan) => self.propose(plan.clone(), None, step),
+            None => step.emit(Action::Ready(Ok(how_to_capture(step.options).message))),
         }
-        let line = match flight {
-            Some(flight) => format!(
-                "session {name} keeps the last {}; `cutrace dump --session {name}` writes them",
-                time_span(flight.span)
-            ),
-            None => format!("session {name} is ready; `cutrace start --session {name}` begins a capture"),
-        };
-        step.emit(Action::Ready(Ok(Outcome::saying(&line).message)));
+    }
+
+    /// [`Self::begin`] for a session that has waited until its processes were attached.
+    pub fn begin_attached(&mut self, client: C, step: &mut Step<C>) {
+        match &step.options.plan {
+            Some(plan) => {
+                self.start(plan.clone(), "`cutrace attach`".into(), Requester::Command(client), step)
+            }
+            None => step.emit(Action::Reply(client, Ok(how_to_capture(step.options)))),
+        }
     }
 
     /// Starts a plan on request. It takes the place of one that is still in its delay.
@@ -161,6 +172,10 @@ impl<C> PlanRunner<C> {
         }
         self.schedule = Some(Schedule::new(plan.clone(), step.now));
         self.uses_usual_name = uses_usual_name;
+        if plan.sources != self.sources {
+            self.sources = plan.sources.clone();
+            step.emit(Action::ChooseSources(plan.sources.clone()));
+        }
         match request {
             Some((requester, cause)) => self.run_requested_plan(&plan, cause, requester, step),
             None => self.run_first_plan(&plan, needs_pid, step),
@@ -176,12 +191,19 @@ impl<C> PlanRunner<C> {
     ) {
         if !plan.delay.is_zero() {
             let line = format!("the capture begins in {}", time_span(plan.delay));
-            step.grant(requester, Outcome::saying(&line));
+            self.grant(requester, Outcome::saying(&line), step);
         } else if plan.range.is_some() {
-            step.grant(requester, Outcome::saying("waiting for the capture range"));
+            self.grant(requester, Outcome::saying("waiting for the capture range"), step);
         } else {
             self.open(Some(cause), Purpose::Request(requester), step);
         }
+    }
+
+    /// Grants the request for a plan, after any warnings about its sources.
+    fn grant(&self, requester: Requester<C>, outcome: Outcome, step: &mut Step<C>) {
+        let warnings =
+            self.sources.ignored_by(step.options).into_iter().map(|warning| Outcome::saying(warning).message);
+        step.grant(requester, Outcome { message: warnings.chain([outcome.message]).collect(), ..outcome });
     }
 
     fn run_first_plan(&mut self, plan: &Plan, needs_pid: bool, step: &mut Step<C>) {
@@ -243,7 +265,7 @@ impl<C> PlanRunner<C> {
             }
             Purpose::Startup { warning } => step.emit(Action::Ready(Ok(warning))),
             Purpose::Request(requester) => {
-                step.grant(requester, Outcome { file: Some(window.path), ..opening })
+                self.grant(requester, Outcome { file: Some(window.path), ..opening }, step)
             }
             Purpose::Hold(client) => step.emit(Action::Answer(client, Answer::Done)),
             Purpose::Scheduled => {}
@@ -412,6 +434,16 @@ impl<C> PlanRunner<C> {
             (None, _) => {}
         }
     }
+}
+
+fn how_to_capture(Options { name, flight, .. }: &Options) -> Outcome {
+    Outcome::saying(&match flight {
+        Some(flight) => format!(
+            "session {name} keeps the last {}; `cutrace dump --session {name}` writes them",
+            time_span(flight.span)
+        ),
+        None => format!("session {name} is ready; `cutrace start --session {name}` begins a capture"),
+    })
 }
 
 /// `None` for the range of the profiler API.

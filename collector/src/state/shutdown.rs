@@ -14,11 +14,13 @@ struct Request<C> {
 pub struct Shutdown<C> {
     pending: Option<Request<C>>,
     has_ended_session: bool,
+    /// The program was running before we came. It is never signalled, and every shutdown ends the session instead.
+    is_attached: bool,
 }
 
 impl<C> Shutdown<C> {
-    pub fn new() -> Self {
-        Self { pending: None, has_ended_session: false }
+    pub fn new(is_attached: bool) -> Self {
+        Self { pending: None, has_ended_session: false, is_attached }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -44,7 +46,10 @@ impl<C> Shutdown<C> {
 
     /// Call when no capture is left. The launcher is never signalled, since it reports the program's end.
     pub fn carry_out(&mut self, launcher: Option<u32>, actions: &mut Vec<Action<C>>) {
-        if let Some(Request { signal: Some(signal), .. }) = self.pending {
+        self.has_ended_session |= self.is_attached && self.is_pending();
+        if let Some(Request { signal: Some(signal), .. }) = self.pending
+            && !self.is_attached
+        {
             actions.push(Action::Signal { signal, spared: launcher.unwrap_or(0) });
         } else if let Some(Request { client: Some(client), .. }) = self.pending.take() {
             self.end_session(client, "the session has ended; its program runs on untraced", actions);

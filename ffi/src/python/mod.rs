@@ -27,6 +27,11 @@ pub fn bucket_of(code: u64) -> usize {
     (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - GENERATIONS.ilog2())) as usize
 }
 
+/// The 11 of a text that starts with `3.11`.
+pub fn minor_version(version: &str) -> Option<u64> {
+    version.strip_prefix("3.")?.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+}
+
 /// What a process tells the collector about its Python. The addresses are the process's own.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -41,6 +46,6 @@ pub struct Interpreter {
     pub own_file: u64,
     /// Where a thread's tid lies, from its `pthread_t`.
     pub tid_offset: u64,
-    /// The [`GENERATIONS`] counts, of 32 bits each.
+    /// The [`GENERATIONS`] counts, of 32 bits each, or 0 if nothing counts.
     pub generations: u64,
 }

@@ -12,6 +12,7 @@
 pub mod arena;
 pub mod gpu;
 pub mod kept;
+pub mod late;
 pub mod notice;
 pub mod pool;
 pub mod record;

@@ -22,6 +22,9 @@ pub const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
 pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
 /// The libcupti to use, or its directory.
 pub const CUPTI_VARIABLE: &str = "CUTRACE_CUPTI";
+/// These hold a process's rank. The innermost launcher comes first: torchrun may run under mpirun, and that under srun.
+pub const RANK_VARIABLES: [&[u8]; 5] =
+    [b"RANK", b"OMPI_COMM_WORLD_RANK", b"PMIX_RANK", b"PMI_RANK", b"SLURM_PROCID"];
 pub const CONTROL_FILE: &str = "control";
 pub const SOCKET_FILE: &str = "socket";
 pub const PYTHON_DIRECTORY: &str = "python";
@@ -126,6 +129,10 @@ pub struct Settings {
     pub unified_memory: u32,
     /// Not 0: the driver's loading and compiling of modules is recorded.
     pub driver_overhead: u32,
+    /// Not 0: after a late start, the child of a fork is traced too.
+    pub follows_forks: u32,
+    /// Not 0: Yama lets only an ancestor read a process, so each names the collector as one that may.
+    pub invites_collector: u32,
     /// The shortest call that gets a backtrace, in ticks, for each [`Backtraced`].
     pub backtrace_ticks: [u64; Backtraced::ALL.len()],
 }
@@ -153,6 +160,8 @@ pub struct Control {
     pub unattached: AtomicU32,
     /// The error of the last process that could not hand over an arena.
     pub attach_errno: AtomicU32,
+    /// Processes that are still starting to time the GPU's work, after a late start.
+    pub late_starts: AtomicU32,
     pub ring_budget: Budget,
 }
 
@@ -189,6 +198,8 @@ numbered! {
         OutOfTasks = 13,
         /// The text is a [`crate::python::Interpreter`], and the descriptor of /proc/self/mem comes with the message.
         Python = 14,
+        /// From a [late start](super::late). Answered with one byte, and the control file's descriptor.
+        Join = 15,
 
         /// The program has entered its capture range, with the [`super::window::Holder::ticket`] `value`. Answered
         /// with a [`super::window::Answer`].
@@ -216,4 +227,4 @@ pub struct Request {
     pub pid: u32,
 }
 
-const _: () = assert!(size_of::<Control>() == 2216 && core::mem::offset_of!(Control, gate) == 112);
+const _: () = assert!(size_of::<Control>() == 2224 && core::mem::offset_of!(Control, gate) == 120);

@@ -12,6 +12,26 @@ use crate::runtime::failure::lock;
 /// The streams on which a capture began. Other streams can join it.
 static ORIGINS: Mutex<Vec<Queue>> = Mutex::new(Vec::new());
 static IS_ANY_OPEN: AtomicBool = AtomicBool::new(false);
+/// A capture may have begun before a late start. The driver has no harmless way to ask about all streams.
+static MAY_HAVE_MISSED_ONE: AtomicBool = AtomicBool::new(false);
+
+/// Takes a capture for open until [`rule_out_missed`].
+pub(super) fn suspect_missed() {
+    MAY_HAVE_MISSED_ONE.store(true, SeqCst);
+    IS_ANY_OPEN.store(true, SeqCst);
+}
+
+#[inline]
+pub fn may_have_missed_one() -> bool {
+    MAY_HAVE_MISSED_ONE.load(SeqCst)
+}
+
+/// Call when the program does what it would not do in the middle of a capture: it runs work, or waits for some.
+pub fn rule_out_missed() {
+    let origins = lock(&ORIGINS);
+    MAY_HAVE_MISSED_ONE.store(false, SeqCst);
+    IS_ANY_OPEN.store(!origins.is_empty(), SeqCst);
+}
 
 /// Call before the driver is asked to begin a capture.
 pub fn begin(origin: Queue) {
@@ -31,7 +51,7 @@ pub unsafe fn forget_if_ended(origin: Queue) {
     if unsafe { driver::is_capturing(origin.stream as Stream) } != Ok(true) {
         let mut origins = lock(&ORIGINS);
         origins.retain(|&open| open != origin);
-        IS_ANY_OPEN.store(!origins.is_empty(), SeqCst);
+        IS_ANY_OPEN.store(!origins.is_empty() || may_have_missed_one(), SeqCst);
     }
 }
 
@@ -54,5 +74,11 @@ pub fn is_any_open() -> bool {
 /// Runs `work` unless a capture is open. None begins meanwhile.
 pub fn while_none_is_open<T>(work: impl FnOnce() -> T) -> Option<T> {
     let origins = lock(&ORIGINS);
-    origins.is_empty().then(work)
+    (origins.is_empty() && !may_have_missed_one()).then(work)
+}
+
+/// For a detach, after which captures end unseen.
+pub(super) fn forget_all() {
+    lock(&ORIGINS).clear();
+    rule_out_missed();
 }

@@ -169,11 +169,17 @@ fn report(path: &CStr) {
     notify_once!(DriverLoaded, 0, path.to_bytes());
 }
 
+fn loaded() -> Option<&'static Object> {
+    symbols::search_loaded(|objects| objects.filter(|object| object.is_named("libcuda.so")).last())
+}
+
+pub fn is_loaded() -> bool {
+    loaded().is_some()
+}
+
 /// Covers a program that loads the driver and never calls it.
 pub fn report_if_loaded() {
-    let loaded =
-        symbols::search_loaded(|objects| objects.filter(|object| object.is_named("libcuda.so")).last());
-    if let Some(driver) = loaded {
+    if let Some(driver) = loaded() {
         report(driver.path());
     }
 }

@@ -1,48 +1,60 @@
 //! Our one thread in a process that uses CUDA. It alone waits for the GPU, so the program's threads can give up
 //! on it, and need no lock to ask.
 
-use core::ptr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::SeqCst;
 
-use cutrace_ffi::Ptr;
 use cutrace_ffi::wire::notice::NoticeKind;
 
 use super::poll::wait_until;
 use super::requests::{Batch, INTERVAL};
 use super::timer::{HarvestReason, Timer};
-use super::{cupti, driver, events, state};
+use super::{cupti, driver, events, own_threads, requests, state};
 use crate::runtime::thread::Thread;
 use crate::runtime::{current, process};
-use crate::sys::{kernel, sanitizers};
+use crate::sys::sanitizers;
 
 /// The reasons for which each timer must do more than in a routine harvest.
 const REASONS: [HarvestReason; 4] =
     [HarvestReason::ProfilerStop, HarvestReason::ContextEnd, HarvestReason::Exec, HarvestReason::Exit];
 const TIMERS: [&dyn Timer; 2] = [&cupti::CuptiTimer, &events::EventTimer];
 
+static MUST_LEAVE: AtomicBool = AtomicBool::new(false);
+
 /// Returns the error number if there can be no thread.
 pub(super) fn start() -> Result<(), i32> {
-    let mut handle = 0;
-    // The thread inherits the mask, and so never takes one of the program's signals.
-    // SAFETY: `run` has a thread's signature and ignores its argument.
-    match kernel::without_signals(|| unsafe {
-        libc::pthread_create(&mut handle, ptr::null(), run, ptr::null_mut())
-    }) {
-        0 => Ok(()),
-        errno => Err(errno),
+    own_threads::spawn(|| {
+        let thread = current::thread();
+        sanitizers::without_leak_check(|| keep_harvesting(thread));
+        if let Some(thread) = thread {
+            current::hidden(|| driver::in_relaxed_capture_mode(|| leave(thread)));
+        }
+    })
+}
+
+/// Has the thread of a late start give up timing, and end.
+pub(super) fn ask_to_leave(must_leave: bool) {
+    MUST_LEAVE.store(must_leave, SeqCst);
+    requests::harvest_now();
+}
+
+fn leave(thread: &Thread) {
+    // After the exit handler nothing is timed, and the driver may be gone.
+    if state::timing().is_some() {
+        state::set_timing(None);
+        cupti::leave(thread);
+        events::forget_all(thread);
     }
+    Batch::take().complete();
 }
 
-extern "C" fn run(_: Ptr) -> Ptr {
-    let _ = rustix::thread::set_name(c"cutrace-gpu");
-    kernel::leave_real_time();
-    let thread = current::thread();
-    sanitizers::without_leak_check(|| keep_harvesting(thread))
-}
-
-fn keep_harvesting(thread: Option<&Thread>) -> Ptr {
+fn keep_harvesting(thread: Option<&Thread>) {
     let deadlines = || thread.map_or(0, |thread| thread.session().gpu_deadlines());
     let (mut deadlines_seen, mut synchronised_at) = (deadlines(), 0);
-    loop {
+    let has_session_ended =
+        || thread.is_some_and(|thread| thread.session().is_late && thread.session().has_ended());
+    // The start may still be setting CUPTI up, on another thread.
+    while !(state::has_started() && (MUST_LEAVE.load(SeqCst) || has_session_ended())) {
         let batch = Batch::take();
         // After the exit handler, the driver may be gone. After a failure, only a hand-over matters.
         let is_needed =

@@ -50,6 +50,12 @@ pub fn take(address: u64) -> Option<LiveAllocation> {
     lock(&LIVE).remove(&address)
 }
 
+/// For a detach, after which memory is freed unseen.
+pub(super) fn forget_all() {
+    lock(&LIVE).clear();
+    lock(&MAPPED).clear();
+}
+
 pub fn map(address: u64, handle: u64) {
     lock(&MAPPED).insert(address, handle);
 }

@@ -1,7 +1,7 @@
 //! Starts timing after `cuInit`, with CUPTI unless that cannot be used or the program wants it.
 
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use cutrace_ffi::wire::gpu::Timing;
@@ -11,7 +11,8 @@ use super::devices::{self, Architectures};
 use super::output::notify;
 use super::poll::wait_until;
 use super::state::{
-    allows, claim_ownership, fall_back_on_events, is_owner, set_timing, this_process_is_owner, timing,
+    allows, claim_ownership, fall_back_on_events, has_started, is_owner, note_started, set_timing,
+    this_process_is_owner, timing,
 };
 use super::timer::HarvestReason;
 use super::{cupti, driver, harvester, requests};
@@ -19,12 +20,7 @@ use crate::runtime::current;
 use crate::runtime::thread::Thread;
 use crate::sys::sanitizers;
 
-static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static PROGRAM_USES_CUPTI: AtomicBool = AtomicBool::new(false);
-
-pub fn has_started() -> bool {
-    HAS_STARTED.load(SeqCst)
-}
 
 /// Call after a cuInit that succeeds. Other threads wait here, so that none of their work is missed.
 pub fn start(thread: &Thread) {
@@ -36,10 +32,10 @@ pub fn start(thread: &Thread) {
         if thread.settings().gpu_timings != 0 {
             sanitizers::without_leak_check(|| start_timing(thread, architectures));
         }
-        HAS_STARTED.store(true, SeqCst);
+        note_started();
     } else if is_owner(thread) && !wait_until(TIMEOUT, has_started) {
         notify(thread, NoticeKind::GpuTimingLate, 0, b"");
-        HAS_STARTED.store(true, SeqCst);
+        note_started();
     }
 }
 

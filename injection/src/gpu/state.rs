@@ -1,7 +1,7 @@
 //! Which process uses the GPU, and which source times the work that it submits now.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use cutrace_ffi::wire::gpu::Timing;
 use cutrace_ffi::wire::notice::NoticeKind;
@@ -15,6 +15,26 @@ use crate::sys::kernel;
 static OWNER: AtomicU32 = AtomicU32::new(0);
 /// The [`Timing`] for work that is submitted now, or 0.
 static TIMING: AtomicU32 = AtomicU32::new(0);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+pub fn has_started() -> bool {
+    HAS_STARTED.load(SeqCst)
+}
+
+pub(super) fn note_started() {
+    HAS_STARTED.store(true, SeqCst);
+}
+
+/// Lets the next late start begin afresh.
+pub(super) fn forget() {
+    set_timing(None);
+    OWNER.store(0, SeqCst);
+    HAS_STARTED.store(false, SeqCst);
+}
+
+pub(super) fn is_owned_by_another_process() -> bool {
+    ![0, kernel::pid()].contains(&OWNER.load(Relaxed))
+}
 
 /// Makes this process the owner. Returns false if there is one already.
 pub(super) fn claim_ownership(thread: &Thread) -> bool {

@@ -9,7 +9,7 @@ use core::arch::naked_asm;
 
 use cutrace_ffi::{Ptr, Text};
 
-use super::{cuda, cupti, libraries};
+use super::{cuda, cupti, late, libraries};
 use crate::gpu;
 use crate::sys::symbols;
 
@@ -51,6 +51,7 @@ unsafe extern "C" fn decide(handle: Ptr, name: Text) -> Decision {
     unsafe {
         let symbol = symbols::c_str(name);
         libraries::hook_new_objects();
+        late::hook_new_objects();
         if handle != libc::RTLD_NEXT
             && let Some(row) = libraries::row_of(symbol)
             && (handle != libc::RTLD_DEFAULT || !symbols::has_several_definitions(symbol))

@@ -4,6 +4,8 @@ pub mod control;
 pub mod cuda;
 mod cupti;
 mod dlsym;
+pub mod exit;
+mod late;
 pub mod libraries;
 pub mod nvtx;
 mod osrt;

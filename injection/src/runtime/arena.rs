@@ -120,12 +120,29 @@ impl Arena {
     }
 
     pub fn header(&self) -> &ArenaHeader {
-        // SAFETY: the mapping is never removed, and any bits are a valid header.
+        // SAFETY: the mapping lasts as long as the arena, and any bits are a valid header.
         unsafe { &*self.raw_header() }
     }
 
     pub fn is_reserved(&self) -> bool {
         self.is_reserved
+    }
+
+    /// The start and the length of each stretch of address space that it has.
+    pub fn mappings(&self) -> Vec<(*mut u8, usize)> {
+        if self.is_reserved {
+            return vec![(self.raw_header().cast(), self.capacity as usize * CHUNK_BYTES)];
+        }
+        let mut all: Vec<(*mut u8, usize)> = Vec::new();
+        for segment in 0..self.segment_count.load(Acquire) as usize {
+            let chunks = start_of(segment + 1).min(self.capacity).saturating_sub(start_of(segment));
+            let (start, len) = (self.segments[segment].load(Acquire), chunks as usize * CHUNK_BYTES);
+            match all.last_mut().filter(|last| last.0.wrapping_add(last.1) == start) {
+                Some(last) => last.1 += len,
+                None => all.push((start, len)),
+            }
+        }
+        all
     }
 
     /// The zeroed chunks of a new ring.

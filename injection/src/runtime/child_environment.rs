@@ -12,7 +12,7 @@ use super::scratch::Scratch;
 use super::session::Session;
 use super::{failure, process};
 use crate::sys::environ::{self, Environment, value_of};
-use crate::sys::path;
+use crate::sys::{path, symbols};
 
 pub const PRELOAD: &[u8] = b"LD_PRELOAD";
 const SESSION: &[u8] = SESSION_VARIABLE.as_bytes();
@@ -68,17 +68,19 @@ pub fn is_complete(environment: Environment) -> bool {
     }
 }
 
-/// False for a child that opts out, or that a nested `cutrace profile` records.
+/// False for a child that opts out, or that a nested `cutrace profile` records, and after a late start.
 pub fn joins_our_session(environment: Environment) -> bool {
     let ours = process::inherited_session().map(|session| session.directory.bytes());
-    environment.get(SESSION).is_none_or(|given| given.is_empty() || Some(given) == ours)
+    !symbols::is_loaded_late()
+        && environment.get(SESSION).is_none_or(|given| given.is_empty() || Some(given) == ours)
 }
 
 /// `environment` with whatever it lacks of ours, valid until `scratch` is used again. If the program's loader
 /// `rejects_us`, it is instead left without our preload.
 pub fn complete(scratch: &Scratch, environment: Environment, rejects_us: bool) -> Environment {
     let rejects_us = rejects_us || !is_readable();
-    let is_right = !rejects_us && is_complete(environment);
+    // A late start leaves children as they would have been.
+    let is_right = symbols::is_loaded_late() || !rejects_us && is_complete(environment);
     if is_right {
         environment
     } else {

@@ -78,21 +78,28 @@ fn find_thread() -> Option<&'static Thread> {
             set_mode(Mode::Recording);
             Some(thread)
         }
-        Mode::Recording => {
-            let image = startup::image(on_thread_end)?;
-            kernel::without_signals(|| {
-                // A signal handler may have come here first.
-                if !local.own.get().is_some_and(Thread::is_in_this_process) {
-                    local.own.set(failure::shielded(|| thread_pool::claim(image, local.own.get())).flatten());
-                }
-                set_mode(if local.own.get().is_some() { Mode::Recording } else { Mode::Refused });
-                local.own.get()
-            })
-        }
+        Mode::Recording => kernel::without_signals(|| thread_pool::while_claiming(claim_ring)),
     }
 }
 
-unsafe extern "C" fn on_thread_end(round: Ptr) {
+fn claim_ring() -> Option<&'static Thread> {
+    let (local, image) = (local(), startup::image(on_thread_end)?);
+    // A signal handler may have come here first.
+    if !local.own.get().is_some_and(Thread::is_in_this_process) {
+        // A state of this very process is from an earlier late start.
+        let earlier = local.own.get().filter(|old| old.pid == image.pid && image.session.is_late);
+        let before_fork = local.own.get().filter(|_| earlier.is_none());
+        local.own.set(failure::shielded(|| thread_pool::claim(image, before_fork)).flatten());
+        local.active.take();
+        if let Some(earlier) = earlier {
+            earlier.let_go();
+        }
+    }
+    set_mode(if local.own.get().is_some() { Mode::Recording } else { Mode::Refused });
+    local.own.get()
+}
+
+pub unsafe extern "C" fn on_thread_end(round: Ptr) {
     if let Some(thread) = thread()
         && thread_end::abandon_open_scopes(thread, round as usize)
     {
@@ -111,7 +118,7 @@ pub fn thread_or_vfork_parent() -> Option<&'static Thread> {
 }
 
 /// Like [`thread`], but also while our own work is hidden.
-pub(super) fn thread_even_if_hidden() -> Option<&'static Thread> {
+pub fn thread_even_if_hidden() -> Option<&'static Thread> {
     thread().or_else(|| local().own.get().filter(|thread| is_hidden() && thread.is_in_this_process()))
 }
 

@@ -30,7 +30,7 @@ impl Image {
         let start_ticks = session.tick_source().now();
         let (arena, file) = Arena::create()?;
         let image = mappings::map_private(size_of::<Self>())?.cast::<Self>();
-        // SAFETY: both mappings are new, ours alone so far, and never removed.
+        // SAFETY: both mappings are new, and ours alone so far.
         let image = unsafe {
             describe(&mut (*arena.raw_header()).identity, start_ticks, forked);
             // Before Linux 4.14 this fails, and the fork handler's `detach` stands in.
@@ -47,6 +47,9 @@ impl Image {
         };
         image.note_rank();
         let connection = session.send(RequestKind::Attach, 0, b"", Some(file.as_fd()))?;
+        if session.settings.invites_collector != 0 {
+            kernel::let_peer_read_us(&connection);
+        }
         if session.settings.adopts != 0 && !forked {
             session.await_answer(&connection);
         }
@@ -88,6 +91,24 @@ impl Image {
 
     pub fn detach(&self) {
         self.live.store(false, Relaxed);
+    }
+
+    /// Gives back the pages of an image that nobody reads any more. A thread that still writes there finds zeros.
+    pub fn discard_rings(&self) {
+        for (start, len) in self.arena.mappings() {
+            // SAFETY: the program may write over this memory at any time, so nothing trusts it.
+            let _ = unsafe { mm::madvise(start.cast(), len, Advice::LinuxRemove) };
+        }
+    }
+
+    /// # Safety
+    /// Nothing refers to the image or its arena any more.
+    pub unsafe fn free(&self) {
+        let own = (core::ptr::from_ref(self).cast_mut().cast(), size_of::<Self>());
+        for (start, len) in self.arena.mappings().into_iter().chain([own]) {
+            // SAFETY: the caller's promise.
+            unsafe { mappings::remove(start, len) };
+        }
     }
 }
 

@@ -21,8 +21,13 @@ pub fn on_load() {
         return;
     };
     failure::shielded(|| child_environment::publish(session));
+    watch_forks(in_fork_child);
+}
+
+/// `in_child` ends with [`in_fork_child`].
+pub fn watch_forks(in_child: extern "C" fn()) {
     // SAFETY: the handlers are functions of this library, which is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before_fork), Some(in_fork_parent), Some(in_fork_child)) };
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(in_fork_parent), Some(in_child)) };
 }
 
 extern "C" fn before_fork() {
@@ -33,7 +38,7 @@ extern "C" fn in_fork_parent() {
     current::end_fork();
 }
 
-extern "C" fn in_fork_child() {
+pub extern "C" fn in_fork_child() {
     process::leave_parents_image();
     current::end_fork_in_child();
     current::thread();

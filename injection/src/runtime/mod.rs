@@ -3,6 +3,7 @@
 //! From the bottom up: `session`, `arena`, `image`, `process` and `failure` hold what the whole process shares. `thread` is
 //! one thread's state, which `writer` and its neighbours write records with. `startup` and `thread_pool` make
 //! those when `current` is first asked for them, and `lifecycle` follows the process through load, fork and exit.
+//! `late` takes the place of `startup` in a process that was running before we came.
 
 mod arena;
 pub mod backtrace;
@@ -14,6 +15,7 @@ pub mod failure;
 mod image;
 pub mod interned;
 pub mod kept;
+pub mod late;
 pub mod lifecycle;
 mod name_cache;
 pub mod names;

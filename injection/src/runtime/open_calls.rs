@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use cutrace_ffi::calls;
 use cutrace_ffi::wire::record::{Kind, UnfinishedCall};
-use cutrace_ffi::wire::ring::Awaited;
+use cutrace_ffi::wire::ring::{Awaited, MAX_OPEN_CALLS};
 use cutrace_ffi::wire::session::Source;
 
 use super::current;
@@ -97,12 +97,13 @@ impl ActiveCall {
     }
 
     /// Returns the call's length in ticks, or `None` if no capture saw either end, or it has returned in the
-    /// child of a fork.
+    /// child of a fork or after a detach.
     #[inline(always)]
     pub fn leave(self) -> Option<u64> {
         let thread = self.thread;
         let end = (self.start != 0 || thread.is_capturing()).then(|| thread.now());
         if !thread.is_in_this_process() {
+            thread.open_calls.depth.set(self.nesting.min(MAX_OPEN_CALLS));
             return None;
         }
         if thread.open_calls.depth.get() > self.nesting + 1 {

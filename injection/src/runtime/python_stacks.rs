@@ -34,6 +34,7 @@ pub struct Generations(pub [AtomicU32; GENERATIONS]);
 pub static FREED: Generations = Generations([const { AtomicU32::new(0) }; GENERATIONS]);
 static PYTHON: OnceLock<Python> = OnceLock::new();
 static IS_ON: AtomicBool = AtomicBool::new(false);
+static IS_GUARDED: AtomicBool = AtomicBool::new(false);
 /// The walks in progress that use plain loads.
 static DIRECT_WALKS: AtomicU32 = AtomicU32::new(0);
 
@@ -51,6 +52,17 @@ pub fn start(python: Python) -> bool {
     let is_first = PYTHON.set(python).is_ok();
     IS_ON.store(is_first, SeqCst);
     is_first
+}
+
+/// After a late start nothing tells us of the interpreter's end, so frames are never read with plain loads.
+pub fn start_late(python: Python) {
+    IS_GUARDED.store(true, SeqCst);
+    PYTHON.get_or_init(|| python);
+    IS_ON.store(true, SeqCst);
+}
+
+pub fn switch_off() {
+    IS_ON.store(false, SeqCst);
 }
 
 pub fn python() -> Option<&'static Python> {
@@ -88,13 +100,15 @@ pub fn write(
     thread.write(Source::Python, |writer| {
         let mut numbers = [0; 4 + MOST_FRAMES];
         let count = match caller {
-            Caller::Anything => walk(writer, &mut own_memory::guarded(), &mut numbers[4..]),
-            Caller::Extension => {
+            Caller::Extension if !IS_GUARDED.load(Relaxed) => {
                 DIRECT_WALKS.fetch_add(1, SeqCst);
                 // SAFETY: the layout has been proved, the frames are in order, and `stop` waits for us.
                 let count = walk(writer, &mut unsafe { Direct::new() }, &mut numbers[4..]);
                 DIRECT_WALKS.fetch_sub(1, SeqCst);
                 count
+            }
+            Caller::Extension | Caller::Anything => {
+                walk(writer, &mut own_memory::guarded(), &mut numbers[4..])
             }
         }?;
         if count == 0 && !is_needed_anyway {

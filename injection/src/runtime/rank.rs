@@ -2,10 +2,9 @@
 //!
 //! Runs in any hook.
 
-use crate::sys::environ::Environment;
+use cutrace_ffi::wire::session::RANK_VARIABLES as VARIABLES;
 
-/// The innermost launcher comes first: torchrun may run under mpirun, and that under srun.
-const VARIABLES: [&[u8]; 5] = [b"RANK", b"OMPI_COMM_WORLD_RANK", b"PMIX_RANK", b"PMI_RANK", b"SLURM_PROCID"];
+use crate::sys::environ::Environment;
 
 pub fn is_variable(name: &[u8]) -> bool {
     VARIABLES.contains(&name)

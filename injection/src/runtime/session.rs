@@ -7,7 +7,7 @@ use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use core::time::Duration;
-use std::io::IoSlice;
+use std::io::{IoSlice, IoSliceMut};
 
 use cutrace_ffi::wire::pool::Budget;
 use cutrace_ffi::wire::session::{
@@ -35,7 +35,9 @@ const STALL: Duration = Duration::from_millis(100);
 const FLUSH_STALL: Duration = Duration::from_secs(2);
 
 pub struct Session {
+    /// After a late start, the name of an abstract socket instead.
     pub directory: SessionPath,
+    pub is_late: bool,
     pub settings: Settings,
     control: &'static Control,
     /// The heartbeat at which a flush or a request last gave up. Until it moves, none waits again.
@@ -55,6 +57,23 @@ fn connect(address: &net::SocketAddrUnix) -> Result<OwnedFd, Errno> {
     set_socket_timeout(&socket, Timeout::Send, Some(STALL))?;
     net::connect(&socket, address)?;
     Ok(socket)
+}
+
+fn send_request(
+    socket: &OwnedFd,
+    kind: RequestKind,
+    value: i32,
+    text: &[u8],
+    file: Option<BorrowedFd>,
+) -> Result<(), Errno> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if file.is_some() {
+        ancillary.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
+    let request = Request::new(kind, value, text, kernel::pid());
+    let parts = [IoSlice::new(bytemuck::bytes_of(&request)), IoSlice::new(text)];
+    net::sendmsg(socket, &parts, &mut ancillary, net::SendFlags::NOSIGNAL).map(drop)
 }
 
 /// Runs `open` on something in the session's directory. If that has been deleted, the collector is asked to make it again.
@@ -80,21 +99,67 @@ fn with_directory<T>(
 impl Session {
     pub fn join(directory: &[u8]) -> Result<Self, Errno> {
         let file = with_directory(directory, || (), || open_control(directory))?;
+        // The mapping keeps the lock after the descriptor is closed.
+        let _ = rustix::fs::flock(&file, FlockOperation::NonBlockingLockShared);
+        Self::with_control(&file, directory, false)
+    }
+
+    /// Joins by the abstract socket that the collector has opened for this process.
+    pub fn join_late(name: &[u8]) -> Result<Self, Errno> {
+        let socket = connect(&net::SocketAddrUnix::new_abstract_name(name)?)?;
+        send_request(&socket, RequestKind::Join, 0, b"", None)?;
+        set_socket_timeout(&socket, Timeout::Recv, Some(FLUSH_STALL))?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut ancillary = net::RecvAncillaryBuffer::new(&mut space);
+        net::recvmsg(
+            &socket,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut ancillary,
+            net::RecvFlags::CMSG_CLOEXEC,
+        )?;
+        let file = ancillary.drain().find_map(|message| match message {
+            net::RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+            _ => None,
+        });
+        // The kernel leaves a descriptor out if the process may have no more.
+        Self::with_control(&file.ok_or(Errno::MFILE)?, name, true)
+    }
+
+    fn with_control(file: &OwnedFd, directory: &[u8], is_late: bool) -> Result<Self, Errno> {
         let mut settings = Settings::default();
-        rustix::io::pread(&file, bytemuck::bytes_of_mut(&mut settings), 0)?;
+        rustix::io::pread(file, bytemuck::bytes_of_mut(&mut settings), 0)?;
         if settings.version != cutrace_ffi::version::WIRE_VERSION {
             return Err(Errno::PROTO);
         }
-        // The mapping keeps the lock after the descriptor is closed.
-        let _ = rustix::fs::flock(&file, FlockOperation::NonBlockingLockShared);
-        let control = kernel::map_shared(&file, size_of::<Control>())?;
+        let control = kernel::map_shared(file, size_of::<Control>())?;
         Ok(Self {
             directory: SessionPath::join(&[directory]).ok_or(Errno::NAMETOOLONG)?,
+            is_late,
             settings,
-            // SAFETY: the mapping is never removed, and the fields that we use are atomics.
+            // SAFETY: the mapping lasts as long as the session, and the fields that we use are atomics.
             control: unsafe { &*control.cast() },
             stalled_at: AtomicU32::new(u32::MAX),
         })
+    }
+
+    /// # Safety
+    /// Nothing refers to the control file any more.
+    pub unsafe fn leave(self) {
+        // SAFETY: the caller's promise.
+        let _ = unsafe {
+            rustix::mm::munmap(ptr::from_ref(self.control).cast_mut().cast(), size_of::<Control>())
+        };
+    }
+
+    /// Whether the collector of a late start still listens.
+    pub fn is_there(&self) -> bool {
+        net::SocketAddrUnix::new_abstract_name(self.directory.bytes())
+            .and_then(|address| connect(&address))
+            .is_ok()
+    }
+
+    pub fn late_starts(&self) -> &AtomicU32 {
+        &self.control.late_starts
     }
 
     pub fn records(&self, source: Source) -> bool {
@@ -223,23 +288,16 @@ impl Session {
         text: &[u8],
         file: Option<BorrowedFd>,
     ) -> Result<OwnedFd, Errno> {
-        let path = SessionPath::join(&[self.directory.bytes(), b"/", SOCKET_FILE.as_bytes()])
-            .ok_or(Errno::NAMETOOLONG)?;
-        let address = net::SocketAddrUnix::new(path.as_c_str())?;
-        let socket = with_directory(self.directory.bytes(), || self.wake_collector(), || connect(&address))?;
-
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        if file.is_some() {
-            ancillary.push(SendAncillaryMessage::ScmRights(file.as_slice()));
-        }
-        let request = Request::new(kind, value, text, kernel::pid());
-        net::sendmsg(
-            &socket,
-            &[IoSlice::new(bytemuck::bytes_of(&request)), IoSlice::new(text)],
-            &mut ancillary,
-            net::SendFlags::NOSIGNAL,
-        )?;
+        let directory = self.directory.bytes();
+        let socket = if self.is_late {
+            connect(&net::SocketAddrUnix::new_abstract_name(directory)?)?
+        } else {
+            let path =
+                SessionPath::join(&[directory, b"/", SOCKET_FILE.as_bytes()]).ok_or(Errno::NAMETOOLONG)?;
+            let address = net::SocketAddrUnix::new(path.as_c_str())?;
+            with_directory(directory, || self.wake_collector(), || connect(&address))?
+        };
+        send_request(&socket, kind, value, text, file)?;
         self.wake_collector();
         Ok(socket)
     }

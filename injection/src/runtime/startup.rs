@@ -22,6 +22,9 @@ pub fn image(on_thread_end: Destructor) -> Option<&'static Image> {
 
 fn attach(is_fork: bool, on_thread_end: Destructor) -> Option<&'static Image> {
     let session = if is_fork { process::inherited_session() } else { find_session(on_thread_end) }?;
+    if session.is_late && session.settings.follows_forks == 0 {
+        return None;
+    }
     Image::attach(session, is_fork).inspect_err(|&error| session.count_unattached(error)).ok()
 }
 

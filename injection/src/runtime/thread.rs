@@ -4,7 +4,7 @@
 
 use core::cell::Cell;
 use core::ffi::CStr;
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use core::time::Duration;
 
@@ -99,7 +99,9 @@ pub struct Thread {
     /// The start and the length of that wait, until there is room to record it, or zeros.
     pub(super) unrecorded_wait: Cell<[u64; 2]>,
     pub pid: u32,
+    /// The tid, or 0 once the thread has let go of it.
     owner: AtomicU32,
+    bytes: usize,
     pub range_ids: IdBlock,
     pub correlation_ids: IdBlock,
     pub cupti_ids: CuptiIds,
@@ -154,6 +156,7 @@ impl Thread {
             (&raw mut (*thread).ring).write(RingWriter::new(home));
             (&raw mut (*thread).pid).write(image.pid);
             (&raw mut (*thread).owner).write(AtomicU32::new(tid));
+            (&raw mut (*thread).bytes).write(size.bytes);
             (*thread).names.set_pool_words(size.pool_words);
             &*thread
         }
@@ -165,6 +168,33 @@ impl Thread {
         // The kernel's answer orders the old owner's last writes before ours.
         (owner == tid || kernel::thread_has_ended(self.pid, owner))
             && self.owner.compare_exchange(owner, tid, AcqRel, Relaxed).is_ok()
+    }
+
+    /// The owner has a new state, after a later late start. It keeps this one too if one of its hooks is still using it.
+    pub(super) fn let_go(&self) {
+        if self.writing.get() == 0 && self.open_calls.depth.get() == 0 {
+            self.owner.store(0, Release);
+        }
+    }
+
+    /// Returns whether it was freed.
+    ///
+    /// # Safety
+    /// It is from a late start that has ended, and nothing refers to it but its owner and the caller.
+    pub(super) unsafe fn free_if_unused(&self) -> bool {
+        // Pairs with the Release in `let_go`.
+        let owner = self.owner.load(Acquire);
+        let is_unused = owner == 0 || kernel::thread_has_ended(self.pid, owner);
+        if is_unused {
+            // SAFETY: the caller's promise, and each has a mapping of its own.
+            unsafe {
+                if !self.python_lines.get().is_null() {
+                    mappings::remove(self.python_lines.get().cast(), size_of::<KnownLines>());
+                }
+                mappings::remove(core::ptr::from_ref(self).cast_mut().cast(), self.bytes);
+            }
+        }
+        is_unused
     }
 
     pub fn tid(&self) -> u32 {

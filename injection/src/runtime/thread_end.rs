@@ -19,8 +19,11 @@ const KEYS_WITHOUT_HEAP: u32 = 32;
 
 static KEY: AtomicU32 = AtomicU32::new(u32::MAX);
 
-/// Call once, before any thread has a ring.
+/// Call before any thread has a ring.
 pub(super) fn prepare(on_end: Destructor) {
+    if KEY.load(Relaxed) != u32::MAX {
+        return;
+    }
     let mut key = 0;
     // SAFETY: the destructor is a function of this library, which is never unloaded.
     if unsafe { libc::pthread_key_create(&mut key, Some(on_end)) } == 0 {

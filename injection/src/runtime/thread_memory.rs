@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use cutrace_ffi::wire::arena::Limit;
 
 use super::thread::Size;
-use crate::sys::mappings;
+use crate::sys::{mappings, symbols};
 
 const BATCH: usize = 64;
 
@@ -24,7 +24,8 @@ pub fn take(size: &Size, count: u32) -> Result<*mut u8, Limit> {
     if count > 0 {
         mappings::check_room(size.bytes, true)?;
     }
-    if count == 0 || size.is_limited || mappings::locks_future() {
+    // After a late start, each is freed by itself.
+    if count == 0 || size.is_limited || mappings::locks_future() || symbols::is_loaded_late() {
         return mappings::map_private(size.bytes).map_err(mappings::limit_behind);
     }
     let stride = size.bytes.next_multiple_of(mappings::page_size());

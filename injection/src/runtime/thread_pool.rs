@@ -6,7 +6,7 @@
 //! Runs in any hook.
 
 use core::ptr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use cutrace_ffi::wire::arena::{Limit, MAX_RINGS};
@@ -25,6 +25,30 @@ const REUSE_PROBES: u32 = 8;
 /// is replaced, and [`reuse`] tells those by their image.
 static THREADS: [AtomicPtr<Thread>; MAX_RINGS] = [const { AtomicPtr::new(ptr::null_mut()) }; MAX_RINGS];
 static NEXT_PROBE: AtomicU32 = AtomicU32::new(0);
+/// The threads that may have read the process's image, and have not listed their states yet.
+static CLAIMS: AtomicU32 = AtomicU32::new(0);
+
+/// A detach switches tracing off and then reads the count, so either it waits for `claim` or that finds no image.
+pub fn while_claiming<T>(claim: impl FnOnce() -> T) -> T {
+    CLAIMS.fetch_add(1, SeqCst);
+    let result = claim();
+    CLAIMS.fetch_sub(1, SeqCst);
+    result
+}
+
+pub fn is_any_claiming() -> bool {
+    CLAIMS.load(SeqCst) != 0
+}
+
+pub fn forget_claims() {
+    CLAIMS.store(0, SeqCst);
+}
+
+/// Empties the list of states. Call while tracing is off and no thread is claiming.
+pub fn take_all() -> Vec<&'static Thread> {
+    // SAFETY: a state is unmapped only after it has been taken from here.
+    THREADS.iter().map_while(|slot| unsafe { slot.swap(ptr::null_mut(), Acquire).as_ref() }).collect()
+}
 
 /// A ring for the calling thread. After a fork, `before_fork` is the state that the thread had in the parent.
 pub fn claim(image: &'static Image, before_fork: Option<&Thread>) -> Option<&'static Thread> {
@@ -53,7 +77,7 @@ fn reuse(image: &Image, tid: u32, count: u32, probes: u32) -> Option<&'static Th
     (0..probes)
         .map(|probe| (first + probe) % count)
         .inspect(|index| NEXT_PROBE.store(index + 1, Relaxed))
-        // SAFETY: a thread's state is never unmapped. Pairs with the Release in `create`.
+        // SAFETY: a state that is listed is mapped. Pairs with the Release in `create`.
         .filter_map(|index| unsafe { THREADS[index as usize].load(Acquire).as_ref() })
         .find(|thread| ptr::eq(thread.image, image) && thread.take_over(tid))
 }

@@ -7,10 +7,11 @@ use core::ops::Range;
 use std::ffi::CString;
 
 use cutrace_ffi::Ptr;
+use cutrace_ffi::wire::late::LOADED_AS;
 use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
-use rustix::mm::{MprotectFlags, mprotect};
 
 use super::escape;
+use super::patches::{self, Patch};
 use super::symbols::relocated;
 
 const DT_STRTAB: usize = 5;
@@ -26,8 +27,12 @@ pub struct Importer {
     pub base: usize,
     pub mapped: Range<usize>,
     pub dynamic: Range<usize>,
+    pub code: Range<usize>,
+    /// Its writable segments, and the parts of those that come from its file.
+    pub data: Vec<Range<usize>>,
+    pub initialised_data: Vec<Range<usize>>,
     /// What the loader has made read-only.
-    protected: Range<usize>,
+    pub protected: Range<usize>,
 }
 
 pub struct Import<'a> {
@@ -57,13 +62,20 @@ pub fn for_each_loaded(mut visit: impl FnMut(&dl_phdr_info)) {
     }
 }
 
-fn extents(about: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
+/// Each segment of this kind that has all these rights, with how many of its bytes come from the file.
+fn segments(about: &dl_phdr_info, kind: u32, rights: u32) -> impl Iterator<Item = (Range<usize>, usize)> {
     // SAFETY: the loader's description is good while it is borrowed.
     let headers = unsafe { core::slice::from_raw_parts(about.dlpi_phdr, about.dlpi_phnum.into()) };
-    headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-        let start = about.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-        start..start + header.p_memsz as usize
-    })
+    headers.iter().filter(move |header| header.p_type == kind && header.p_flags & rights == rights).map(
+        |header| {
+            let start = about.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            (start..start + header.p_memsz as usize, header.p_filesz as usize)
+        },
+    )
+}
+
+fn extents(about: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    segments(about, kind, 0).map(|(addresses, _)| addresses)
 }
 
 /// Where the object's dynamic section lies, which tells it from every other.
@@ -73,7 +85,14 @@ pub fn dynamic_section(about: &dl_phdr_info) -> Option<Range<usize>> {
 
 impl Importer {
     pub fn new(about: &dl_phdr_info) -> Option<Self> {
+        let loaded = |rights| segments(about, libc::PT_LOAD, rights);
+        let code = loaded(libc::PF_X).map(|(addresses, _)| addresses).reduce(|all, next| all.start..next.end);
         Some(Self {
+            code: code.unwrap_or_default(),
+            data: loaded(libc::PF_W).map(|(addresses, _)| addresses).collect(),
+            initialised_data: loaded(libc::PF_W)
+                .map(|(addresses, len)| addresses.start..addresses.start + len)
+                .collect(),
             // SAFETY: the loader gives each object a name, which may be empty.
             path: unsafe { CStr::from_ptr(about.dlpi_name) }.into(),
             base: about.dlpi_addr as usize,
@@ -124,20 +143,75 @@ impl Importer {
         }
     }
 
+    pub fn is_named(&self, prefix: &str) -> bool {
+        super::path::split(self.path.to_bytes()).1.starts_with(prefix.as_bytes())
+    }
+
+    /// Whether it is this library, or another that a collector has loaded.
+    pub fn is_ours(&self) -> bool {
+        self.path.to_bytes().starts_with(LOADED_AS.as_bytes())
+    }
+
+    /// Runs `work` with the object's handle, which keeps it loaded and comes only once the loader has relocated it.
+    /// Nothing is run if the object has gone.
+    pub fn while_held(&self, work: impl FnOnce(Ptr)) {
+        let path = if self.path.is_empty() { core::ptr::null() } else { self.path.as_ptr() };
+        // SAFETY: no code runs for an object that is loaded. The loader's own record starts with the object's base,
+        // which tells it from one that has since taken its name.
+        unsafe {
+            let handle = libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if !handle.is_null() {
+                if *handle.cast::<usize>() == self.base {
+                    work(handle);
+                }
+                libc::dlclose(handle);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The object stays loaded and has been relocated, the slots are its own, and each hook stands for its original.
+    pub unsafe fn patch(&self, patches: Vec<Patch>) -> rustix::io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { patches::apply(patches, &self.protected) }
+    }
+
     /// # Safety
     /// `entry` is one of this object's, which has been relocated, and `function` stands for what it holds.
     pub unsafe fn redirect(&self, entry: usize, function: Ptr) -> rustix::io::Result<()> {
-        let page_bytes = super::mappings::page_size();
-        let page = entry & !(page_bytes - 1);
-        // The loader protects only whole pages.
-        let is_protected = self.protected.start <= entry && page + page_bytes <= self.protected.end;
-        // SAFETY: the caller's promise. The page gets back the rights that it had.
+        // SAFETY: the caller's promise.
         unsafe {
-            let protect =
-                |flags| if is_protected { mprotect(page as Ptr, page_bytes, flags) } else { Ok(()) };
-            protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
-            (entry as *mut Ptr).write_volatile(function);
-            protect(MprotectFlags::READ)
+            let original = (entry as *const usize).read_volatile();
+            self.patch(vec![Patch { slot: entry, original, hook: function as usize }])
         }
+    }
+}
+
+/// Tells the objects that have been loaded since it was last asked.
+pub struct Newcomers {
+    unloads: u64,
+    /// By their dynamic sections, in order.
+    known: Vec<usize>,
+}
+
+impl Newcomers {
+    pub const fn new() -> Self {
+        Self { unloads: 0, known: Vec::new() }
+    }
+
+    /// Visits each while none can be unloaded. One for which `visit` returns false is visited again next time. After an
+    /// unload all are, since a new object may lie where the unloaded one did.
+    pub fn visit(&mut self, mut visit: impl FnMut(Importer) -> bool) {
+        for_each_loaded(|about| {
+            if core::mem::replace(&mut self.unloads, about.dlpi_subs) != about.dlpi_subs {
+                self.known.clear();
+            }
+            if let Some(dynamic) = dynamic_section(about)
+                && let Err(place) = self.known.binary_search(&dynamic.start)
+                && Importer::new(about).is_none_or(&mut visit)
+            {
+                self.known.insert(place, dynamic.start);
+            }
+        });
     }
 }

@@ -6,7 +6,7 @@ use core::ffi::CStr;
 use core::ptr;
 use core::time::Duration;
 
-use rustix::fd::{AsFd, BorrowedFd, IntoRawFd};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
@@ -54,6 +54,22 @@ pub fn thread_name() -> [u8; 16] {
     // SAFETY: the kernel writes at most 16 bytes.
     unsafe { syscall(libc::SYS_prctl, [libc::PR_GET_NAME as usize, name.as_mut_ptr() as usize, 0, 0]) };
     name
+}
+
+/// Under Yama, lets the process at the other end of a socket read this one, as an ancestor could.
+pub fn let_peer_read_us(socket: impl AsFd) {
+    // A peer outside our PID namespace has no pid here.
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let (socket, mut len) = (socket.as_fd().as_raw_fd(), size_of::<libc::ucred>() as libc::socklen_t);
+    let errno = super::errno();
+    // SAFETY: the first call writes at most `len` bytes, and the second takes a number.
+    unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len);
+        if peer.pid > 0 {
+            syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, peer.pid as usize, 0, 0]);
+        }
+    }
+    super::set_errno(errno);
 }
 
 pub fn thread_is_real_time() -> bool {

@@ -36,13 +36,30 @@ pub fn limit_of(resource: Resource) -> Option<u64> {
     getrlimit(resource).current
 }
 
-/// Lists a mapping that will never be removed.
+/// Lists a lasting mapping.
 pub fn keep(start: *mut u8, len: usize) {
     let len = len.next_multiple_of(page_size());
     BYTES.fetch_add(len as u64, Relaxed);
     if let Some(entry) = LIST.get(COUNT.fetch_add(1, Relaxed)) {
         entry.store(((start as usize / UNIT) << LEN_BITS | (len / UNIT)) as u64, Relaxed);
     }
+}
+
+/// Removes what [`keep`] was given, as one mapping or as several.
+///
+/// # Safety
+/// Nothing refers to the memory.
+pub unsafe fn remove(start: *mut u8, len: usize) {
+    let len = len.next_multiple_of(page_size());
+    let units = start as usize / UNIT..(start as usize + len) / UNIT;
+    for entry in LIST.iter().take(COUNT.load(Relaxed)) {
+        if units.contains(&(entry.load(Relaxed) as usize >> LEN_BITS)) {
+            entry.store(0, Relaxed);
+        }
+    }
+    BYTES.fetch_sub(len as u64, Relaxed);
+    // SAFETY: the caller's promise.
+    let _ = unsafe { mm::munmap(start.cast(), len) };
 }
 
 pub fn kept_bytes() -> u64 {
@@ -132,7 +149,7 @@ pub fn expect_locking() {
     LOCKS_FUTURE.store(true, Relaxed);
 }
 
-/// Zeroed memory for good, which takes nothing of what the program may lock.
+/// Zeroed memory that lasts, and takes nothing of what the program may lock.
 pub fn map_private(len: usize) -> Result<*mut u8, Errno> {
     let start = if limit_of(Resource::Memlock).is_none() {
         kernel::map_zeroed(len)?

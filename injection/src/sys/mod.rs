@@ -10,6 +10,7 @@ pub mod kernel;
 pub mod locked_memory;
 pub mod mappings;
 pub mod own_memory;
+pub mod patches;
 pub mod path;
 pub mod sanitizers;
 pub mod stderr;

@@ -10,6 +10,7 @@ use core::ffi::{CStr, c_int};
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use cutrace_ffi::wire::late::LOADED_AS;
 use cutrace_ffi::{Ptr, Text};
 use libc::Elf64_Sym;
 
@@ -174,6 +175,12 @@ pub fn ourselves() -> Option<&'static Object> {
     })
 }
 
+/// Whether the collector has loaded us into a process that was running. Our constructor asks first, and so finds our
+/// entry while the list cannot change.
+pub fn is_loaded_late() -> bool {
+    ourselves().is_some_and(|us| starts_with(us.path().to_bytes(), LOADED_AS.as_bytes()))
+}
+
 /// Marks this library, whatever its file is called.
 #[unsafe(no_mangle)]
 extern "C" fn __cutrace_library() {}
@@ -221,10 +228,16 @@ pub fn has_several_definitions(name: &CStr) -> bool {
     search_loaded(|objects| objects.filter_map(|object| object.function(name)).nth(1)).is_some()
 }
 
+pub fn is_defined_by_program(name: &CStr) -> bool {
+    objects().next().is_some_and(|program| program.function(name).is_some())
+}
+
 /// The definition that would have been used without us, and the object that holds it.
 pub fn find_next(name: &CStr) -> Option<(&'static Object, Ptr)> {
     let define = |object: &'static Object| Some((object, object.own_function(name)?));
-    for object in ourselves()?.and_later().skip(1) {
+    // After a late start we are last, and stand in front of whatever comes first.
+    let before = if is_loaded_late() { objects().next() } else { ourselves() };
+    for object in before?.and_later().skip(1) {
         if let Some(found) = define(object) {
             return Some(found);
         }
@@ -300,6 +313,16 @@ macro_rules! next {
             Some($crate::sys::symbols::find_next($crate::sys::symbols::c_name!($name))?.1)
         })
     };
+}
+
+/// The loader's own `dlsym`.
+///
+/// # Safety
+/// `handle` is one that it takes.
+pub unsafe fn look_up(handle: Ptr, name: &CStr) -> Option<Ptr> {
+    let real = next!(dlsym: unsafe extern "C" fn(Ptr, Text) -> Ptr)?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { real(handle, name.as_ptr()) }).filter(|found| !found.is_null())
 }
 
 pub(crate) use {c_name, cached, next};

@@ -4,7 +4,6 @@ mod device;
 mod jetson;
 mod nvml;
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
@@ -37,10 +36,7 @@ pub(super) fn watch(wanted: &Metrics, shared: &Shared, observations: &Sender<Obs
         say(observing::no_metrics(&format!("there is no GPU {missing}")));
     }
     devices.retain(|device| wanted.devices.is_empty() || wanted.devices.contains(&device.number));
-    loop {
-        while !shared.is_on.load(Relaxed) {
-            std::thread::park();
-        }
+    while shared.rest_while(|| shared.is_off()) {
         let began = Instant::now();
         for (Device { number, uuid, read }, quantity) in
             devices.iter().flat_map(|device| Quantity::ALL.map(|quantity| (device, quantity)))

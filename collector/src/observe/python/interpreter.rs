@@ -7,6 +7,8 @@ use std::sync::Arc;
 use cutrace_ffi::python::{self, Frame, GENERATIONS, Layout, Memory, Windowed, bucket_of};
 use hashbrown::HashMap;
 
+use super::find;
+use crate::observe::proc;
 use crate::observe::python_stack::{PythonStack, Reading};
 
 /// The list of threads is read while it changes, and may run in a circle.
@@ -31,6 +33,10 @@ pub struct Interpreter {
     /// By code and instruction.
     lines: HashMap<(u64, i32), Arc<str>>,
     readings: HashMap<Vec<Frame>, Arc<Reading>>,
+    /// Where nothing counts the freed code objects: what each that is cached had for its name, its file and its lines.
+    identities: HashMap<u64, [u64; 3]>,
+    /// For a process in another PID namespace: our tid for each of its own.
+    tids: Option<(u32, HashMap<u32, u32>)>,
 }
 
 fn memory_of(file: &File) -> Windowed<4096, impl FnMut(u64, &mut [u8]) -> Option<()>> {
@@ -50,22 +56,47 @@ fn agreed<'a>(first: &'a [Frame], second: &[Frame]) -> &'a [Frame] {
 }
 
 impl Interpreter {
-    pub fn new(about: python::Interpreter, file: File) -> Option<Self> {
-        let (layout, lines, readings) = (Layout::of(about.minor)?, HashMap::new(), HashMap::new());
-        Some(Self { about, layout, file, generations: [0; GENERATIONS], lines, readings })
+    pub fn new(pid: u32, about: python::Interpreter, file: File) -> Option<Self> {
+        let (layout, (lines, readings, identities)) = (Layout::of(about.minor)?, Default::default());
+        let tids = Some((pid, proc::tids_by_own_number(pid)))
+            .filter(|(_, tids)| tids.iter().any(|(own, ours)| own != ours));
+        Some(Self { about, layout, file, generations: [0; GENERATIONS], lines, readings, identities, tids })
+    }
+
+    /// The Python of a process that we may read. See [`find::find`].
+    pub fn find(pid: u32) -> Result<Option<Self>, String> {
+        let file = match File::open(format!("/proc/{pid}/mem")) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                return Err(
+                    "its memory may not be read; use sudo, or start it with `cutrace launch --python`".into(),
+                );
+            }
+            Err(_) => return Ok(None),
+            Ok(file) => file,
+        };
+        Ok(find::find(pid, &file)?.and_then(|about| Self::new(pid, about, file)))
+    }
+
+    fn our_tid(tids: &mut Option<(u32, HashMap<u32, u32>)>, own: u32) -> Option<u32> {
+        let Some((pid, tids)) = tids else { return Some(own) };
+        if !tids.contains_key(&own) {
+            *tids = proc::tids_by_own_number(*pid);
+        }
+        tids.get(&own).copied()
     }
 
     /// `None` once the process has ended, or has exec'd.
-    pub fn threads(&self) -> Option<Vec<PythonThread>> {
+    pub fn threads(&mut self) -> Option<Vec<PythonThread>> {
         let (memory, mut threads, mut state) =
             (&mut memory_of(&self.file), Vec::new(), self.about.main_thread);
-        memory.value::<u32>(self.about.generations, 0)?;
+        memory.value::<u32>(self.about.code_type, 0)?;
         for _ in 0..MOST_THREADS {
             let Some(newer) = memory.value(state, self.layout.newer_thread) else { break };
             let pthread = memory.value(state, self.layout.pthread).filter(|&pthread| pthread != 0);
             let tid = pthread.and_then(|pthread| memory.value(pthread, self.about.tid_offset));
+            let tid = tid.filter(|&tid| tid != 0).and_then(|own| Self::our_tid(&mut self.tids, own));
             // Until a new thread has started, its state has the id of the one that made it, which is older.
-            let is_new = |&tid: &u32| tid != 0 && threads.iter().all(|old: &PythonThread| old.tid != tid);
+            let is_new = |&tid: &u32| threads.iter().all(|old: &PythonThread| old.tid != tid);
             threads.extend(tid.filter(is_new).map(|tid| PythonThread { tid, state }));
             state = newer;
         }
@@ -77,6 +108,7 @@ impl Interpreter {
         let first = self.walk(thread)?;
         let mut frames = agreed(&first, &self.walk(thread)?);
         self.forget_freed_code()?;
+        self.forget_replaced_code(frames)?;
         if !self.readings.contains_key(frames) {
             for _ in 0..MORE_WALKS_FOR_A_NEW_STACK {
                 frames = agreed(frames, &self.walk(thread)?);
@@ -110,9 +142,11 @@ impl Interpreter {
     /// Returns the buckets in which code has been freed since the last call.
     fn forget_freed_code(&mut self) -> Option<Vec<usize>> {
         let mut now = [0; GENERATIONS];
-        self.file.read_exact_at(bytemuck::cast_slice_mut(&mut now), self.about.generations).ok()?;
+        if self.about.generations != 0 {
+            self.file.read_exact_at(bytemuck::cast_slice_mut(&mut now), self.about.generations).ok()?;
+        }
         if PythonStack::is_cache_full(self.lines.len().max(self.readings.len())) {
-            (self.lines, self.readings) = Default::default();
+            (self.lines, self.readings, self.identities) = Default::default();
         }
         if now == self.generations {
             return Some(Vec::new());
@@ -122,6 +156,21 @@ impl Interpreter {
         self.lines.retain(|&(code, _), _| is_kept(code));
         self.readings.retain(|frames, _| frames.iter().all(|frame| is_kept(frame.code)));
         Some((0..GENERATIONS).filter(|&bucket| before[bucket] != now[bucket]).collect())
+    }
+
+    /// Where nothing counts the freed code objects, a new one at an old address is told by what it points to.
+    fn forget_replaced_code(&mut self, frames: &[Frame]) -> Option<()> {
+        let memory = &mut memory_of(&self.file);
+        for &Frame { code, .. } in frames.iter().filter(|_| self.about.generations == 0) {
+            let [name, file, table] =
+                [self.layout.name, self.layout.file, self.layout.line_table].map(|at| memory.value(code, at));
+            let identity = [name?, file?, table?];
+            if self.identities.insert(code, identity).is_some_and(|old| old != identity) {
+                self.lines.retain(|key, _| key.0 != code);
+                self.readings.retain(|frames, _| frames.iter().all(|frame| frame.code != code));
+            }
+        }
+        Some(())
     }
 
     fn line(&mut self, frame: Frame) -> Option<Arc<str>> {

@@ -1,13 +1,11 @@
 //! Samples the stack of every Python thread by the clock on the wall, whether the thread runs or waits.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
-use cutrace_ffi::python;
 use cutrace_ffi::wire::ticks::system_nanos;
 use cutrace_format::observed;
 use hashbrown::HashMap;
@@ -16,6 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::interpreter::{Interpreter, PythonThread};
 use super::merge::merged;
+use crate::diagnostics;
 use crate::observe::observation::Observation;
 use crate::observe::proc;
 use crate::observe::python_stack::{PythonStack, Reading};
@@ -27,6 +26,11 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 const LONGEST_STRETCH_NANOS: u64 = 100_000_000;
 /// A native sample that is older than this may be of another line than the thread is on now.
 const FRESH_NANOS: u64 = 500_000;
+
+const FIRST_SEARCH_GAP: Duration = Duration::from_millis(100);
+
+/// The stack of each thread that runs Python, by tid.
+pub type PythonReadings = HashMap<u32, Arc<Reading>>;
 
 /// A time in which every sample of a thread had the same stack.
 struct Stretch {
@@ -48,6 +52,10 @@ pub struct Sampler {
     observations: Sender<Observation>,
     /// Perf events are refused, so the samples of running threads also stand in for theirs.
     pub makes_cpu_samples: bool,
+    /// No process tells us of its Python, so each is searched for one.
+    pub finds_python: bool,
+    /// By pid: when it is next searched, and how long after that. A new program may take a while to start its Python.
+    searches: HashMap<u32, (Instant, Duration)>,
 }
 
 impl Stretch {
@@ -90,18 +98,45 @@ impl Process {
 
 impl Sampler {
     pub fn new(observations: Sender<Observation>) -> Self {
-        Self { processes: HashMap::new(), observations, makes_cpu_samples: false }
+        Self {
+            processes: HashMap::new(),
+            observations,
+            makes_cpu_samples: false,
+            finds_python: false,
+            searches: HashMap::new(),
+        }
     }
 
-    pub fn add(&mut self, pid: u32, about: python::Interpreter, memory: File) {
-        let Some(interpreter) = Interpreter::new(about, memory) else { return };
+    pub fn add(&mut self, pid: u32, interpreter: Interpreter) {
         let process = Process { interpreter, threads: Vec::new(), stretches: HashMap::new() };
         if let Some(mut replaced) = self.processes.insert(pid, process) {
             replaced.flush(pid, &[], &self.observations);
         }
     }
 
+    /// Has a new program searched for a Python, if none is told of.
+    pub fn search(&mut self, pid: u32) {
+        if self.finds_python {
+            self.searches.insert(pid, (Instant::now(), FIRST_SEARCH_GAP));
+        }
+    }
+
+    /// The processes that are to be searched now.
+    fn take_due_searches(&mut self) -> Vec<u32> {
+        let now = Instant::now();
+        let due = self.searches.iter_mut().filter(|(_, (at, _))| *at <= now).map(|(&pid, (at, gap))| {
+            (*at, *gap) = (now + *gap, *gap * 2);
+            pid
+        });
+        due.collect()
+    }
+
     pub fn remove(&mut self, pid: u32) {
+        self.searches.remove(&pid);
+        self.forget(pid);
+    }
+
+    fn forget(&mut self, pid: u32) {
         if let Some(mut process) = self.processes.remove(&pid) {
             process.flush(pid, &[], &self.observations);
         }
@@ -111,6 +146,19 @@ impl Sampler {
         for (&pid, process) in &mut self.processes {
             process.flush(pid, &[], &self.observations);
         }
+    }
+
+    /// Takes the interpreters away, for another sampler.
+    pub fn take_all(&mut self) -> Vec<(u32, Interpreter)> {
+        self.flush();
+        self.processes.drain().map(|(pid, process)| (pid, process.interpreter)).collect()
+    }
+
+    /// `None` if the process is not sampled.
+    pub fn read_now(&mut self, pid: u32) -> Option<PythonReadings> {
+        let interpreter = &mut self.processes.get_mut(&pid)?.interpreter;
+        let threads = interpreter.threads()?.into_iter();
+        Some(threads.filter_map(|thread| Some((thread.tid, interpreter.read(thread)?))).collect())
     }
 
     /// The stack of a thread that the kernel has sampled at `time`, if that was only just now.
@@ -125,7 +173,7 @@ impl Sampler {
     fn sample_process(&mut self, pid: u32, since: u64) -> Option<()> {
         let process = self.processes.get_mut(&pid)?;
         let Some(threads) = process.interpreter.threads() else {
-            self.remove(pid);
+            self.forget(pid);
             return None;
         };
         process.flush(pid, &threads, &self.observations);
@@ -156,13 +204,38 @@ fn own_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-pub fn sample_for_ever(sampler: &Mutex<Sampler>, is_on: &AtomicBool, interval: Duration) {
+/// The sampler is not locked while a process's files are read.
+fn search_for_python(sampler: &Mutex<Sampler>) {
+    let due = sampler.lock().take_due_searches();
+    for pid in due {
+        let Some(found) = proc::live_thread(pid).and_then(|via| Interpreter::find(via).transpose()) else {
+            continue;
+        };
+        let mut sampler = sampler.lock();
+        sampler.searches.remove(&pid);
+        match found {
+            Ok(interpreter) => sampler.add(pid, interpreter),
+            Err(why) => {
+                _ = sampler
+                    .observations
+                    .send(Observation::Finding(diagnostics::python::not_readable(pid, &why)))
+            }
+        }
+    }
+}
+
+pub fn keep_sampling(sampler: &Mutex<Sampler>, is_on: &AtomicBool, is_over: &AtomicBool, interval: Duration) {
     let mut since = 0;
-    loop {
+    while !is_over.load(Relaxed) {
+        search_for_python(sampler);
         let pids: Vec<u32> = sampler.lock().processes.keys().copied().collect();
         if pids.is_empty() || !is_on.load(Relaxed) {
             sampler.lock().flush();
-            std::thread::park();
+            let next_search = sampler.lock().searches.values().map(|search| search.0).min();
+            match next_search {
+                Some(at) => std::thread::park_timeout(at.saturating_duration_since(Instant::now())),
+                None => std::thread::park(),
+            }
             continue;
         }
         let (began, cpu_before) = (Instant::now(), own_cpu_time());

@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use hashbrown::HashMap;
 
 pub use self::job::{Job, Snapshot};
-use self::process::{Process, Tools};
+pub use self::process::{Process, Tools};
 use super::observation::Observation;
 use super::{proc, python};
 use crate::diagnostics;

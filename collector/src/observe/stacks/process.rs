@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use cutrace_format::observed::MOST_FRAMES;
@@ -28,13 +26,13 @@ const MOST_KNOWN_FRAMES: usize = 1 << 17;
 pub struct Tools {
     cache: CacheNative<MayAllocateDuringUnwind>,
     /// By device, inode and time of change.
-    binaries: HashMap<(u64, u64, i64), Option<Rc<Binary>>>,
+    binaries: HashMap<(u64, u64, i64), Option<Arc<Binary>>>,
 }
 
 struct Code {
     mapping: Mapping,
     /// With its bias. It is read when a stack first leads into it.
-    binary: Option<Option<(Rc<Binary>, u64)>>,
+    binary: Option<Option<(Arc<Binary>, u64)>>,
 }
 
 #[derive(Default)]
@@ -56,19 +54,17 @@ fn frame(function: &str, module: &str) -> Arc<Frame> {
 }
 
 impl Tools {
-    fn load(&mut self, pid: u32, Mapping { addresses, offset, path }: &Mapping) -> Option<(Rc<Binary>, u64)> {
+    fn load(&mut self, pid: u32, mapping: &Mapping) -> Option<(Arc<Binary>, u64)> {
+        let Mapping { addresses, offset, path, .. } = mapping;
         let len = addresses.end - addresses.start;
         let binary = if path.as_os_str() == "[vdso]" {
-            Rc::new(Binary::vdso(len)?)
+            Arc::new(Binary::vdso(len)?)
         } else {
-            // The process may have a root of its own, or may have ended.
-            let in_its_root = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?);
-            let (path, about) = [&in_its_root, path]
-                .into_iter()
-                .find_map(|path| Some((path, path.metadata().ok().filter(|about| about.is_file())?)))?;
+            let path = &mapping.file(pid)?;
+            let about = path.metadata().ok()?;
             self.binaries
                 .entry((about.dev(), about.ino(), about.mtime()))
-                .or_insert_with(|| Binary::read(path).map(Rc::new))
+                .or_insert_with(|| Binary::read(path).map(Arc::new))
                 .clone()?
         };
         let bias = binary.bias(*offset..offset.saturating_add(len), addresses.start)?;
@@ -101,10 +97,16 @@ impl Process {
     }
 
     /// Returns the frames, innermost first.
-    pub fn unwind(
+    pub fn unwind(&mut self, snapshot: &Snapshot, tools: &mut Tools) -> Vec<Arc<Frame>> {
+        self.unwind_and_visit(snapshot, tools, |_| ())
+    }
+
+    /// [`Self::unwind`], which also visits the instruction and each return address.
+    pub fn unwind_and_visit(
         &mut self,
         Snapshot { stack, call, registers, words, .. }: &Snapshot,
         tools: &mut Tools,
+        mut visit: impl FnMut(u64),
     ) -> Vec<Arc<Frame>> {
         let mut read =
             |address: u64| words.get((address.wrapping_sub(registers.stack) / 8) as usize).copied().ok_or(());
@@ -121,6 +123,7 @@ impl Process {
         let (mut address, mut frames) =
             (FrameAddress::from_instruction_pointer(registers.instruction), Vec::new());
         loop {
+            visit(address.address());
             let this = self.frame_at(stack.pid as u32, address.address_for_lookup(), tools);
             let caller = if cfg!(target_arch = "x86_64")
                 && this.function.starts_with(PYTHON)

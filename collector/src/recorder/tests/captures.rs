@@ -10,12 +10,12 @@ use cutrace_ffi::wire::window::gate;
 
 use super::harness::*;
 use crate::diagnostics;
-use crate::options::{Flight, Options, RangeName, Trigger};
+use crate::options::{Condition, Flight, Options, RangeName, Trigger};
 
 /// A flight recorder with a trigger for a range `step` of over 50 ticks.
 fn flight() -> Options {
-    let range = Some(RangeName { name: "step".into(), domain: "default".into() });
-    let triggers = vec![Trigger { range, limit: Duration::from_nanos(50) }];
+    let condition = Condition::Range(RangeName { name: "step".into(), domain: "default".into() });
+    let triggers = vec![Trigger { condition, limit: Duration::from_nanos(50) }];
     let flight = Flight {
         span: Duration::from_secs(3600),
         most_bytes: 1 << 20,

@@ -65,7 +65,7 @@ fn allocate() -> Option<usize> {
 
 /// Returns false if there is no memory for what this version needs.
 pub fn prepare(version: u32) -> bool {
-    if Fault::RefusedBufferCrash.affects(version) {
+    if Fault::RefusedBufferCrash.affects(version) && SPARE.load(Relaxed) == 0 {
         let Some(address) = allocate() else { return false };
         SPARE.store(address, Relaxed);
     }

@@ -24,7 +24,7 @@ use super::correlation::correlation_id;
 use super::ledger::{self, Entry, Launch, LaunchKind};
 use super::{graph_nodes, subscription, switch};
 use crate::gpu::driver::Queue;
-use crate::gpu::{requests, state};
+use crate::gpu::{captures, requests, state};
 use crate::runtime::current;
 use crate::runtime::failure::lock;
 use crate::runtime::thread::Thread;
@@ -144,6 +144,11 @@ unsafe fn on_call(domain: u32, id: u32, data: &CallbackData) {
             ids.of_runtime_call.set(if data.site == API_ENTER { correlation } else { 0 });
             if let Some(name) = RUNTIME_NAMES.get().and_then(|names| *names.get(id as usize)?) {
                 record_call(thread, data, Kind::RuntimeCall, name);
+                // This serves a program whose launches pass our hooks by.
+                if captures::may_have_missed_one() && has_waited(name, data) {
+                    current::hidden(captures::rule_out_missed);
+                    requests::harvest_now();
+                }
             }
         } else if thread.is_inside(Source::Cuda) {
             if data.site == API_ENTER {
@@ -168,6 +173,17 @@ unsafe fn on_call(domain: u32, id: u32, data: &CallbackData) {
             }
         }
     }
+}
+
+/// Whether a call of the runtime has just waited for the GPU.
+///
+/// # Safety
+/// `data` is that of the callback in progress.
+unsafe fn has_waited(name: &CStr, data: &CallbackData) -> bool {
+    // SAFETY: the caller's promise.
+    let has_succeeded = data.site != API_ENTER && unsafe { data.result.as_ref() } == Some(&0);
+    has_succeeded
+        && name.to_str().is_ok_and(|name| name.contains("Synchronize") || name.starts_with("cudaMemcpy_"))
 }
 
 /// Tells the ledger of a launch that no hook saw, since its work can keep back a buffer. Its stream is not known, and

@@ -26,7 +26,7 @@ mod timer;
 mod unavailable;
 
 pub use self::api::next_definition;
-pub(super) use self::hand_over::{hand_over, is_ours};
+pub(super) use self::hand_over::{hand_over, is_ours, leave};
 pub use self::health::note_kernel_fault;
 pub use self::reader::note_unload;
 pub(super) use self::start::start;

@@ -11,11 +11,12 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use super::api::{API, Api, check};
 use super::reader::{READER, Reader};
 use super::unavailable::Unavailable;
-use super::{buffers, callbacks, device_buffers, extras, search, subscription, switch};
+use super::{buffers, callbacks, device_buffers, extras, hand_over, search, subscription, switch};
 use crate::gpu::devices::Architectures;
 use crate::gpu::driver::{call, query};
 use crate::gpu::output::notify;
-use crate::gpu::state;
+use crate::gpu::{captures, state};
+use crate::runtime::failure::lock;
 use crate::runtime::thread::Thread;
 
 /// The first API version that can trace each compute capability. An older one may record nothing, and not say so.
@@ -29,6 +30,9 @@ pub(in crate::gpu) fn start(thread: &Thread, architectures: Architectures) -> Re
 
 fn load_and_subscribe(thread: &Thread, architectures: Architectures) -> Result<(), Unavailable> {
     search::check_access()?;
+    if callbacks::has_finalised() {
+        return Err(Unavailable { kind: NoticeKind::CuptiFailed, value: 0, text: callbacks::last_error() });
+    }
     let loaded = Api::load(search::find()?)?;
     let api = API.get_or_init(|| loaded);
     check_version(thread, api, architectures)?;
@@ -37,7 +41,11 @@ fn load_and_subscribe(thread: &Thread, architectures: Architectures) -> Result<(
         device_buffers::restore_limit(api);
         api.unavailable(error)
     })?;
-    READER.get_or_init(|| Mutex::new(Reader::new(thread, api)));
+    match READER.get() {
+        Some(earlier) => *lock(earlier) = Reader::new(thread, api),
+        None => _ = READER.set(Mutex::new(Reader::new(thread, api))),
+    }
+    hand_over::take_back();
     notify(thread, NoticeKind::CuptiStarted, api.version.into(), api.path.as_os_str().as_encoded_bytes());
     Ok(())
 }
@@ -92,5 +100,5 @@ fn subscribe(thread: &Thread, api: &Api) -> Result<(), CuptiResult> {
     callbacks::enable(api, subscriber)?;
     extras::configure(thread, api);
     // Outside a capture CUPTI times nothing.
-    if thread.is_capturing() { switch::turn_on(thread, api) } else { Ok(()) }
+    if thread.is_capturing() && !captures::is_any_open() { switch::turn_on(thread, api) } else { Ok(()) }
 }

@@ -185,6 +185,13 @@ pub(super) fn forget(thread: &Thread, handle: Ptr) {
     }
 }
 
+/// For a detach, after which contexts end unseen. Our events stay with them.
+pub(super) fn forget_all(thread: &Thread) {
+    for context in core::mem::take(&mut *lock(&CONTEXTS)) {
+        close(thread, context);
+    }
+}
+
 pub(super) struct EventTimer;
 
 impl Timer for EventTimer {

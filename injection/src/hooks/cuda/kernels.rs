@@ -75,6 +75,13 @@ pub(super) fn forget(owner: Ptr) {
     VERSION.fetch_add(1, Relaxed);
 }
 
+/// For a detach, after which handles are reused unseen. In the child of a fork the lock may be held for good.
+pub fn forget_all() {
+    if let Ok(mut known) = BY_HANDLE.try_lock() {
+        known.clear();
+    }
+}
+
 /// The driver is asked only about a handle that it has just accepted; it can tell from CUDA 12.3 on.
 fn look_up(handle: Ptr, is_valid: bool) -> Option<&'static CStr> {
     if let Some(known) = get(handle) {

@@ -34,6 +34,15 @@ fn symbols_with_prefix(name: &[u8]) -> impl Iterator<Item = (&'static CStr, Opti
     )
 }
 
+/// Each function of the loaded driver that has a hook, and that hook.
+pub fn all_hooks() -> Vec<(usize, usize)> {
+    let with_hook = |symbol| {
+        Some((symbols::find_next(symbol)?.1 as usize, symbols::ourselves()?.function(symbol)? as usize))
+    };
+    let all = SYMBOLS.iter().map(|row| row.1).chain(GETTERS);
+    if driver::is_loaded() { all.filter_map(with_hook).collect() } else { Vec::new() }
+}
+
 /// The hook that calls `address`, or else `address` itself.
 pub fn hook_for_export(name: &CStr, address: Ptr) -> Ptr {
     let name = name.to_bytes();

@@ -22,6 +22,7 @@ use cutrace_ffi::cuda::{CuResult, DEFAULT_STREAM, ERROR_STUB_LIBRARY};
 use cutrace_ffi::wire::record::Direction::*;
 use cutrace_ffi::{Ptr, Text};
 
+pub use self::kernels::forget_all as forget_kernels;
 use crate::gpu::driver;
 use crate::sys::symbols::{LazyFunction, c_name};
 

@@ -84,9 +84,14 @@ impl Prepared {
 /// The driver is about to be given these.
 #[cold]
 unsafe fn resume_cupti(thread: &Thread, stream: u64, function: Option<cutrace_ffi::Ptr>) -> Prepared {
-    current::hidden(|| switch::resume(thread));
     // SAFETY: the caller's promise.
     let is_captured = || unsafe { captures::includes(Queue::new(thread, stream, driver::current_context)) };
+    current::hidden(|| {
+        if captures::may_have_missed_one() && !is_captured() {
+            captures::rule_out_missed();
+        }
+        switch::resume(thread)
+    });
     match gpu::timing() {
         Some(Timing::Cupti) if switch::is_on() => return Prepared::ForCupti(thread.now()),
         Some(Timing::Cupti) if current::hidden(is_captured) != Some(false) => return Prepared::Nothing,

@@ -20,6 +20,12 @@ pub fn start() {
     hook_new_objects();
 }
 
+/// For a detach. Returns false if another thread is still hooking an object.
+pub fn stop() -> bool {
+    rows::select(0);
+    imports::forget_all()
+}
+
 /// Whoever loads a plugin usually goes on to look something up in it, which is when this runs. A hook for `dlopen` could do
 /// nothing afterwards, since the loader must see the program as its caller.
 pub fn hook_new_objects() {

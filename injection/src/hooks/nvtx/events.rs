@@ -325,7 +325,10 @@ fn nested_too_deep(depth: u32, writer: Writer) -> Option<()> {
 
 #[cold]
 fn unbalanced_pop() -> c_int {
-    notify_once!(UnbalancedPop, 0, b"");
+    // After a late start, the range has only been pushed before we came.
+    if !crate::sys::symbols::is_loaded_late() {
+        notify_once!(UnbalancedPop, 0, b"");
+    }
     POP_FAILED
 }
 

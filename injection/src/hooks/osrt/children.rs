@@ -196,6 +196,9 @@ spawn_hooks! {
 
 /// `system` and `popen` take no environment, so there is none to complete.
 fn announce_shell(function: &str) {
+    if sys::symbols::is_loaded_late() {
+        return;
+    }
     if child_environment::is_complete(Environment::current()) {
         runtime::notify(NoticeKind::ShellStarting, 0, b"");
     } else {

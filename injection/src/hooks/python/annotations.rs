@@ -22,9 +22,8 @@ pub fn is_gil(address: usize) -> bool {
     address.wrapping_sub(RUNTIME[0].load(Relaxed)) < RUNTIME[1].load(Relaxed)
 }
 
-/// Returns the domain for the script's ranges.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
+/// `runtime` is the address of `_PyRuntime`, or null.
+pub fn find_gil(runtime: Ptr) {
     // SAFETY: the loader fills both results if it knows the address.
     unsafe {
         let (mut about, mut symbol) = (core::mem::zeroed(), core::ptr::null_mut());
@@ -33,6 +32,12 @@ unsafe extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
             RUNTIME[1].store((*symbol.cast::<libc::Elf64_Sym>()).st_size as usize, Relaxed);
         }
     }
+}
+
+/// Returns the domain for the script's ranges.
+#[unsafe(no_mangle)]
+extern "C" fn __cutrace_python_start(runtime: Ptr) -> Domain {
+    find_gil(runtime);
     super::domain(RangeClass::ANNOTATIONS)
 }
 

@@ -13,6 +13,7 @@ use cutrace_ffi::{Ptr, Text};
 use super::api::{self, Api, Slot};
 use crate::runtime::python_stacks::{self, FREED, Python};
 use crate::runtime::{self, current};
+use crate::sys::patches::{self, Patch};
 use crate::sys::{kernel, own_memory};
 
 /// glibc's record of a thread is smaller than this.
@@ -68,7 +69,7 @@ unsafe extern "C" fn __cutrace_python_start_stacks(
         if !python_stacks::start(python) {
             return false;
         }
-        FREE_CODE.store(Slot::Dealloc.of(claim.code_type).replace(free_code as Ptr), Relaxed);
+        current::hidden_uninterrupted(|| count_freed_code(claim.code_type));
     }
     invite_collector();
     true
@@ -104,6 +105,22 @@ unsafe fn prove(api: &Api, claim: &Claim) -> Result<Python, PythonFlaw> {
     }
     let interpreter = Interpreter { own_file: claim.own_file as u64, ..interpreter };
     Ok(Python { interpreter, layout, this_thread: api.this_thread })
+}
+
+/// Puts [`free_code`] in the place of the deallocator of code objects.
+///
+/// # Safety
+/// `code_type` is `PyCode_Type`, of a Python whose frames we can read.
+pub unsafe fn count_freed_code(code_type: Ptr) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (slot, hook) = (Slot::Dealloc.of(code_type), free_code as Ptr);
+        if *slot != hook {
+            FREE_CODE.store(*slot, Relaxed);
+            let patch = Patch { slot: slot as usize, original: *slot as usize, hook: hook as usize };
+            let _ = patches::apply(vec![patch], &(0..0));
+        }
+    }
 }
 
 unsafe extern "C" fn free_code(code: Ptr) {

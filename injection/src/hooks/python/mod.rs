@@ -5,12 +5,14 @@
 mod annotations;
 mod api;
 mod interpreter;
+mod late;
 mod modules;
 mod operators;
 
 use cutrace_ffi::wire::session::PYTHON_DIRECTORY;
 
 pub use self::annotations::is_gil;
+pub use self::late::start_late;
 use super::nvtx::domain::Domain;
 use super::nvtx::handles;
 use crate::runtime::{current, interned};

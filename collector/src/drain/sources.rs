@@ -1,0 +1,20 @@
+//! The source with which each record is left out of a capture.
+
+use cutrace_ffi::calls;
+use cutrace_ffi::wire::record::Kind;
+use cutrace_ffi::wire::session::Source;
+
+/// `name` is a number in a ring.
+pub fn source_of_call(name: u64) -> Source {
+    calls::by_wire_name(name).map_or(Source::Tracer, |(source, _)| source)
+}
+
+#[inline]
+pub fn source_of(kind: Kind, fields: &[u64]) -> Source {
+    match kind {
+        Kind::Pop | Kind::PopsLost | Kind::RangeEnd | Kind::RangesAbandoned => Source::Nvtx,
+        Kind::MemoryUse | Kind::UnifiedMemory | Kind::DriverOverhead | Kind::StreamOrder => Source::Cuda,
+        Kind::UnfinishedCall => fields.first().map_or(Source::Tracer, |&name| source_of_call(name)),
+        kind => kind.counts_for().unwrap_or(Source::Tracer),
+    }
+}
