@@ -109,7 +109,7 @@ impl Feed {
         self.stream.end()?;
         self.read_notes();
         self.decode(&mut visit);
-        self.decoder.finish(&self.metadata, &mut clipped(&self.metadata, &mut visit));
+        self.decoder.finish(&self.metadata, &self.index, &mut clipped(&self.metadata, &mut visit));
         let flaws =
             self.index.flaws(&self.metadata, Completion::Closed, self.stream.damaged_bytes(), self.faults);
         let caveats = [flaws, self.metadata.gaps()].concat();

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
 use super::rows::{NULL, cut, insert, insert_into};
-use cutrace_model::{Api, CudaCall, Event, Label, NameId, OsCall, Overhead, Request};
+use cutrace_model::{Api, CudaCall, Detail, Event, Label, NameId, OsCall, Overhead, Request};
 
 const RUNTIME_API: i64 = 0;
 const DRIVER_API: i64 = 1;
@@ -38,13 +38,17 @@ impl<'a> Tables<'a> {
     /// Writes a call that never returned to a table of its own. The other tables' `end` cannot be NULL, and any
     /// time put there would be invented.
     fn unfinished(&mut self, ids: &mut Ids, event: &Event, class: i64, name: NameId) -> Result<()> {
+        let (object, holder) =
+            if let Detail::OsCall(call) = event.detail { (call.object, call.holder) } else { (0, 0) };
         insert!(
             self.unfinished,
             event.start.0,
             class,
             ids.global_tid(event.thread),
             ids.name(name),
-            cut(event)
+            cut(event),
+            (object != 0).then_some(object as i64),
+            (holder != 0).then_some(holder)
         )
     }
 

@@ -51,7 +51,7 @@ pub enum Payload {
     F32(f32),
 }
 
-/// A call of the OS runtime. One that never returned has only its name and nesting.
+/// A call of the OS runtime. One that never returned has no result and no subject.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct OsCall {
     /// The function.

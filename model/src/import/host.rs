@@ -138,8 +138,16 @@ pub fn read_events(scan: Scan, visit: &mut dyn FnMut(&Event)) {
             })
         });
     }
-    each(UNFINISHED_CALLS, "eventClass", &|row| match (row.count(5), export.string(row.number(4))) {
-        (OS_RUNTIME, name) => Detail::OsCall(OsCall { name, ..OsCall::default() }),
+    each(UNFINISHED_CALLS, "eventClass cutraceObject cutraceHolderTid", &|row| match (
+        row.count(5),
+        export.string(row.number(4)),
+    ) {
+        (OS_RUNTIME, name) => Detail::OsCall(OsCall {
+            name,
+            object: row.count(6),
+            holder: row.count(7) as u32,
+            ..OsCall::default()
+        }),
         (_, name) => Detail::CudaCall(CudaCall { name, ..CudaCall::default() }),
     });
     each(OVERHEAD, "", &|row| {

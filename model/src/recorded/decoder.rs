@@ -8,14 +8,37 @@ use super::index::{Faults, Index};
 use super::launches::Launches;
 use super::observed;
 use super::ranges::{PushPops, StartEnds};
-use super::records::RecordDecoder;
+use super::records::{RecordDecoder, unfinished_call};
 use crate::switches::Switches;
-use crate::{Event, Metadata, ThreadId};
+use crate::{Event, Metadata, NameId, ThreadId};
 
 #[derive(Default)]
 struct ThreadDecoder {
     stacks: PushPops,
     next_block: u32,
+    /// `None` until one of its blocks has come.
+    owner: Option<EventsOf>,
+    /// The ticks and names of its noted calls that have a record too.
+    recorded_calls: Vec<(u64, NameId)>,
+}
+
+impl ThreadDecoder {
+    /// Visits the calls that only a note tells of. An image's end, and a window's, come with records of their own.
+    fn finish_noted_calls(&self, metadata: &Metadata, index: &Index, visit: &mut dyn FnMut(&Event)) {
+        let Some(owner) = self.owner else { return };
+        let thread = index.thread_of(owner);
+        if metadata.window.closed.is_some() || metadata.process_of(thread).end.is_some() {
+            return;
+        }
+        for call in index.in_progress.of(owner) {
+            if !self.recorded_calls.contains(&(call.ticks, call.name))
+                && let Some(detail) = unfinished_call(metadata, call.name, &call.record)
+            {
+                let event = Event::new(thread, index.clock.nanos(call.ticks), None, detail);
+                visit(&Event { was_open_at_the_end: true, ..event });
+            }
+        }
+    }
 }
 
 /// A thread's events come in the order in which they ended.
@@ -61,6 +84,7 @@ impl Decoder {
         let thread = index.thread_of(owner);
         self.threads.resize_with(metadata.threads.len(), ThreadDecoder::default);
         let state = &mut self.threads[thread.0 as usize];
+        state.owner = Some(owner);
         if owner.sequence != state.next_block {
             // The missing block may have held the pop of any open range.
             state.stacks.close_all(thread, visit);
@@ -73,6 +97,8 @@ impl Decoder {
             stacks: &mut state.stacks,
             start_ends: &mut self.start_ends,
             launches: self.launches.as_mut(),
+            noted_calls: index.in_progress.of(owner),
+            recorded_calls: &mut state.recorded_calls,
             work_without_clock: 0,
         };
         let decoded = self.unpacker.sections(block).and_then(|sections| {
@@ -100,8 +126,9 @@ impl Decoder {
     }
 
     /// Visits all that is still open.
-    pub fn finish(self, metadata: &Metadata, mut visit: &mut dyn FnMut(&Event)) {
+    pub fn finish(self, metadata: &Metadata, index: &Index, mut visit: &mut dyn FnMut(&Event)) {
         for (thread, mut state) in (0..).map(ThreadId).zip(self.threads) {
+            state.finish_noted_calls(metadata, index, visit);
             state
                 .stacks
                 .close_all(thread, &mut |event| visit(&Event { was_open_at_the_end: true, ..*event }));

@@ -15,6 +15,7 @@ use cutrace_text::counted;
 use hashbrown::HashMap;
 
 use super::directory::{Directory, time_of};
+use super::in_progress::InProgress;
 use crate::{Diagnostic, Gpu, Image, ImageId, Metadata, ThreadId};
 
 /// What it means if the trace has no trailer.
@@ -45,6 +46,7 @@ impl Faults {
 pub struct Index {
     pub clock: Clock,
     pub directory: Directory,
+    pub in_progress: InProgress,
     /// By the numbers that the file uses.
     image_ids: HashMap<u32, ImageId>,
     thread_ids: HashMap<u32, ThreadId>,
@@ -183,7 +185,8 @@ impl Index {
                 });
             }
             Note::ProgramEnd { wait_status } => metadata.wait_status = Some(wait_status),
-            Note::WindowStart { .. } | Note::InProgress { .. } | Note::Unknown => {}
+            Note::InProgress { image, calls, .. } => self.in_progress.replace(metadata, image, calls),
+            Note::WindowStart { .. } | Note::Unknown => {}
         }
     }
 

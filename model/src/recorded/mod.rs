@@ -4,6 +4,7 @@ mod clip;
 pub mod decoder;
 mod directory;
 mod gpu;
+mod in_progress;
 pub mod index;
 mod launches;
 mod observed;
@@ -72,7 +73,7 @@ impl Recorded {
                 (reading.advance)(1);
             }
         }
-        decoder.finish(metadata, &mut visit);
+        decoder.finish(metadata, &self.index, &mut visit);
     }
 }
 

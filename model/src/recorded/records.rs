@@ -8,6 +8,7 @@ use cutrace_format::clock::Cursor;
 
 use super::directory::Directory;
 use super::gpu;
+use super::in_progress::NotedCall;
 use super::launches::Launches;
 use super::ranges::{PushPops, StartEnds};
 use crate::{
@@ -64,6 +65,10 @@ pub struct RecordDecoder<'a> {
     pub start_ends: &'a mut StartEnds,
     /// `None` if GPU work is left out.
     pub launches: Option<&'a mut Launches>,
+    /// The thread's calls that were last noted to be in progress. A note is up to a second old, so they may have returned.
+    pub noted_calls: &'a [NotedCall],
+    /// Gets the ticks and the name of each of those that has a record.
+    pub recorded_calls: &'a mut Vec<(u64, NameId)>,
     /// Counts the GPU work whose clock has no samples.
     pub work_without_clock: u64,
 }
@@ -173,14 +178,16 @@ impl RecordDecoder<'_> {
             }
             Kind::LibraryCall => {
                 let record::LibraryCall { name, duration, bytes, communicator } = from_fields(fields);
-                (Some(duration), Some(self.library_call(self.name(name), bytes, communicator)))
+                (Some(duration), Some(library_call(self.metadata, self.name(name), bytes, communicator)))
             }
             Kind::StreamOrder => gpu::stream_order(self.metadata, image, &from_fields(fields)),
             Kind::GraphNode => (None, Some(gpu::graph_node(self.metadata, &from_fields(fields)))),
             Kind::MemoryUse => {
                 (None, Some(Detail::MemoryUse(gpu::memory_use(self.metadata, image, &from_fields(fields)))))
             }
-            Kind::UnfinishedCall => (None, self.unfinished_call(&from_fields(fields))),
+            Kind::UnfinishedCall => {
+                (None, unfinished_call(self.metadata, self.name(first_field), &from_fields(fields)))
+            }
             Kind::Overhead => {
                 let [duration, cause] = from_fields(fields);
                 (Some(duration), Overhead::from_number(cause).map(Detail::Overhead))
@@ -204,7 +211,10 @@ impl RecordDecoder<'_> {
             let end = duration.map(|duration| clock.nanos(ticks.wrapping_add(duration)).max(start));
             let was_open_at_the_end = kind == Kind::UnfinishedCall
                 && from_fields::<record::UnfinishedCall>(fields).is_abandoned == 0;
-            visit(&Event { was_open_at_the_end, ..Event::new(thread, start, end, detail) });
+            let event = Event { was_open_at_the_end, ..Event::new(thread, start, end, detail) };
+            let is_this = |call: &&NotedCall| call.ticks == ticks && Some(call.name) == event.call_name();
+            self.recorded_calls.extend(self.noted_calls.iter().find(is_this).map(|call| (ticks, call.name)));
+            visit(&event);
         }
     }
 
@@ -300,34 +310,6 @@ impl RecordDecoder<'_> {
         }))
     }
 
-    fn library_call(&self, name: NameId, bytes: u64, communicator: u64) -> Detail {
-        Detail::Flat(Flat::LibraryCall(LibraryCall {
-            library: self.metadata.names.library(name),
-            name,
-            bytes,
-            communicator,
-        }))
-    }
-
-    fn unfinished_call(&self, call: &record::UnfinishedCall) -> Option<Detail> {
-        let name = self.name(call.name);
-        match Source::from_number(call.source)? {
-            Source::Osrt => {
-                Some(Detail::OsCall(OsCall { name, nesting: call.nesting as u32, ..OsCall::default() }))
-            }
-            Source::Cuda => Some(Detail::CudaCall(CudaCall { name, ..CudaCall::default() })),
-            Source::Library => Some(self.library_call(name, 0, 0)),
-            Source::Nvtx
-            | Source::Gpu
-            | Source::Tracer
-            | Source::Sched
-            | Source::Sample
-            | Source::Backtrace
-            | Source::Metric
-            | Source::Python => None,
-        }
-    }
-
     fn cuda_call(&self, api: Api, call: &record::CudaCall) -> CudaCall {
         let bytes = call.bytes;
         let request = CudaRequest::from_number(call.request).and_then(|request| match request {
@@ -354,5 +336,32 @@ impl RecordDecoder<'_> {
             stream,
             request,
         }
+    }
+}
+
+fn library_call(metadata: &Metadata, name: NameId, bytes: u64, communicator: u64) -> Detail {
+    let library = metadata.names.library(name);
+    Detail::Flat(Flat::LibraryCall(LibraryCall { library, name, bytes, communicator }))
+}
+
+pub fn unfinished_call(metadata: &Metadata, name: NameId, call: &record::UnfinishedCall) -> Option<Detail> {
+    match Source::from_number(call.source)? {
+        Source::Osrt => Some(Detail::OsCall(OsCall {
+            name,
+            nesting: call.nesting as u32,
+            object: call.object,
+            holder: call.holder as u32,
+            ..OsCall::default()
+        })),
+        Source::Cuda => Some(Detail::CudaCall(CudaCall { name, ..CudaCall::default() })),
+        Source::Library => Some(library_call(metadata, name, 0, 0)),
+        Source::Nvtx
+        | Source::Gpu
+        | Source::Tracer
+        | Source::Sched
+        | Source::Sample
+        | Source::Backtrace
+        | Source::Metric
+        | Source::Python => None,
     }
 }
