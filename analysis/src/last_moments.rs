@@ -12,6 +12,8 @@ const RANGES_KEPT: usize = 8;
 pub struct OpenAtTheEnd {
     /// The outermost call, since that is the one that the program made.
     pub call: Option<(Nanos, NameId)>,
+    /// The tid that holds the mutex for which it waits.
+    pub holder: Option<u32>,
     /// Outermost first.
     pub ranges: Vec<(Nanos, NameId)>,
     pub ranges_left_out: u64,
@@ -36,6 +38,11 @@ impl LastMoments {
         } else if let Some(name) = event.call_name() {
             let call = (event.start, name);
             stuck.call = Some(stuck.call.map_or(call, |outer| outer.min(call)));
+            if let Detail::OsCall(lock) = event.detail
+                && lock.holder != 0
+            {
+                stuck.holder = Some(lock.holder);
+            }
         }
     }
 }

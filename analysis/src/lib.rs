@@ -14,6 +14,7 @@ mod intervals;
 pub mod last_moments;
 mod launch_count;
 pub mod overview;
+mod progress;
 pub mod python;
 mod replay;
 pub mod reports;

@@ -101,18 +101,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     });
     write_list(&mut out, "Threads", &["PID", "TID", "Events", "Name"], thread_rows.collect(), limit)?;
 
-    let columns = ["PID", "TID", "Thread", "Blocked in", "For", "Open ranges"];
-    write_list(
-        &mut out,
-        if trace.window.closed.is_some() {
-            "In progress when the capture ended"
-        } else {
-            "Unfinished when their processes ended"
-        },
-        &columns,
-        stuck_rows(&trace, &overview),
-        limit,
-    )?;
+    let title = if trace.window.closed.is_some() {
+        "In progress when the capture ended"
+    } else if trace.is_open_ended {
+        "In progress where the trace ends: ranges, and calls of a second or more"
+    } else {
+        "Unfinished when their processes ended"
+    };
+    let (columns, rows) = stuck_threads(&trace, &overview, has_ranks, has_hosts);
+    write_list(&mut out, title, &columns, rows, limit)?;
 
     writeln!(out, "\nDiagnostics")?;
     for entry in &trace.diagnostics {
@@ -124,7 +121,24 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// The threads that had something open at the end. Those with ranges rank first, since the others are mostly idle
 /// workers of some library.
-fn stuck_rows(trace: &Trace, overview: &Overview) -> Vec<(u64, Vec<Cell>)> {
+fn stuck_threads(
+    trace: &Trace,
+    overview: &Overview,
+    has_ranks: bool,
+    has_hosts: bool,
+) -> (Vec<&'static str>, Vec<(u64, Vec<Cell>)>) {
+    let has_holders = overview.last_moments.0.values().any(|stuck| stuck.holder.is_some());
+    let columns = [
+        ("PID", true),
+        ("TID", true),
+        ("Rank", has_ranks),
+        ("Host", has_hosts),
+        ("Thread", true),
+        ("Blocked in", true),
+        ("For", true),
+        ("Holder", has_holders),
+        ("Open ranges", true),
+    ];
     let row = |(&id, stuck): (&ThreadId, &OpenAtTheEnd)| {
         let (thread, name) = (trace.thread(id), trace.names.get(overview.thread_names.get(trace, id)));
         let image = trace.image(thread.image);
@@ -142,10 +156,14 @@ fn stuck_rows(trace: &Trace, overview: &Overview) -> Vec<(u64, Vec<Cell>)> {
             .iter()
             .map(|&(start, range)| format!("{} ({})", trace.names.get(range), since(start)));
         let ranges = left_out.into_iter().chain(ranges).collect::<Vec<_>>().join(" > ");
-        let cells = [image.pid.to_string(), thread.tid.to_string(), name.into(), call.into(), length, ranges];
-        (stuck.ranges.len() as u64, cells.map(Cell::Text).into())
+        let [pid, tid, rank, holder] = [Some(image.pid), Some(thread.tid), image.rank, stuck.holder]
+            .map(|id| id.map_or(String::new(), |id| id.to_string()));
+        let cells = [pid, tid, rank, image.host.clone(), name.into(), call.into(), length, holder, ranges];
+        let shown = cells.into_iter().zip(columns).filter(|(_, (_, is_shown))| *is_shown);
+        (stuck.ranges.len() as u64, shown.map(|(text, _)| Cell::Text(text)).collect())
     };
-    overview.last_moments.0.iter().map(row).collect()
+    let shown = columns.iter().filter(|(_, is_shown)| *is_shown).map(|(title, _)| *title);
+    (shown.collect(), overview.last_moments.0.iter().map(row).collect())
 }
 
 fn facts(

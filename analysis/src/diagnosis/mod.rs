@@ -5,6 +5,7 @@ mod collectives;
 mod critical_path;
 mod facts;
 mod findings;
+mod hang;
 mod idle;
 mod parts;
 mod profile;

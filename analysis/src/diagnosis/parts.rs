@@ -7,6 +7,7 @@ use super::{
     Collectives, Diagnosis, GpuTime, IdleCause, Questions, Rank, StepReport, WhatIf, findings, ranks,
 };
 use crate::cause::Cause;
+use crate::progress::Progress;
 use crate::steps::Steps;
 use crate::timeline::Timeline;
 use cutrace_model::{Filter, Trace};
@@ -15,12 +16,17 @@ use cutrace_text::duration;
 impl Diagnosis {
     /// Holds about `most_works` GPU operations in memory at a time.
     pub fn of_trace(trace: &Trace, filter: Option<&Filter>, most_works: u64, questions: &Questions) -> Self {
-        let mut parts = Vec::new();
+        let (mut parts, mut progress) = (Vec::new(), Progress::default());
         Timeline::read_in_parts(trace, filter, most_works, &mut |mut timeline| {
             timeline.step_name = questions.step.clone();
             let steps = Steps::find(&timeline);
-            parts.push((Self::of(&timeline, steps.as_ref(), &questions.what_if), steps));
+            parts.push((Self::of_part(&timeline, steps.as_ref(), &questions.what_if), steps));
+            progress = timeline.progress;
         });
+        Self::join(trace, parts).with_any_hang(trace, filter, &progress)
+    }
+
+    fn join(trace: &Trace, mut parts: Vec<(Self, Option<Steps>)>) -> Self {
         if parts.len() == 1 {
             return parts.remove(0).0;
         }

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use cutrace_model::{Image, RangeClass, Source};
+use cutrace_model::{Filter, Image, RangeClass, Source, Trace};
 use cutrace_text::{duration, percent};
 use serde::Serialize;
 
 use super::facts::{Facts, Subject, busy_parts};
+use super::hang::{self, Verdict};
 use super::words::cut_to_size;
 use super::{
     Collectives, CriticalPath, Explainer, Finding, Rank, StepReport, Supposition, WhatIf, blame, collectives,
@@ -14,6 +15,7 @@ use super::{
 };
 use crate::cause::Cause;
 use crate::dependencies::Graph;
+use crate::progress::Progress;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
 use crate::timeline::{Span, Timeline};
@@ -28,7 +30,7 @@ pub struct Questions {
 
 #[derive(Serialize)]
 pub struct Diagnosis {
-    /// The finding whose cure would gain most is first.
+    /// A hang is first, and then the finding whose cure would gain most.
     pub findings: Vec<Finding>,
     pub gpus: Vec<GpuTime>,
     pub steps: Option<StepReport>,
@@ -76,6 +78,32 @@ pub struct IdleCause {
 
 impl Diagnosis {
     pub fn of(timeline: &Timeline, steps: Option<&Steps>, what_if: &[Supposition]) -> Self {
+        Self::of_part(timeline, steps, what_if).with_any_hang(
+            timeline.trace,
+            timeline.filter,
+            &timeline.progress,
+        )
+    }
+
+    /// A hang is looked for in the whole trace, however little of that a timeline holds.
+    pub(super) fn with_any_hang(
+        mut self,
+        trace: &Trace,
+        filter: Option<&Filter>,
+        progress: &Progress,
+    ) -> Self {
+        match hang::find(trace, filter, progress) {
+            Some(Verdict::Hang(case)) => {
+                let nanos = case.time.end.0.max(self.end_ns).abs_diff(self.start_ns);
+                self.findings.insert(0, findings::hang::of(case, nanos));
+            }
+            Some(Verdict::Unsure(note)) => self.notes.insert(0, note),
+            None => {}
+        }
+        self
+    }
+
+    pub(super) fn of_part(timeline: &Timeline, steps: Option<&Steps>, what_if: &[Supposition]) -> Self {
         let explainer = Explainer::new(timeline, steps);
         let graph = Graph::new(timeline, &explainer.wakers, &explainer.hand_offs);
         let step_report = steps.map(|steps| slow_steps::report(&explainer, steps));

@@ -9,6 +9,7 @@ use super::python_track::{Lines, Stay};
 use super::thread_track::Sequenced;
 use super::{Call, Span, StreamOrder, ThreadTrack, Timeline, Work, WorkKind, WorkName};
 use crate::cause::{self, Cause, SubjectKind};
+use crate::progress::ProgressReader;
 use crate::python::Function;
 use crate::spelling::{Spelling, Synonyms, is_named_like_a_step, memory_operation};
 use cutrace_model::Nanos;
@@ -52,6 +53,7 @@ impl NameCache {
 #[derive(Default)]
 pub(super) struct TraceSummary {
     thread_names: ThreadNames,
+    progress: ProgressReader,
     has_os_calls: bool,
     /// Nsight Systems stores 0 for every OS call, which must not pass for a time-out.
     has_results: bool,
@@ -63,6 +65,7 @@ impl TraceSummary {
     #[inline]
     pub fn observe(&mut self, trace: &Trace, event: &Event) {
         self.thread_names.observe(trace, event);
+        self.progress.observe(trace, event);
         if let Detail::OsCall(os) = &event.detail {
             self.has_os_calls = true;
             self.has_results |= os.result != 0;
@@ -89,6 +92,7 @@ impl<'a> Reader<'a> {
             shortest_kept: 0,
             has_os_calls: false,
             cut_launches: HashMap::new(),
+            progress: Default::default(),
             filter,
             thread_names: ThreadNames::default(),
         };
@@ -112,8 +116,9 @@ impl<'a> Reader<'a> {
     pub fn finish(self, overall: &TraceSummary) -> Timeline<'a> {
         let (thread_names, has_os_calls) = (overall.thread_names.clone(), overall.has_os_calls);
         let Self(timeline, NameCache { mut layers, .. }) = self;
-        let mut timeline = Timeline { thread_names, has_os_calls, ..timeline };
         let trace = timeline.trace;
+        let mut timeline =
+            Timeline { thread_names, has_os_calls, progress: overall.progress.finish(trace), ..timeline };
         timeline.stream_orders.sort_by_key(|order| order.time);
         for track in &mut timeline.thread_tracks {
             track.arrange(|name| layers.first(trace, name, Spelling::Layers));

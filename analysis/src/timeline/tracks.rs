@@ -6,6 +6,7 @@ use cutrace_model::{Collective, Filter, GpuId, GraphNode, Nanos, ThreadId, Threa
 use hashbrown::HashMap;
 
 use super::{GpuTrack, Machines, StreamOrder, ThreadTrack};
+use crate::progress::Progress;
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,
@@ -31,7 +32,9 @@ pub struct Timeline<'a> {
     pub has_os_calls: bool,
     /// By process: the first launch whose work ends after the time that is looked at.
     pub cut_launches: HashMap<u32, Nanos>,
-    pub(super) filter: Option<&'a Filter>,
+    /// That of the whole trace.
+    pub(crate) progress: Progress,
+    pub(crate) filter: Option<&'a Filter>,
     pub(super) thread_names: ThreadNames,
 }
 

@@ -102,6 +102,8 @@ impl Part {
                 whole.session.sources.push(source.clone());
             }
         }
+        whole.wait_status = whole.wait_status.or(trace.wait_status.filter(|&status| status != 0));
+        whole.is_open_ended |= trace.is_open_ended;
         whole.duration = whole.duration.max(self.time(trace.duration));
         whole.window.opened_by = whole.window.opened_by.take().or(trace.window.opened_by.clone());
         let closed = trace.window.closed.clone().or(whole.window.closed.take());

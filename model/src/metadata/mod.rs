@@ -94,6 +94,8 @@ pub struct Metadata {
     pub system_clock_nanos: u64,
     /// The part of the run that was captured.
     pub window: Window,
+    /// Whether its file has no end, because it is still being written or was cut short.
+    pub is_open_ended: bool,
     /// The programs that ran, by [`ImageId`].
     pub images: Vec<Image>,
     /// Their threads, by [`ThreadId`].
@@ -108,7 +110,7 @@ pub struct Metadata {
     pub diagnostics: Vec<Diagnostic>,
     /// How many events were issued and not recorded, by the name of their source.
     pub lost: BTreeMap<String, u64>,
-    /// The program's wait status, if `cutrace profile` ran it.
+    /// The program's wait status, if `cutrace profile` ran it. A merged trace has the first that is a failure.
     pub wait_status: Option<i32>,
 }
 

@@ -50,6 +50,7 @@ impl Recorded {
         let (mut metadata, mut index) = (Metadata::default(), Index::default());
         index.read_notes(&mut metadata, file.blocks());
         index.apply_notes(&mut metadata, file.blocks(), usize::MAX);
+        metadata.is_open_ended = !index.has_trailer;
         index.close();
         Ok((metadata, Self { file, completion, index, groups: OnceLock::new(), faults: Mutex::default() }))
     }

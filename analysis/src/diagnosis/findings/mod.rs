@@ -5,6 +5,7 @@ mod cpu;
 mod device;
 mod drains;
 mod finding;
+pub(super) mod hang;
 mod idleness;
 mod locks;
 mod remedies;

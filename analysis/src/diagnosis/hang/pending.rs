@@ -1,0 +1,112 @@
+//! The GPU work that a process had launched, and that was not known to have ended.
+
+use std::collections::VecDeque;
+
+use cutrace_model::{CudaCall, CudaClass, GpuWork, KernelClass, NameId, Nanos, Request, ThreadId, Trace};
+use hashbrown::HashMap;
+
+use crate::progress::Period;
+
+/// Several times what the driver queues before a launch blocks.
+const MOST_LAUNCHES: usize = 8192;
+
+#[derive(Clone, Copy)]
+pub struct Launched {
+    pub thread: ThreadId,
+    pub time: Nanos,
+    pub call: NameId,
+    pub kernel: Option<NameId>,
+    stream: Option<u64>,
+    correlation: u64,
+    /// Whether its work has a record, with a later end.
+    pub has_ended_later: bool,
+}
+
+impl Launched {
+    pub fn class(&self, trace: &Trace) -> KernelClass {
+        self.kernel.map_or(KernelClass::Compute, |kernel| trace.names.kernel_class(kernel))
+    }
+}
+
+/// What one process did up to a moment.
+#[derive(Default)]
+pub struct Queue {
+    /// The last of each thread.
+    launches: HashMap<ThreadId, VecDeque<Launched>>,
+    /// The correlation ids of each thread's last works, each with whether it had ended.
+    works: HashMap<ThreadId, VecDeque<(u64, bool)>>,
+    /// The start of the last synchronisation that returned, by its stream. `None` is the whole context.
+    synchronised: HashMap<Option<u64>, Nanos>,
+}
+
+fn push<T>(last: &mut VecDeque<T>, most: usize, item: T) {
+    if last.len() == most {
+        last.pop_front();
+    }
+    last.push_back(item);
+}
+
+impl Queue {
+    /// The call must have returned before the moment.
+    pub fn add_call(&mut self, trace: &Trace, thread: ThreadId, time: Period, call: &CudaCall) {
+        let (class, &CudaCall { name, stream, correlation, .. }) = (trace.names.cuda_class(call.name), call);
+        if call.result != 0 {
+            return;
+        }
+        if class == CudaClass::Synchronize {
+            let last = self.synchronised.entry(stream).or_insert(time.start);
+            *last = time.start.max(*last);
+        } else if matches!(class, CudaClass::KernelLaunch | CudaClass::GraphLaunch) {
+            let kernel =
+                if let Some(Request::Launch { kernel, .. }) = call.request { Some(kernel) } else { None };
+            let kernel = kernel.filter(|&name| name != NameId::EMPTY);
+            let launched = Launched {
+                thread,
+                time: time.start,
+                call: name,
+                kernel,
+                stream,
+                correlation,
+                has_ended_later: false,
+            };
+            push(self.launches.entry(thread).or_default(), MOST_LAUNCHES, launched);
+        }
+    }
+
+    pub fn add_work(&mut self, trace: &Trace, work: &GpuWork, has_ended: bool) {
+        let Some(launch) = work.launch else { return };
+        let is_a_launch =
+            matches!(trace.names.cuda_class(launch.name), CudaClass::KernelLaunch | CudaClass::GraphLaunch);
+        let works = self.works.entry(launch.thread).or_default();
+        // A graph has many works. The others come in another order than their launches, so more of them are kept.
+        if is_a_launch && works.back() != Some(&(work.correlation, has_ended)) {
+            push(works, 4 * MOST_LAUNCHES, (work.correlation, has_ended));
+        }
+    }
+
+    /// Whether any of the process's work has a record.
+    pub fn is_timed(&self) -> bool {
+        !self.works.is_empty()
+    }
+
+    /// In order. Work without a record has still ended if a later synchronisation has returned.
+    pub fn pending(&self) -> Vec<Launched> {
+        let mut has_ended = HashMap::<u64, bool>::new();
+        for &(correlation, ended) in self.works.values().flatten() {
+            *has_ended.entry(correlation).or_insert(true) &= ended;
+        }
+        let was_awaited = |launch: &Launched| {
+            [None, launch.stream]
+                .iter()
+                .any(|stream| self.synchronised.get(stream).is_some_and(|&time| time > launch.time))
+        };
+        let if_pending = |launch: &Launched| match has_ended.get(&launch.correlation) {
+            Some(true) => None,
+            Some(false) => Some(Launched { has_ended_later: true, ..*launch }),
+            None => (!was_awaited(launch)).then_some(*launch),
+        };
+        let mut pending: Vec<Launched> = self.launches.values().flatten().filter_map(if_pending).collect();
+        pending.sort_by_key(|launch| (launch.time, launch.correlation));
+        pending
+    }
+}
