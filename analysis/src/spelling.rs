@@ -54,6 +54,12 @@ pub(crate) fn is_named_like_a_step(name: &str) -> bool {
         && !words.iter().any(|word| ["wait", "load", "fetch", "next", "get", "optimizer"].contains(word))
 }
 
+pub(crate) fn is_named_like_a_wait(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.split(|letter: char| !letter.is_alphanumeric())
+        .any(|word| ["wait", "waiting", "await", "poll", "spin"].contains(&word))
+}
+
 /// Gives one id to all names that are spelled alike. Its clones give the same ids, so that partial results merge.
 #[derive(Clone, Default)]
 pub(crate) struct Synonyms {

@@ -95,7 +95,7 @@ impl Diagnosis {
         match hang::find(trace, filter, progress) {
             Some(Verdict::Hang(case)) => {
                 let nanos = case.time.end.0.max(self.end_ns).abs_diff(self.start_ns);
-                self.findings.insert(0, findings::hang::of(case, nanos));
+                findings::hang::put_first(&mut self.findings, case, nanos);
             }
             Some(Verdict::Unsure(note)) => self.notes.insert(0, note),
             None => {}

@@ -9,6 +9,8 @@ mod diff;
 mod driver_work;
 mod findings;
 mod frameworks;
+mod hangs;
+mod hung_ranks;
 mod open_ranges;
 mod overview;
 mod parts;

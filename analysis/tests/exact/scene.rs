@@ -8,10 +8,11 @@ use cutrace_analysis::diagnosis::{Diagnosis, Finding};
 use cutrace_analysis::reports::{self, REPORTS, Request};
 use cutrace_analysis::rules::RULES;
 use cutrace_analysis::table::{Format, Layout, Table};
-use cutrace_model::{BuiltCall, GpuWork, MemoryKind, OsCall, ThreadId, Trace, TraceBuilder};
+use cutrace_model::{BuiltCall, GpuWork, MemoryKind, Nanos, OsCall, ThreadId, Trace, TraceBuilder};
 
 pub const US: i64 = 1000;
 pub const MS: i64 = 1000 * US;
+pub const SECOND: i64 = 1000 * MS;
 /// How long each call that launches work takes.
 pub const LAUNCH: i64 = 10 * US;
 pub const STEPS: i64 = 10;
@@ -185,4 +186,62 @@ pub fn csv(table: &Table) -> String {
 /// The lines of a report after its header.
 pub fn rows(trace: &Trace, typed: &str) -> Vec<String> {
     csv(&reports::run(trace, &[request(typed)])[0]).lines().skip(1).map(String::from).collect()
+}
+
+impl Scene {
+    /// Makes the event that was added last one that never ended.
+    pub fn leave_open(&mut self) {
+        let event = self.builder.last();
+        (event.end, event.was_open_at_the_end) = (None, true);
+    }
+
+    pub fn open_range(&mut self, name: &str) {
+        self.builder.range(self.main, name, self.now..self.now);
+        self.leave_open();
+    }
+
+    /// Begins an OS call that never returns.
+    pub fn block_in(&mut self, name: &str) {
+        self.os_call(name, "", 0);
+        self.leave_open();
+    }
+
+    /// Runs `body` on another thread, from this time on.
+    pub fn on(&mut self, thread: ThreadId, body: impl FnOnce(&mut Self)) {
+        let (main, now) = (std::mem::replace(&mut self.main, thread), self.now);
+        body(self);
+        (self.main, self.now) = (main, now);
+    }
+
+    /// The trace, if the program is killed this much later.
+    pub fn killed_after(mut self, nanos: i64) -> Trace {
+        self.builder.metadata.duration = Nanos(self.now + nanos);
+        self.builder.metadata.wait_status = Some(9);
+        self.build()
+    }
+}
+
+/// The finding of a hang, which must be the first.
+#[track_caller]
+pub fn hang(trace: &Trace) -> Finding {
+    let diagnosis = diagnose(trace);
+    let notes = diagnosis.notes;
+    diagnosis
+        .findings
+        .into_iter()
+        .next()
+        .filter(|first| first.kind == "hang")
+        .unwrap_or_else(|| panic!("{notes:?}"))
+}
+
+/// "hang", "unsure" for the note, or "none".
+pub fn verdict(trace: &Trace) -> &'static str {
+    let diagnosis = diagnose(trace);
+    if diagnosis.findings.iter().any(|finding| finding.kind == "hang") {
+        "hang"
+    } else if diagnosis.notes.iter().any(|note| note.starts_with("Unsure whether this is a hang")) {
+        "unsure"
+    } else {
+        "none"
+    }
 }

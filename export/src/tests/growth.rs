@@ -10,7 +10,7 @@ use cutrace_analysis::reports::{self, REPORTS, Request};
 use cutrace_analysis::rules::RULES;
 use cutrace_analysis::table::{Format, Layout};
 use cutrace_analysis::timeline::Timeline;
-use cutrace_model::{Annotation, Detail, Filter, FilterSpec, RangeSpec, Style, Trace};
+use cutrace_model::{Annotation, Detail, Filter, FilterSpec, Nanos, RangeSpec, Style, Trace, TraceBuilder};
 
 use super::readers::Database;
 use super::traces::{leave_open, one_process};
@@ -100,6 +100,30 @@ fn twice_the_nesting_takes_twice_the_memory_even_if_every_level_has_its_own_name
 #[test]
 fn twice_the_pushes_that_are_never_popped_take_twice_the_memory() {
     assert_in_step(Shape::NeverPopped, |_| "level".into());
+}
+
+#[test]
+fn twice_the_ranks_of_a_hung_job_take_twice_the_memory() {
+    let hung_job = |ranks: u32| {
+        let mut builder = TraceBuilder::new();
+        for rank in 0..ranks {
+            let main = builder.process("train", 100 + rank);
+            builder.process_of(main).rank = Some(rank);
+            if rank % 2 == 0 {
+                builder.os_call(main, "sem_wait", "", 0..0);
+            } else {
+                builder.library_call(main, "MPI_Barrier", 0, 0..0);
+            }
+            leave_open(&mut builder);
+        }
+        builder.metadata.duration = Nanos(60_000_000_000);
+        builder.build()
+    };
+    let [fewer, more] = [600, 1200].map(hung_job).map(|trace| {
+        let analyze = || Diagnosis::of_trace(&trace, None, u64::MAX, &Default::default());
+        measure(|| assert_eq!(analyze().findings[0].kind, "hang")).bytes_total
+    });
+    assert!(10 * more < 26 * fewer, "{fewer} bytes, and then {more}");
 }
 
 #[test]

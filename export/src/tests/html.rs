@@ -308,3 +308,24 @@ fn a_page_that_would_be_too_large_is_summarised_until_it_fits_and_says_so() {
     let numbers: Vec<i64> = serde_json::from_value(overview(&page)["rows"][0]["segments"].clone()).unwrap();
     assert_eq!(numbers.as_chunks::<5>().0.iter().map(|&[.., events, _]| events).sum::<i64>(), count);
 }
+
+#[test]
+fn the_report_of_a_timeline_that_ends_before_the_hang_has_the_hang() {
+    let (mut builder, main) = one_process();
+    for start in (0..10).map(|step| step * 1_000_000) {
+        builder.range(main, "step", start..start + 900_000);
+        let call = builder.cuda_call(main, "cuLaunchKernel", start..start + 10);
+        builder.kernel(call, "gemm", start + 10..start + 20);
+    }
+    builder.range(main, "step", 10_000_000..10_000_000);
+    leave_open(&mut builder);
+    builder.os_call(main, "sem_wait", "", 10_000_000..10_000_000);
+    leave_open(&mut builder);
+    builder.metadata.duration = Nanos(8_000_000_000);
+    let trace = builder.build();
+    let timeline = Timeline::read_at_most(&trace, None, 3);
+    assert!(timeline.end < Nanos(10_000_000));
+    assert!(
+        html::page("", None, &timeline, &html::tables(&trace), None).unwrap().contains("Probably a hang: ")
+    );
+}

@@ -1,13 +1,21 @@
 //! A hang, which comes before every other finding.
 
-use super::finding::Finding;
-use crate::diagnosis::hang::Case;
+use cutrace_model::Nanos;
 
-const KIND: &str = "hang";
+use super::finding::Finding;
+use super::trigger;
+use crate::diagnosis::hang::Case;
+use crate::progress::Period;
 
 /// Its share is that of all the time that was analysed, since the steady time may end where the hang begins.
-pub fn of(case: Case, analysed_nanos: u64) -> Finding {
+pub fn put_first(findings: &mut Vec<Finding>, case: Case, analysed_nanos: u64) {
     let Case { title, evidence, remedy, time, .. } = case;
-    Finding::new(KIND, title, (time.nanos(), analysed_nanos), (time.nanos(), time.start), remedy)
-        .with(evidence)
+    // Advice to shorten a wait that never ends would only mislead.
+    findings.retain(|other| {
+        let longest = Period { start: Nanos(other.start_ns), end: Nanos(other.end_ns) };
+        other.kind == trigger::KIND || longest.overlap(time) <= other.time_ns / 2
+    });
+    let hang =
+        Finding::new("hang", title, (time.nanos(), analysed_nanos), (time.nanos(), time.start), remedy);
+    findings.insert(0, hang.with(evidence));
 }

@@ -1,6 +1,8 @@
 //! What a thread was doing at the moment, in one word.
 
-use super::calls::Awaited;
+use cutrace_model::Trace;
+
+use super::calls::{Awaited, is_endless};
 use super::reading::{Call, ThreadFacts};
 use crate::progress::Period;
 
@@ -25,15 +27,20 @@ pub enum Activity {
 
 impl Activity {
     /// `stall` is the thread's time without progress.
-    pub fn of(facts: &ThreadFacts, stall: Period, least_stall: u64) -> Self {
+    pub fn of(trace: &Trace, facts: &ThreadFacts, stall: Period, least_stall: u64) -> Self {
         if facts.has_exited {
             return Self::Exited;
         } else if stall.nanos() < least_stall {
             return Self::Working;
         }
         if let Some(call) = facts.call.filter(|call| call.time.nanos() >= least_stall / 2) {
-            let is_the_same = |earlier: Call| earlier.name == call.name && earlier.time.start >= stall.start;
-            let is_repeated = call.awaited == Awaited::Time && facts.earlier_call.is_some_and(is_the_same);
+            // The call before was the same, and this one has not yet outlasted its time limit by much.
+            let is_the_same = |earlier: Call| {
+                earlier.name == call.name
+                    && earlier.time.start >= stall.start
+                    && earlier.time.nanos() >= call.time.nanos() / 2
+            };
+            let is_repeated = facts.earlier_call.is_some_and(is_the_same) && !is_endless(trace, call.name);
             return if is_repeated { Self::Polling(call) } else { Self::Blocked(call) };
         }
         let calls = || facts.recent_calls.values();
@@ -63,12 +70,13 @@ impl Activity {
         !matches!(self, Self::Working | Self::Exited)
     }
 
-    /// Whether it may only be slow.
+    /// Whether it may only be slow. A loop that sleeps may be counting its rounds.
     pub fn can_end_by_itself(self) -> bool {
         match self {
             Self::Blocked(call) => call.awaited.can_end_by_itself(),
+            Self::Polling(call) => call.awaited == Awaited::Time,
             Self::Running => true,
-            Self::Working | Self::Polling(_) | Self::Asleep | Self::Exited => false,
+            Self::Working | Self::Asleep | Self::Exited => false,
         }
     }
 

@@ -55,7 +55,7 @@ impl Case {
         let activity = snapshot.activity(first);
         if matches!(activity, Activity::Running) {
             self.evidence.push("A spin looks the same as a long computation in one place.".into());
-        } else if activity.can_end_by_itself() {
+        } else if matches!(activity, Activity::Blocked(_)) && activity.can_end_by_itself() {
             self.evidence.push("That call may yet return by itself.".into());
         }
         if self.threads.iter().any(|&thread| snapshot.moment(thread).has_wound_down()) {

@@ -9,13 +9,13 @@ use super::calls::Awaited;
 use super::moments::is_main;
 use super::snapshot::Snapshot;
 use crate::diagnosis::words;
-use crate::progress::Period;
 use crate::python::{self, Function};
 use crate::spelling::{callers, spell_callers};
 use crate::table::shorten;
 
 const GROUPS_LISTED: usize = 6;
 const NAMES_LISTED: usize = 8;
+const THREADS_LISTED: usize = 3;
 const RANGES_LISTED: usize = 3;
 const LINES_LISTED: usize = 3;
 const LONGEST_NAME: usize = 80;
@@ -67,27 +67,24 @@ impl Snapshot<'_> {
                 "ranks {}",
                 listed(ranks.chunk_by(|one, next| one + 1 == *next).flat_map(spell).collect())
             )
-        } else if threads.len() > RANGES_LISTED {
+        } else if threads.len() > THREADS_LISTED {
             format!("{} and {}", self.name(threads[0]), counted(threads.len() - 1, "other thread"))
         } else {
             listed(threads.iter().map(|&thread| self.name(thread)).collect())
         }
     }
 
-    /// A stall that fills a capture began before it.
-    pub fn length(&self, thread: ThreadId, time: Period) -> String {
-        let began_earlier =
-            self.trace.window.opened_by.is_some() && time.start <= self.moment(thread).life.start;
-        format!("{}{}", if began_earlier { "over " } else { "" }, duration(time.nanos() as i64))
+    fn length(&self, thread: ThreadId) -> String {
+        let over = if self.fills_the_capture(thread) { "over " } else { "" };
+        format!("{over}{}", duration(self.stall(thread).nanos() as i64))
     }
 
     /// Such as "at 3.5 s".
     pub fn beginning(&self, thread: ThreadId) -> String {
-        let start = self.stall(thread).start;
-        if self.trace.window.opened_by.is_some() && start <= self.moment(thread).life.start {
+        if self.fills_the_capture(thread) {
             "before this capture".into()
         } else {
-            format!("at {}", duration(start.0))
+            format!("at {}", duration(self.stall(thread).start.0))
         }
     }
 
@@ -167,7 +164,7 @@ impl Snapshot<'_> {
         let sentence =
             |((doing, inside, place), (_, threads)): ((_, _, Option<String>), (_, Vec<ThreadId>))| {
                 let shortest = threads.iter().copied().min_by_key(|&thread| self.stall(thread).nanos());
-                let length = shortest.map_or(String::new(), |thread| self.length(thread, self.stall(thread)));
+                let length = shortest.map_or(String::new(), |thread| self.length(thread));
                 let verb = if threads.len() == 1 { "was" } else { "were" };
                 let place = place.map_or(String::new(), |place| format!(" {place}"));
                 format!("For {length}, {} {verb} {doing}{inside}.{place}", self.names(&threads))

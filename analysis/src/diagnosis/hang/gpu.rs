@@ -15,10 +15,10 @@ use crate::timeline::WorkName;
 
 /// A launch or an allocation also blocks behind stuck work. A watchdog polls all the time, and launches nothing.
 pub fn waits_for_the_gpu(snapshot: &Snapshot, thread: ThreadId) -> bool {
-    let is_behind_work = || snapshot.process(thread).queue.is_timed() && !snapshot.pending(thread).is_empty();
     match snapshot.activity(thread) {
         Activity::Blocked(call) => {
-            call.awaited == Awaited::Gpu || call.awaited == Awaited::Driver && is_behind_work()
+            call.awaited == Awaited::Gpu
+                || call.awaited == Awaited::Driver && has_timed_work_pending(snapshot, thread)
         }
         Activity::Polling(call) => call.awaited == Awaited::Gpu && snapshot.progress.of(thread).beats() > 0,
         Activity::Working | Activity::Running | Activity::Asleep | Activity::Exited => false,
@@ -48,6 +48,15 @@ pub fn rhythm(snapshot: &Snapshot, thread: ThreadId) -> Rhythm {
     let queued = snapshot.pending(thread).iter().map(expected).fold(0, u64::saturating_add);
     rhythm.longest = queued.max(waits.longest).max(works.longest);
     rhythm
+}
+
+/// The least stall that is too long for the pending work, whatever the host does meanwhile.
+pub fn limit(rhythm: Rhythm) -> u64 {
+    rhythm.limit().max(if rhythm.is_known() { LIMIT_IF_SLOW } else { LIMIT_WITHOUT_RHYTHM })
+}
+
+pub fn has_timed_work_pending(snapshot: &Snapshot, thread: ThreadId) -> bool {
+    snapshot.process(thread).queue.is_timed() && !snapshot.pending(thread).is_empty()
 }
 
 pub fn rhythm_evidence(rhythm: Rhythm) -> String {
@@ -87,7 +96,7 @@ pub fn work_evidence(snapshot: &Snapshot, thread: ThreadId) -> String {
         ),
     };
     let caveat = if !snapshot.process(thread).queue.is_timed() {
-        " No GPU work of this process was timed, so the GPU may have been getting through a long queue."
+        " No GPU work of this process has a record, so that rests on the waits that returned, and the GPU may still be busy."
     } else if pending.len() > 1 {
         " Records come in batches, so the stuck one may hold back those of work that has ended."
     } else {
@@ -121,6 +130,9 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
         [only] if snapshot.process(first).queue.is_timed() => {
             format!("{} never ended, and {name} began to wait for it {when}", spell(snapshot, only))
         }
+        [only] => {
+            format!("{name} began to wait for {} {when}, and that wait never ended", spell(snapshot, only))
+        }
         _ => format!("{name} began to wait for the GPU {when}, and that wait never ended"),
     };
     let mut evidence = snapshot.activities(&threads);
@@ -133,7 +145,7 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
         time: snapshot.stall(first),
         threads,
         rhythm,
-        limit: if rhythm.is_known() { LIMIT_IF_SLOW } else { LIMIT_WITHOUT_RHYTHM },
+        limit: limit(rhythm),
         is_sure: false,
     })
 }

@@ -2,10 +2,11 @@
 
 use cutrace_model::ThreadId;
 use cutrace_text::counted;
+use hashbrown::HashSet;
 
 use super::activity::Activity;
 use super::case::Case;
-use super::ranks;
+use super::members;
 use super::rhythm::Rhythm;
 use super::snapshot::Snapshot;
 
@@ -73,11 +74,11 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
             "Release the mutex on every way out of the thread.",
         ),
     };
-    let in_knot: hashbrown::HashSet<ThreadId> = knot.iter().copied().collect();
+    let in_knot: HashSet<ThreadId> = knot.iter().copied().collect();
     let is_behind =
         |thread: &ThreadId| fates[thread.0 as usize] == Fate::Doomed(number) && !in_knot.contains(thread);
     let behind: Vec<ThreadId> = snapshot.threads().filter(is_behind).collect();
-    let (ranks, of_ranks) = ranks::waiting(snapshot);
+    let (ranks, of_ranks) = members::waiting(snapshot);
     let others = (knots.len() > 1)
         .then(|| format!("The trace has {}.", counted(knots.len() - 1, "more such deadlock")));
     let mut evidence = [snapshot.activities(knot), snapshot.activities(&behind), of_ranks].concat();
@@ -90,6 +91,8 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
         threads: [&knot[..], &behind, &ranks].concat(),
         rhythm: Rhythm::default(),
         limit: 0,
-        is_sure: true,
+        // In a process that was killed, the holder is the one from when the wait began.
+        is_sure: snapshot.holder(last).is_some_and(|holder| in_knot.contains(&holder))
+            || snapshot.trace.process_of(last).end.is_none(),
     })
 }

@@ -10,6 +10,7 @@ mod collective_order;
 mod describe;
 mod gpu;
 mod locks;
+mod members;
 mod moments;
 mod pending;
 mod ranges;

@@ -9,8 +9,10 @@ use crate::progress::{LEAST_STALL, Period, Progress, ThreadProgress};
 const LEAST_TRIGGERED_STALL: u64 = 200_000_000;
 /// Winding down may take one range of its own.
 const BEATS_OF_WINDING_DOWN: u64 = 1;
-/// No watchdog is quicker. Once one has aborted a collective, the program may run on for a moment.
+/// A stall of this length may have been ended by a watchdog.
 const LEAST_TIME_OUT: u64 = 60_000_000_000;
+/// Once a watchdog has aborted its collective, a program may run on for this long before it notices.
+const RUN_ON: i64 = 1_000_000_000;
 
 pub struct ProcessMoment {
     pub time: Nanos,
@@ -100,8 +102,9 @@ impl ProcessMoment {
 fn before_winding_down(leader: &ThreadProgress, life: Period) -> Option<Nanos> {
     let is_late = |time: &Period| time.nanos() >= LEAST_STALL.max(life.end.since(time.end));
     let is_final = |stall: &Period| {
-        leader.beats_from(stall.end) <= BEATS_OF_WINDING_DOWN
-            || stall.nanos() >= LEAST_TIME_OUT.max(life.end.since(stall.end).saturating_mul(10))
+        let (after, run_on) = (leader.beats_from(stall.end), Nanos(stall.end.0.saturating_add(RUN_ON)));
+        let has_only_run_on = leader.beats_from(run_on) == 0 && 2 * after < leader.beats();
+        after <= BEATS_OF_WINDING_DOWN || stall.nanos() >= LEAST_TIME_OUT && has_only_run_on
     };
     let stalls: Vec<Period> = leader.stalls(life).filter(is_late).filter(is_final).collect();
     // Winding down can stall too, though far more briefly.

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use cutrace_model::{CudaCall, CudaClass, GpuWork, KernelClass, NameId, Nanos, Request, ThreadId, Trace};
+use cutrace_model::{
+    Api, CudaCall, CudaClass, GpuWork, KernelClass, NameId, Nanos, Operation, Request, ThreadId, Trace,
+};
 use hashbrown::HashMap;
 
 use crate::progress::Period;
@@ -28,13 +30,22 @@ impl Launched {
     }
 }
 
+/// Work that has a record.
+#[derive(Clone, Copy)]
+struct Recorded {
+    correlation: u64,
+    has_ended: bool,
+    kernel: Option<NameId>,
+}
+
 /// What one process did up to a moment.
 #[derive(Default)]
 pub struct Queue {
     /// The last of each thread.
     launches: HashMap<ThreadId, VecDeque<Launched>>,
-    /// The correlation ids of each thread's last works, each with whether it had ended.
-    works: HashMap<ThreadId, VecDeque<(u64, bool)>>,
+    works: HashMap<ThreadId, VecDeque<Recorded>>,
+    /// The correlation id of each thread's last call of the driver for the runtime.
+    last_nested: HashMap<ThreadId, u64>,
     /// The start of the last synchronisation that returned, by its stream. `None` is the whole context.
     synchronised: HashMap<Option<u64>, Nanos>,
 }
@@ -50,7 +61,12 @@ impl Queue {
     /// The call must have returned before the moment.
     pub fn add_call(&mut self, trace: &Trace, thread: ThreadId, time: Period, call: &CudaCall) {
         let (class, &CudaCall { name, stream, correlation, .. }) = (trace.names.cuda_class(call.name), call);
-        if call.result != 0 {
+        // Only the driver's call has the stream and the kernel, and the runtime's around it ends later.
+        if call.api == Api::DriverForRuntime {
+            self.last_nested.insert(thread, correlation);
+        }
+        if call.result != 0 || call.api == Api::Runtime && self.last_nested.get(&thread) == Some(&correlation)
+        {
             return;
         }
         if class == CudaClass::Synchronize {
@@ -79,8 +95,11 @@ impl Queue {
             matches!(trace.names.cuda_class(launch.name), CudaClass::KernelLaunch | CudaClass::GraphLaunch);
         let works = self.works.entry(launch.thread).or_default();
         // A graph has many works. The others come in another order than their launches, so more of them are kept.
-        if is_a_launch && works.back() != Some(&(work.correlation, has_ended)) {
-            push(works, 4 * MOST_LAUNCHES, (work.correlation, has_ended));
+        let is_known = |last: &Recorded| (last.correlation, last.has_ended) == (work.correlation, has_ended);
+        if is_a_launch && !works.back().is_some_and(is_known) {
+            let kernel =
+                if let Operation::Kernel(kernel) = work.operation { Some(kernel.name) } else { None };
+            push(works, 4 * MOST_LAUNCHES, Recorded { correlation: work.correlation, has_ended, kernel });
         }
     }
 
@@ -91,22 +110,27 @@ impl Queue {
 
     /// In order. Work without a record has still ended if a later synchronisation has returned.
     pub fn pending(&self) -> Vec<Launched> {
-        let mut has_ended = HashMap::<u64, bool>::new();
-        for &(correlation, ended) in self.works.values().flatten() {
-            *has_ended.entry(correlation).or_insert(true) &= ended;
+        let mut recorded = HashMap::<u64, Recorded>::new();
+        for &work in self.works.values().flatten() {
+            let known = recorded.entry(work.correlation).or_insert(work);
+            if known.has_ended {
+                *known = work;
+            }
         }
         let was_awaited = |launch: &Launched| {
             [None, launch.stream]
                 .iter()
                 .any(|stream| self.synchronised.get(stream).is_some_and(|&time| time > launch.time))
         };
-        let if_pending = |launch: &Launched| match has_ended.get(&launch.correlation) {
-            Some(true) => None,
-            Some(false) => Some(Launched { has_ended_later: true, ..*launch }),
+        let if_pending = |launch: &Launched| match recorded.get(&launch.correlation) {
+            Some(work) if work.has_ended => None,
+            Some(work) => Some(Launched { has_ended_later: true, kernel: work.kernel, ..*launch }),
             None => (!was_awaited(launch)).then_some(*launch),
         };
         let mut pending: Vec<Launched> = self.launches.values().flatten().filter_map(if_pending).collect();
         pending.sort_by_key(|launch| (launch.time, launch.correlation));
+        // An export has the runtime's calls before the driver's.
+        pending.dedup_by(|later, kept| later.correlation == kept.correlation && kept.correlation != 0);
         pending
     }
 }

@@ -74,7 +74,7 @@ fn judge(snapshot: &Snapshot, thread: ThreadId, stuck: &[ThreadId]) -> Option<Ca
         activity.is_in_one_sleep()
     };
     let waits_for_anyone = !snapshot.activity(culprit).can_end_by_itself();
-    if has_a_reason || waits_for_anyone && snapshot.is_helped(culprit) {
+    if has_a_reason || gpu::went_on(snapshot, thread) || waits_for_anyone && snapshot.is_helped(culprit) {
         return None;
     }
     let work = snapshot.overdue_ranges(thread).find(|range| is_work(snapshot, thread, range));
@@ -93,6 +93,12 @@ fn judge(snapshot: &Snapshot, thread: ThreadId, stuck: &[ThreadId]) -> Option<Ca
     let chain: Vec<ThreadId> = holders.into_iter().rev().chain([thread]).collect();
     let others: Vec<ThreadId> = stuck.iter().copied().filter(|other| !chain.contains(other)).collect();
     let mut evidence = [snapshot.activities(&chain), snapshot.activities(&others)].concat();
+    let mut limit = snapshot.patience(culprit);
+    // It may wait for the GPU through another thread, or by watching memory.
+    if gpu::has_timed_work_pending(snapshot, thread) {
+        limit = limit.max(gpu::limit(gpu::rhythm(snapshot, thread)));
+        evidence.push(gpu::work_evidence(snapshot, thread));
+    }
     evidence.push(rhythm.evidence(&format!("instances of {name}")));
     Some(Case {
         title,
@@ -101,7 +107,7 @@ fn judge(snapshot: &Snapshot, thread: ThreadId, stuck: &[ThreadId]) -> Option<Ca
         time: snapshot.stall(thread),
         threads: [chain, others].concat(),
         rhythm,
-        limit: if work.is_some() { snapshot.patience(culprit) } else { NEVER },
+        limit: if work.is_some() { limit } else { NEVER },
         is_sure: false,
     })
 }

@@ -2,143 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use cutrace_model::{ImageId, KernelClass, Source, ThreadId};
+use cutrace_model::{ImageId, KernelClass, ThreadId};
 use cutrace_text::counted;
 use hashbrown::HashSet;
 
-use super::activity::Activity;
-use super::calls::Awaited;
 use super::case::{Case, NEVER};
 use super::describe::{capitalised, listed};
-use super::moments::ProcessMoment;
-use super::reading::{Timed, host_collective};
-use super::rhythm::{LIMIT_IF_SLOW, LIMIT_WITHOUT_RHYTHM, Rhythm};
+use super::members::{Waiter, leaders, waiters};
+use super::rhythm::{LIMIT_IF_SLOW, LIMIT_WITHOUT_RHYTHM};
 use super::snapshot::Snapshot;
 use super::{gpu, ranges};
 use crate::diagnosis::words;
-
-/// A process that is in a collective.
-struct Waiter {
-    /// The thread that waits for it.
-    thread: ThreadId,
-    collective: String,
-    awaited: Awaited,
-    is_on_gpu: bool,
-}
-
-impl Waiter {
-    fn of(snapshot: &Snapshot, moment: &ProcessMoment) -> Option<Self> {
-        let (trace, leader) = (snapshot.trace, moment.leader);
-        let threads = || moment.threads.iter().copied();
-        let in_a_call = |thread| {
-            let Activity::Blocked(call) = snapshot.activity(thread) else { return None };
-            let collective = call.awaited.is_communication().then(|| words::call(trace, call.name))?;
-            Some(Self { thread, collective, awaited: call.awaited, is_on_gpu: false })
-        };
-        // gloo runs a collective on a worker, while the thread that called it waits.
-        let in_a_range = || {
-            let ranges = threads().flat_map(|thread| &snapshot.facts(thread).ranges);
-            let open =
-                ranges.filter_map(|range| Some((range, host_collective(trace, range.name, range.class)?)));
-            let (range, awaited) = open.min_by_key(|(range, _)| range.time.start)?;
-            Some(Self {
-                thread: leader,
-                collective: words::range(trace, range.name),
-                awaited,
-                is_on_gpu: false,
-            })
-        };
-        let in_a_kernel = || {
-            let launch =
-                snapshot.pending(leader).iter().find(|launch| launch.class(trace) != KernelClass::Compute)?;
-            // With no thread waiting for the GPU, only a missing record says that the kernel has not ended.
-            let is_known =
-                snapshot.process(leader).queue.is_timed() && !trace.lost.contains_key(Source::Gpu.name());
-            let thread = threads().find(|&thread| gpu::waits_for_the_gpu(snapshot, thread));
-            let thread = thread.or(is_known.then_some(leader)).filter(|_| !gpu::went_on(snapshot, leader))?;
-            let awaited = if launch.class(trace) == KernelClass::Collective {
-                Awaited::Collective
-            } else {
-                Awaited::Message
-            };
-            Some(Self { thread, collective: gpu::spell(snapshot, launch), awaited, is_on_gpu: true })
-        };
-        let waiter = threads().find_map(in_a_call).or_else(in_a_range).or_else(in_a_kernel)?;
-        (snapshot.is_suspect(waiter.thread) && snapshot.activity(leader).is_stalled()).then_some(waiter)
-    }
-
-    fn rhythm(&self, snapshot: &Snapshot) -> Rhythm {
-        if self.is_on_gpu {
-            return gpu::rhythm(snapshot, self.thread);
-        }
-        snapshot
-            .process(self.thread)
-            .rhythm_of_all(|_, awaited| awaited.is_some_and(Awaited::is_communication))
-    }
-
-    /// An idle worker waits for its next order in a broadcast or a receive, but not in the middle of a step.
-    fn is_at_work(&self, snapshot: &Snapshot) -> bool {
-        self.awaited == Awaited::Collective || snapshot.overdue_ranges(self.thread).next().is_some()
-    }
-
-    fn doing(&self, snapshot: &Snapshot) -> (ThreadId, String) {
-        let doing = if self.is_on_gpu {
-            format!("{}, behind {}", snapshot.doing(self.thread), self.collective)
-        } else {
-            format!("waiting in {}", self.collective)
-        };
-        (self.thread, doing)
-    }
-}
-
-fn waiters(snapshot: &Snapshot) -> Vec<Waiter> {
-    snapshot.moments.all().filter_map(|(_, moment)| Waiter::of(snapshot, moment)).collect()
-}
-
-/// The threads that wait in collectives, and the sentences about them.
-pub fn waiting(snapshot: &Snapshot) -> (Vec<ThreadId>, Vec<String>) {
-    let waiters = waiters(snapshot);
-    let sentences = snapshot.sentences(waiters.iter().map(|waiter| waiter.doing(snapshot)));
-    (waiters.iter().map(|waiter| waiter.thread).collect(), sentences)
-}
-
-fn has_communicated(snapshot: &Snapshot, thread: ThreadId) -> bool {
-    let communicates = |timed, awaited: Option<Awaited>| {
-        awaited.is_some_and(Awaited::is_communication)
-            || matches!(timed, Timed::Kernel(name) if snapshot.trace.names.kernel_class(name) != KernelClass::Compute)
-    };
-    snapshot.process(thread).rhythm_of_all(communicates).count > 0
-}
-
-/// The leading thread of each rank. A rank's workers and its wrapper have its number too, but do not communicate.
-pub fn leaders(snapshot: &Snapshot) -> Vec<ThreadId> {
-    let (mut by_rank, mut unnumbered) = (BTreeMap::new(), Vec::new());
-    let with_rank = |image: ImageId| {
-        let image = snapshot.trace.image(image);
-        (&image.host, image.pid, image.rank)
-    };
-    let ranked: HashSet<_> = snapshot.moments.all().map(|(image, _)| with_rank(image)).collect();
-    for (image, &ProcessMoment { leader, life, .. }) in snapshot.moments.all() {
-        let (image, has_communicated) = (snapshot.trace.image(image), has_communicated(snapshot, leader));
-        let Some(rank) = image.rank else {
-            unnumbered.extend((has_communicated && snapshot.is_still_there(leader)).then_some(leader));
-            continue;
-        };
-        let is_a_wrapper = snapshot.activity(leader).awaited() == Some(Awaited::Work);
-        let is_a_worker = ranked.contains(&(&image.host, image.parent_pid, image.rank));
-        // A rank that was restarted has its last process.
-        let merit = (
-            has_communicated,
-            snapshot.is_still_there(leader),
-            !is_a_wrapper,
-            !is_a_worker,
-            life.end,
-            leader,
-        );
-        by_rank.entry(rank).and_modify(|best| *best = merit.max(*best)).or_insert(merit);
-    }
-    by_rank.into_values().map(|merit| merit.5).chain(unnumbered).collect()
-}
 
 /// What the calls of NCCL say, as a sentence, and whether ranks made different ones.
 fn disagreement(snapshot: &Snapshot) -> Option<(String, bool)> {
@@ -182,7 +56,7 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
     };
     let disagreement = last.is_on_gpu.then(|| disagreement(snapshot)).flatten();
     let absent: Vec<ThreadId> =
-        leaders(snapshot).into_iter().filter(|&leader| !waiting.contains(&image(leader))).collect();
+        leaders(snapshot, &waiters).into_iter().filter(|&leader| !waiting.contains(&image(leader))).collect();
     if absent.is_empty() {
         blame_the_collective(
             snapshot,
@@ -227,7 +101,19 @@ fn blame_the_collective(snapshot: &Snapshot, case: &mut Case, waiters: &[Waiter]
         case.is_sure = false;
         case.remedy = "If the job has more ranks, record and merge them all. Otherwise compare the sizes and the communicators \
                        that the ranks give, and check the network. `-t nccl` records those of NCCL.";
-        case.evidence.extend(is_on_gpu.then(|| gpu::work_evidence(snapshot, case.threads[0])));
+        // A rank that has not got as far as the collective has other work ahead of that.
+        let has_reached_it = |thread| {
+            snapshot
+                .pending(thread)
+                .first()
+                .is_none_or(|first| first.class(snapshot.trace) != KernelClass::Compute)
+        };
+        let behind = case
+            .threads
+            .iter()
+            .copied()
+            .min_by_key(|&thread| (has_reached_it(thread), snapshot.stall(thread).start));
+        case.evidence.extend(behind.filter(|_| is_on_gpu).map(|thread| gpu::work_evidence(snapshot, thread)));
         case.evidence.push("No rank of this trace is outside a collective.".into());
     }
     case.limit = match (case.rhythm.is_known(), is_mismatched) {
@@ -291,6 +177,7 @@ fn blame_the_absent(
     let least = match (case.rhythm.is_known(), is_slow) {
         _ if !waiters.iter().any(|waiter| waiter.is_at_work(snapshot)) => NEVER,
         (true, false) => 0,
+        (false, false) if snapshot.fills_the_capture(waiters[0].thread) => 0,
         (true, true) | (false, false) => LIMIT_IF_SLOW,
         (false, true) => LIMIT_WITHOUT_RHYTHM,
     };

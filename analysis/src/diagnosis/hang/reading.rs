@@ -1,14 +1,14 @@
 //! Collects what each thread was in at its process's moment, what it did just before, and the rhythms until then.
 
 use cutrace_model::{
-    Annotation, Api, Detail, Event, Flat, Library, NameId, Nanos, Operation, RangeClass, StackId,
+    Annotation, Api, Detail, Event, Flat, Library, NameId, Nanos, Operation, RangeClass, StackId, Style,
     ThreadNames, ThreadState, Trace,
 };
 use hashbrown::HashMap;
 
 use super::calls::Awaited;
 use super::collective_order::CollectiveOrder;
-use super::moments::Moments;
+use super::moments::{Moments, ProcessMoment};
 use super::pending::Queue;
 use super::rhythm::Rhythm;
 use crate::cause::SubjectKind;
@@ -37,6 +37,7 @@ pub struct OpenRange {
     /// The same for all names with one stem.
     pub stem: NameId,
     pub class: RangeClass,
+    depth: u32,
     pub time: Period,
 }
 
@@ -111,6 +112,8 @@ struct When {
     /// It began and ended before the moment.
     is_past: bool,
     is_open: bool,
+    /// Whether its thread leads the process.
+    leads: bool,
     /// Its part of the recent time, unless it lies outside that.
     recent: Option<u64>,
 }
@@ -122,20 +125,24 @@ impl Reading {
         reading.processes.resize_with(trace.images.len(), ProcessFacts::default);
         trace.for_each_event(|event| {
             reading.thread_names.observe(trace, event);
-            let (time, moment) = (Period::of(trace, event), moments.of(trace, event.thread).time);
+            let (time, &ProcessMoment { time: moment, leader, .. }) =
+                (Period::of(trace, event), moments.of(trace, event.thread));
             let recent =
                 Period { start: Nanos(moment.0.saturating_sub_unsigned(moments.least_stall)), end: moment };
             let is_open = time.contains(moment) && (time.end > moment || event.was_open_at_the_end);
             if time.start <= moment || event.gpu_work().is_some() {
                 let is_past = time.end <= moment && event.duration().is_some();
                 let recent = (time.end >= recent.start).then(|| time.overlap(recent));
-                reading.add(trace, event, When { time, is_past, is_open, recent });
+                reading.add(
+                    trace,
+                    event,
+                    When { time, is_past, is_open, leads: leader == event.thread, recent },
+                );
             }
         });
         for thread in &mut reading.threads {
-            // Of ranges that began before the capture, the inner come first in the trace.
-            thread.ranges.reverse();
-            thread.ranges.sort_by_key(|range| range.time.start);
+            // The ranges that began before the capture all have one start.
+            thread.ranges.sort_by_key(|range| (range.time.start, range.depth));
         }
         reading
     }
@@ -145,7 +152,11 @@ impl Reading {
         let process = &mut self.processes[trace.thread(event.thread).image.0 as usize];
         match event.detail {
             Detail::Range(range, _) => self.add_range(trace, event, &range, when),
-            Detail::CudaCall(call) if call.api == Api::DriverForRuntime => {}
+            Detail::CudaCall(call) if call.api == Api::DriverForRuntime => {
+                if when.is_past {
+                    process.queue.add_call(trace, event.thread, when.time, &call);
+                }
+            }
             Detail::OsCall(_) | Detail::CudaCall(_) | Detail::Flat(Flat::LibraryCall(_)) => {
                 self.add_call(trace, event, when);
             }
@@ -185,10 +196,11 @@ impl Reading {
 
     fn add_range(&mut self, trace: &Trace, event: &Event, range: &Annotation, when: When) {
         let (name, time) = (range.name, when.time);
+        let depth = if let Detail::Range(_, Style::PushPop { depth }) = event.detail { depth } else { 0 };
         let stem = self.stems.first(trace, name, Spelling::Stem);
         let class = self.classes.of(trace, stem, range.domain);
         if when.is_open {
-            self.threads[event.thread.0 as usize].ranges.push(OpenRange { name, stem, class, time });
+            self.threads[event.thread.0 as usize].ranges.push(OpenRange { name, stem, class, depth, time });
         } else if when.is_past {
             let process = &mut self.processes[trace.thread(event.thread).image.0 as usize];
             process.add(Timed::Range(stem), host_collective(trace, name, class), time);
@@ -224,7 +236,10 @@ impl Reading {
         if !when.is_past {
             return;
         }
-        process.add(Timed::Call(name), Some(awaited), call.time);
+        // A worker's idle waits say nothing about how long the leading thread's are.
+        if when.leads || !matches!(event.detail, Detail::OsCall(_)) {
+            process.add(Timed::Call(name), Some(awaited), call.time);
+        }
         if let Detail::CudaCall(cuda) = &event.detail {
             process.queue.add_call(trace, event.thread, call.time, cuda);
         } else if let Detail::Flat(Flat::LibraryCall(nccl)) = &event.detail

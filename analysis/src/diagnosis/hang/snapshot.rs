@@ -10,6 +10,7 @@ use super::pending::Launched;
 use super::reading::{OpenRange, ProcessFacts, Reading, ThreadFacts, Timed};
 use super::rhythm::{LIMIT_IF_SLOW, LIMIT_OF_CHORES, Rhythm};
 use crate::progress::{Period, Progress};
+use crate::spelling::is_named_like_a_wait;
 
 /// Work that a thread waits for may have been handed over this long before the wait.
 const HAND_OVER: u64 = 1_000_000_000;
@@ -44,7 +45,7 @@ impl<'a> Snapshot<'a> {
         let state = |(thread, facts): (ThreadId, &ThreadFacts)| {
             let moment = moments.of(trace, thread);
             let mut time = progress.of(thread).stall_at(moment.life, moment.time);
-            let activity = Activity::of(facts, time, moments.least_stall);
+            let activity = Activity::of(trace, facts, time, moments.least_stall);
             if let Activity::Blocked(call) = activity {
                 time = Period { start: time.start.max(call.time.start), end: time.end.min(call.time.end) };
             }
@@ -131,6 +132,11 @@ impl<'a> Snapshot<'a> {
         self.by_tid.get(&(self.trace.thread(thread).image, call.holder)).copied().filter(|_| call.holder != 0)
     }
 
+    /// Whether the stall began before the capture, so that its true length is not known.
+    pub fn fills_the_capture(&self, thread: ThreadId) -> bool {
+        self.trace.window.opened_by.is_some() && self.stall(thread).start <= self.moment(thread).life.start
+    }
+
     pub fn is_triggered(&self) -> bool {
         self.moments.trigger.is_some()
     }
@@ -214,7 +220,11 @@ impl<'a> Snapshot<'a> {
             |range: &OpenRange| matches!(range.class, RangeClass::Checkpoint | RangeClass::Compiling);
         // The program has named this work, and has not yet shown how long it takes.
         let is_new_work = |range: &OpenRange| {
-            !self.is_overdue(thread, range) && self.stall(thread).start.since(range.time.start) <= HAND_OVER
+            let is_inner = self.stall(thread).start.since(range.time.start) <= HAND_OVER
+                || self.overdue_ranges(thread).next().is_some();
+            is_inner
+                && !self.is_overdue(thread, range)
+                && !is_named_like_a_wait(&self.trace.names.text(range.name))
         };
         let is_elsewhere = matches!(activity.awaited(), Some(Awaited::Work | Awaited::Driver));
         if ranges.iter().any(is_a_chore) || is_elsewhere {
