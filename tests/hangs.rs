@@ -90,6 +90,22 @@ fn a_deadlock_is_found_while_it_lasts_and_its_calls_are_in_the_finished_trace_on
 }
 
 #[test]
+fn a_capture_that_opens_on_a_deadlock_shows_it_while_it_is_still_open() {
+    let (sandbox, guest) = (Sandbox::new(), cuda_guest("hangs.c"));
+    let launch =
+        sandbox.command(&[CUTRACE, "launch", "--session-new", &sandbox.session_name(), &guest, "deadlock"]);
+    let mut program = Dialogue::start(launch);
+    assert_eq!(program.hear(), "ready");
+    sandbox.control("start").succeeded();
+    let is_deadlocked = |hang: Value| hang["title"].as_str().unwrap().contains("a cycle of locks");
+    wait_slowly_until("the live trace shows the cycle", || {
+        hang_in(&sandbox, FILE).is_some_and(is_deadlocked)
+    });
+    assert_eq!(unfinished_calls(&sandbox.so_far().unwrap()).len(), 3);
+    terminate(program);
+}
+
+#[test]
 fn a_noted_call_that_has_returned_is_not_in_progress_in_any_prefix_of_the_trace() {
     let sandbox = Sandbox::new();
     let mut program = start_scene(&sandbox, "", "reader");

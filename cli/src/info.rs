@@ -136,8 +136,8 @@ fn stuck_threads(
         ("Thread", true),
         ("Blocked in", true),
         ("For", true),
-        ("Holder", has_holders),
         ("Open ranges", true),
+        ("Holder", has_holders),
     ];
     let row = |(&id, stuck): (&ThreadId, &OpenAtTheEnd)| {
         let (thread, name) = (trace.thread(id), trace.names.get(overview.thread_names.get(trace, id)));
@@ -158,7 +158,7 @@ fn stuck_threads(
         let ranges = left_out.into_iter().chain(ranges).collect::<Vec<_>>().join(" > ");
         let [pid, tid, rank, holder] = [Some(image.pid), Some(thread.tid), image.rank, stuck.holder]
             .map(|id| id.map_or(String::new(), |id| id.to_string()));
-        let cells = [pid, tid, rank, image.host.clone(), name.into(), call.into(), length, holder, ranges];
+        let cells = [pid, tid, rank, image.host.clone(), name.into(), call.into(), length, ranges, holder];
         let shown = cells.into_iter().zip(columns).filter(|(_, (_, is_shown))| *is_shown);
         (stuck.ranges.len() as u64, shown.map(|(text, _)| Cell::Text(text)).collect())
     };

@@ -223,6 +223,17 @@ fn one_sleep_or_a_wait_for_clients_is_no_hang_inside_a_step_either() {
 }
 
 #[test]
+fn a_thread_that_is_asleep_in_a_step_hangs_only_if_its_sleeps_would_have_been_recorded() {
+    let verdict_with = |sources: &[&str]| {
+        let mut scene = in_a_step();
+        scene.builder.metadata.session.sources = sources.iter().map(|&source| source.into()).collect();
+        stay_in_state(&mut scene, ThreadState::Blocked, 8 * SECOND);
+        verdict(&scene.killed_after(8 * SECOND))
+    };
+    assert_eq!([verdict_with(&["nvtx", "osrt"]), verdict_with(&["nvtx"])], ["hang", "unsure"]);
+}
+
+#[test]
 fn the_workers_of_an_idle_pool_do_not_hang_whatever_their_ranges_are_called() {
     for (main_call, range) in [("epoll_wait", "batch"), ("sleep", "step"), ("read", "wait for task")] {
         let mut scene = Scene::new();

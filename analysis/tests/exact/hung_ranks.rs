@@ -98,6 +98,15 @@ fn a_rank_that_has_ended_is_named_as_the_one_that_the_others_wait_for() {
 }
 
 #[test]
+fn a_stuck_rank_whose_recording_was_stopped_long_before_the_others_is_still_shown_where_it_is_stuck() {
+    let trace = mpi_job(2, 600 * SECOND, |scene| {
+        scene.block_in("sem_wait");
+        scene.builder.process_of(scene.main).end = Some(Nanos(scene.now + 60 * SECOND));
+    });
+    assert_eq!(hang(&trace).evidence[0], "For 60.000 s, rank 1 (process 101) was waiting in sem_wait.");
+}
+
+#[test]
 fn the_waits_for_a_rank_that_works_saves_or_awaits_clients_are_no_hang() {
     let reasons: [fn(&mut Scene); 4] = [
         |scene| (0..80).for_each(|_| _ = scene.host_code("evaluate", 100 * MS)),

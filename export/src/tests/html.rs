@@ -2,10 +2,10 @@
 
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::timeline::Timeline;
-use cutrace_model::{Detail, Filter, FilterSpec, Severity, Trace, TraceBuilder};
+use cutrace_model::{Detail, Filter, FilterSpec, Nanos, Severity, Trace, TraceBuilder};
 use serde_json::Value;
 
-use super::traces::{log, one_process};
+use super::traces::{leave_open, log, one_process};
 use crate::html::{self, Comparison};
 
 const MS: i64 = 1_000_000;

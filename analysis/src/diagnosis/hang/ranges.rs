@@ -1,6 +1,6 @@
 //! A thread that is stuck inside a range which has always ended far sooner.
 
-use cutrace_model::{RangeClass, ThreadId};
+use cutrace_model::{RangeClass, Source, ThreadId};
 
 use super::activity::Activity;
 use super::calls::Awaited;
@@ -51,7 +51,10 @@ fn is_work(snapshot: &Snapshot, thread: ThreadId, range: &OpenRange) -> bool {
     // While the main thread sleeps, nobody gives the others work, or takes what they have made.
     let is_at_rest = !is_main
         && snapshot.main_beside(thread).is_some_and(|main| snapshot.activity(main).is_in_one_sleep());
-    if matches!(activity, Activity::Running) {
+    if matches!(activity, Activity::Asleep) && !trace.session.records(Source::Osrt) {
+        // It may be sleeping, or waiting for clients.
+        false
+    } else if matches!(activity, Activity::Running) {
         !is_at_rest || is_a_step()
     } else if is_at_rest {
         false

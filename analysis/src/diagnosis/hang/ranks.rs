@@ -131,7 +131,10 @@ fn blame_the_absent(
     waiters: &[Waiter],
     absent: Vec<ThreadId>,
 ) -> Option<()> {
-    let has_left = |&leader: &ThreadId| snapshot.moment(leader).life.end < case.time.middle();
+    // The hosts of a merged trace may have been stopped one after another.
+    let has_left = |&leader: &ThreadId| {
+        snapshot.moment(leader).life.end < case.time.middle() && !snapshot.is_suspect(leader)
+    };
     let (left, mut stuck): (Vec<ThreadId>, Vec<ThreadId>) = absent.into_iter().partition(has_left);
     let has_a_reason = |&leader: &ThreadId| {
         !snapshot.activity(leader).is_stalled()
