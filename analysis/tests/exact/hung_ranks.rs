@@ -122,6 +122,36 @@ fn the_waits_for_a_rank_that_works_saves_or_awaits_clients_are_no_hang() {
 }
 
 #[test]
+fn a_step_that_waits_for_another_ranks_checkpoint_is_no_hang_however_the_wait_shows() {
+    let waits: [fn(&mut Scene); 3] = [
+        |scene| {
+            let worker = scene.thread("gloo");
+            scene.on(worker, |scene| scene.open_range("gloo:all_reduce"));
+            scene.block_in("pthread_cond_wait");
+        },
+        |scene| scene.block_in("pthread_cond_wait"),
+        |scene| {
+            scene.cuda_call("cuGraphLaunch", LAUNCH);
+            synchronise_for_ever(scene);
+        },
+    ];
+    let saves: [fn(&mut Scene); 2] = [
+        |scene| (0..60).for_each(|_| scene.os_call("write", "/job/model.pt", SECOND).result = 1 << 20),
+        |scene| scene.block_in("fsync"),
+    ];
+    let step = |scene: &mut Scene| _ = scene.host_code("step", 10 * MS);
+    for wait in waits {
+        let verdict_with = |save: fn(&mut Scene)| {
+            verdict(&job(2, step, 60 * SECOND, |scene, rank| {
+                scene.open_range("step");
+                if rank == 0 { wait(scene) } else { save(scene) }
+            }))
+        };
+        assert_eq!(saves.map(verdict_with), ["none", "unsure"]);
+    }
+}
+
+#[test]
 fn a_rank_that_spins_or_sleeps_while_the_others_wait_may_only_be_slow() {
     let ways: [fn(&mut Scene); 2] =
         [|scene| stay_in_state(scene, ThreadState::Running, 4 * SECOND), |scene| scene.block_in("nanosleep")];

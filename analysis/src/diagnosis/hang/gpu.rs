@@ -125,8 +125,12 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
     if snapshot.is_helped(first) || snapshot.pending(first).iter().any(communicates) {
         return None;
     }
+    // A graph, or work from before the capture, may hold a collective too.
+    let pending = snapshot.pending(first);
+    let may_communicate = pending.is_empty() || pending.iter().any(|launch| launch.kernel.is_none());
+    let for_ranks = if may_communicate { snapshot.patience_with_other_ranks(first)? } else { 0 };
     let (rhythm, name, when) = (rhythm(snapshot, first), snapshot.name(first), snapshot.beginning(first));
-    let title = match snapshot.pending(first) {
+    let title = match pending {
         [only] if snapshot.process(first).queue.is_timed() => {
             format!("{} never ended, and {name} began to wait for it {when}", spell(snapshot, only))
         }
@@ -145,7 +149,7 @@ pub fn find(snapshot: &Snapshot) -> Option<Case> {
         time: snapshot.stall(first),
         threads,
         rhythm,
-        limit: limit(rhythm),
+        limit: limit(rhythm).max(for_ranks),
         is_sure: false,
     })
 }

@@ -1,14 +1,15 @@
 //! A thread that is stuck inside a range which has always ended far sooner.
 
 use cutrace_model::{RangeClass, Source, ThreadId};
+use hashbrown::HashSet;
 
 use super::activity::Activity;
 use super::calls::Awaited;
 use super::case::{Case, NEVER};
-use super::gpu;
 use super::moments::is_main;
 use super::reading::OpenRange;
 use super::snapshot::Snapshot;
+use super::{gpu, members};
 use crate::diagnosis::words;
 use crate::spelling::{Spelling, is_named_like_a_step};
 
@@ -97,6 +98,9 @@ fn judge(snapshot: &Snapshot, thread: ThreadId, stuck: &[ThreadId]) -> Option<Ca
     let others: Vec<ThreadId> = stuck.iter().copied().filter(|other| !chain.contains(other)).collect();
     let mut evidence = [snapshot.activities(&chain), snapshot.activities(&others)].concat();
     let mut limit = snapshot.patience(culprit);
+    if waits_for_anyone {
+        limit = limit.max(snapshot.patience_with_other_ranks(culprit)?);
+    }
     // It may wait for the GPU through another thread, or by watching memory.
     if gpu::has_timed_work_pending(snapshot, thread) {
         limit = limit.max(gpu::limit(gpu::rhythm(snapshot, thread)));
@@ -116,7 +120,11 @@ fn judge(snapshot: &Snapshot, thread: ThreadId, stuck: &[ThreadId]) -> Option<Ca
 }
 
 pub fn find(snapshot: &Snapshot) -> Option<Case> {
-    let stuck = stuck_threads(snapshot);
+    // The rule for ranks has judged the waits of a process that is in a collective.
+    let image = |thread| snapshot.trace.thread(thread).image;
+    let waiting: HashSet<_> = members::waiters(snapshot).iter().map(|waiter| image(waiter.thread)).collect();
+    let mut stuck = stuck_threads(snapshot);
+    stuck.retain(|&thread| !waiting.contains(&image(thread)));
     let cases = stuck.iter().take(JUDGED).filter_map(|&thread| judge(snapshot, thread, &stuck));
     cases.min_by_key(|case| !case.is_overdue(snapshot))
 }

@@ -213,6 +213,21 @@ impl<'a> Snapshot<'a> {
         self.others_in_team(thread).any(may_help)
     }
 
+    /// The most [`Self::patience`] with any other rank, for which the thread may be waiting. `None` if one is working.
+    pub fn patience_with_other_ranks(&self, thread: ThreadId) -> Option<u64> {
+        let Some(own) = self.trace.process_of(thread).rank else { return Some(0) };
+        let is_another = |&leader: &ThreadId| {
+            self.trace.process_of(leader).rank.is_some_and(|rank| rank != own)
+                && self.progress.of(leader).beats() > 0
+                && self.is_still_there(leader)
+        };
+        let mut others = self.moments.all().map(|(_, moment)| moment.leader).filter(is_another);
+        others.try_fold(0, |most, leader| {
+            (self.activity(leader).is_stalled() && !self.is_helped(leader))
+                .then(|| self.patience(leader).max(most))
+        })
+    }
+
     /// For how long a thread may be stalled in what it is doing, whatever the rhythm, with a good reason.
     pub fn patience(&self, thread: ThreadId) -> u64 {
         let (activity, ranges) = (self.activity(thread), &self.facts(thread).ranges);

@@ -103,7 +103,10 @@ fn of_one_program(snapshot: &Snapshot) -> Option<Case> {
     threads.retain(|thread| {
         !is_a_wrapper(thread) || snapshot.trace.thread(*thread).image == snapshot.trace.thread(leader).image
     });
-    let waits_endlessly = |&thread: &ThreadId| matches!(snapshot.activity(thread), Activity::Blocked(call) if is_endless(snapshot.trace, call.name));
+    let waits_endlessly = |&thread: &ThreadId| {
+        let Activity::Blocked(call) = snapshot.activity(thread) else { return false };
+        is_endless(snapshot.trace, call.name)
+    };
     let is_total = waits_endlessly(&leader) && threads.iter().all(waits_endlessly);
     // A pool that is given no work waits in the same way, but its main thread has had no loop of its own.
     let has_a_loop =
@@ -113,7 +116,9 @@ fn of_one_program(snapshot: &Snapshot) -> Option<Case> {
     if !is_suspect {
         return None;
     }
-    threads.retain(|_| is_total);
+    if !is_total {
+        threads.clear();
+    }
     let mut evidence = [snapshot.activities(&[leader]), snapshot.activities(&threads)].concat();
     evidence.extend(is_total.then(|| {
         "Every thread waits with no time limit, so only a signal, or a process that was not traced, could wake one.".into()
