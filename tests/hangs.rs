@@ -180,27 +180,39 @@ fn a_server_that_is_idle_with_its_pool_has_no_hang() {
     assert!(!run.read("analyze").stdout.contains("a hang"));
 }
 
+/// Records two ranks, each by itself. Their merged traces must have this in a hang's title, both live and finished.
+#[track_caller]
+fn assert_merged_ranks_hang(new_sandbox: fn() -> Sandbox, options: &str, program: &[&str], wanted: &str) {
+    let ranks = ["0", "1"].map(|rank| new_sandbox().with("RANK", rank));
+    let programs = ranks.each_ref().map(|rank| start(rank, options, program));
+    let (sandbox, files) = (Sandbox::new(), ranks.each_ref().map(|rank| rank.path(FILE)));
+    let has_the_hang = || {
+        let [first, second] = files.each_ref().map(|file| file.to_str().unwrap());
+        sandbox.cutrace(&["merge", "-f", "true", first, second]).succeeded();
+        hang_in(&sandbox, "merged.cutrace")
+            .is_some_and(|hang| hang["title"].as_str().unwrap().contains(wanted))
+    };
+    wait_slowly_until("the merged live traces show the hang", has_the_hang);
+    for program in programs {
+        terminate(program);
+    }
+    assert!(has_the_hang(), "{}", sandbox.cutrace(&["analyze", "merged.cutrace"]).stdout);
+}
+
 #[test]
 fn the_merged_traces_of_ranks_show_which_never_came_to_a_collective_or_called_another() {
     let source = Guest::new("libraries/hung_ranks.c");
     let mpi = source.clone().flags(&["-DLIBRARY"]).library("libmpi.so.12").build();
     let guest = source.linked_to(&mpi).build();
     for (fault, wanted) in [("absent", "A hang: rank 1 "), ("other", "in different collectives")] {
-        let ranks = ["0", "1"].map(|rank| Sandbox::new().with("RANK", rank));
-        let programs = ranks.each_ref().map(|rank| start(rank, "-t osrt,mpi", &[&guest, fault]));
-        let (sandbox, files) = (Sandbox::new(), ranks.each_ref().map(|rank| rank.path(FILE)));
-        let has_the_hang = || {
-            let [first, second] = files.each_ref().map(|file| file.to_str().unwrap());
-            sandbox.cutrace(&["merge", "-f", "true", first, second]).succeeded();
-            hang_in(&sandbox, "merged.cutrace")
-                .is_some_and(|hang| hang["title"].as_str().unwrap().contains(wanted))
-        };
-        wait_slowly_until("the merged live traces show the hang", has_the_hang);
-        for program in programs {
-            terminate(program);
-        }
-        assert!(has_the_hang(), "{}", sandbox.cutrace(&["analyze", "merged.cutrace"]).stdout);
+        assert_merged_ranks_hang(Sandbox::new, "-t osrt,mpi", &[&guest, fault], wanted);
     }
+}
+
+#[test]
+fn a_kernel_of_nccl_that_never_ends_is_a_wait_for_the_rank_that_launched_none() {
+    let wanted = "waits for it in `ncclDevKernel_AllReduce`";
+    assert_merged_ranks_hang(gpu_sandbox, "", &[&cuda_guest("hangs.c"), "two_ranks"], wanted);
 }
 
 /// The scene `deadlock` of hangs.c. The live trace is a copy that was made while it was recorded.

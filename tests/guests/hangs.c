@@ -92,6 +92,20 @@ static void kernel(void) {
     }
 }
 
+// In its last step rank 1 launches no all-reduce, so that of rank 0 never ends.
+static void two_ranks(void) {
+    sem_t shard;
+    sem_init(&shard, 0, 0);
+    use_device(0);
+    CUfunction all_reduce = kernel_named("ncclDevKernel_AllReduce");
+    for (int step = 0; step <= STEPS; step++) {
+        if (step == STEPS) say_ready();
+        if (step == STEPS && !strcmp(getenv("RANK"), "1")) sem_wait(&shard);
+        launch(all_reduce, step < STEPS ? 100 : ENDLESS_MICROS, NULL);
+        wait_by("stream");
+    }
+}
+
 int main(int argc, char **argv) {
     SCENE(deadlock);
     SCENE(spin);
@@ -99,5 +113,6 @@ int main(int argc, char **argv) {
     SCENE(interruptible);
     SCENE(idle_server);
     SCENE(kernel);
+    SCENE(two_ranks);
     return 1;
 }
