@@ -4,6 +4,7 @@ mod clip;
 pub mod decoder;
 mod directory;
 mod gpu;
+mod in_progress;
 pub mod index;
 mod launches;
 mod observed;
@@ -49,6 +50,7 @@ impl Recorded {
         let (mut metadata, mut index) = (Metadata::default(), Index::default());
         index.read_notes(&mut metadata, file.blocks());
         index.apply_notes(&mut metadata, file.blocks(), usize::MAX);
+        metadata.is_open_ended = !index.has_trailer;
         index.close();
         Ok((metadata, Self { file, completion, index, groups: OnceLock::new(), faults: Mutex::default() }))
     }
@@ -72,7 +74,7 @@ impl Recorded {
                 (reading.advance)(1);
             }
         }
-        decoder.finish(metadata, &mut visit);
+        decoder.finish(metadata, &self.index, &mut visit);
     }
 }
 
