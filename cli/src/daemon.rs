@@ -3,14 +3,24 @@
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use cutrace_ffi::wire::session::HANDSHAKE_SEPARATOR;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::messages::name_limit;
+use super::top::{Background, Listener};
 use super::{extras, options, signals};
+use cutrace_collector::options::Options;
 use cutrace_collector::session::protocol::Outcome;
 use cutrace_collector::{Collector, Starter};
+
+struct Started {
+    collector: Collector,
+    /// The process that serves `--prometheus`.
+    exporter: Option<Background>,
+    /// What the user is to be told that no launcher has printed.
+    message: String,
+}
 
 /// Runs the collector. `handshake` is the starter's wire version and pid. A launcher sends the options on
 /// stdin; otherwise CUTRACE_OPTIONS has them.
@@ -23,9 +33,9 @@ pub fn run(handshake: &str, is_for_launcher: bool) -> Result<()> {
 
     let started = start(handshake, is_for_launcher).map_err(name_limit);
     let (directory, message) = match &started {
-        Ok((collector, warnings)) => (
+        Ok(Started { collector, message, .. }) => (
             collector.session_directory().as_os_str().as_bytes(),
-            format!("{warnings}{}", collector.opening_message()),
+            format!("{message}{}", collector.opening_message()),
         ),
         Err(error) => (&[][..], Outcome::saying(&format!("{error:#}")).message),
     };
@@ -34,7 +44,9 @@ pub fn run(handshake: &str, is_for_launcher: bool) -> Result<()> {
     // That closes the pipe, which ends the answer. Nor may we keep the program's directory from being unmounted.
     rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
     std::env::set_current_dir("/")?;
-    started?.0.run();
+    let Started { collector, exporter, .. } = started?;
+    collector.run();
+    drop(exporter);
     Ok(())
 }
 
@@ -49,8 +61,7 @@ fn fit_within_limits() {
     }
 }
 
-/// Returns the collector, and the warnings that no launcher has printed.
-fn start(handshake: &str, is_for_launcher: bool) -> Result<(Collector, String)> {
+fn start(handshake: &str, is_for_launcher: bool) -> Result<Started> {
     let pid = match handshake.split_once(':').map(|(version, pid)| (version.parse(), pid.parse())) {
         Some((Ok(cutrace_ffi::version::WIRE_VERSION), Ok(pid))) => pid,
         _ => bail!(
@@ -58,11 +69,33 @@ fn start(handshake: &str, is_for_launcher: bool) -> Result<(Collector, String)> 
             std::env::current_exe()?.display()
         ),
     };
-    if is_for_launcher {
-        let options = serde_json::from_reader(io::stdin().lock())?;
-        return Ok((Collector::start(options, Starter::Launcher(pid), extras::make)?, String::new()));
-    }
-    let options = options::from_environment(pid)?;
-    let warnings = options.ignored.iter().map(|warning| Outcome::saying(warning).message).collect();
-    Ok((Collector::start(options, Starter::Program(pid), extras::make)?, warnings))
+    let (options, starter, mut lines): (Options, _, _) = if is_for_launcher {
+        (serde_json::from_reader(io::stdin().lock())?, Starter::Launcher(pid), Vec::new())
+    } else {
+        let options = options::from_environment(pid)?;
+        let warnings = options.ignored.clone();
+        (options, Starter::Program(pid), warnings)
+    };
+    // A port that is taken must be found before any file is made.
+    let listener = options.prometheus.map(Listener::bind).transpose()?;
+    let collector = Collector::start(options, starter, extras::make)?;
+    let exporter = listener.and_then(|listener| {
+        let announcement = listener.announcement();
+        let started = listener.serve_in_background(collector.session_directory());
+        match started.context("--prometheus: cannot start its server").map_err(name_limit) {
+            Ok(exporter) => {
+                lines.push(announcement);
+                Some(exporter)
+            }
+            Err(error) => {
+                lines.push(format!("{error:#}; the session goes on without it"));
+                None
+            }
+        }
+    });
+    Ok(Started {
+        collector,
+        exporter,
+        message: lines.iter().map(|line| Outcome::saying(line).message).collect(),
+    })
 }
