@@ -19,6 +19,7 @@ pub enum Need {
     Musl,
     OpenMpi,
     PerfEvents,
+    Prometheus,
     PythonClients,
     Root,
     Setuid,
@@ -48,6 +49,7 @@ impl Need {
             Self::OpenMpi => has_program("mpirun") && has_library("libmpi.so.40"),
             // From a user namespace, because root may have rights that the tests give up.
             Self::PerfEvents => succeeds(&format!("unshare -Ur {}", guest("has_perf.c"))),
+            Self::Prometheus => has_program("prometheus") && has_program("promtool"),
             Self::PythonClients => Path::new(&dependency("python/bin")).join("nsys-ai").exists(),
             Self::Root => rustix::process::geteuid().is_root(),
             Self::Setuid => !rustix::thread::no_new_privs().unwrap(),
@@ -66,6 +68,7 @@ impl Need {
             Self::Musl => "musl-gcc on PATH (musl-tools)",
             Self::OpenMpi => "Open MPI (openmpi-bin)",
             Self::PerfEvents => "perf events in a user namespace (kernel.perf_event_paranoid of 2 or less)",
+            Self::Prometheus => "prometheus and promtool on PATH (prometheus)",
             Self::PythonClients => "Python 3.11 or later, for numba-cuda, cuda-bindings, DuckDB and nsys-ai",
             Self::Root => "root",
             Self::Setuid => "setuid programs, which no_new_privs switches off",

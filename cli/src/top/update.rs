@@ -18,7 +18,9 @@ pub struct Update {
     pub missed_ns: u64,
     /// The time that the GPUs and the kernels are from. It is 0 while their work has not been read.
     pub gpu_interval_ns: u64,
-    /// How long before `unix_ns` that time ends.
+    /// The same as `missed_ns`, for the GPUs and the kernels.
+    pub gpu_missed_ns: u64,
+    /// How long before `unix_ns` the GPUs' interval ends.
     pub gpu_lag_ns: u64,
     /// Those that are running.
     pub processes: Vec<Process>,

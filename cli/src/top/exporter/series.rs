@@ -234,3 +234,92 @@ impl SumSeries {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::top::meter::scene::{Scene, training};
+
+    fn exposition(updates: &[Update]) -> String {
+        let mut series = Series::new("job").unwrap();
+        for update in updates {
+            series.add(update).unwrap();
+        }
+        series.exposition().unwrap()
+    }
+
+    /// The values of the series whose lines start so.
+    fn values(exposition: &str, start: &str) -> Vec<f64> {
+        let lines = exposition.lines().filter(|line| line.starts_with(start));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+    }
+
+    /// Each second has 40 ranges with names that no other has.
+    fn with_new_names(seconds: u64) -> Vec<Update> {
+        let sum = |name: String| Sum { name: Some(name), time_ns: 1000, count: 1 };
+        let update = |second| Update {
+            interval_ns: 1_000_000_000,
+            ranges: (0..40).map(|number| sum(format!("{second}/{number}"))).collect(),
+            ..Update::default()
+        };
+        (0..seconds).map(update).collect()
+    }
+
+    #[test]
+    fn counters_add_the_updates_up() {
+        let text = exposition(&training(2, 3000).watch(4));
+        assert_eq!(values(&text, r#"cutrace_kernels_total{name="gemm"}"#), [60.0]);
+        assert_eq!(values(&text, "cutrace_step_duration_seconds_count"), [30.0, 30.0]);
+        let millis = |start| Vec::from_iter(values(&text, start).iter().map(|value| (value * 1e3).round()));
+        assert_eq!(millis("cutrace_gpu_process_busy_seconds_total"), [2100.0, 1800.0]);
+        assert_eq!(millis(r#"cutrace_gpu_idle_seconds_total{cause="sleep""#), [900.0, 1200.0]);
+        assert_eq!(millis("cutrace_gpu_watched_seconds_total"), [3900.0, 3900.0]);
+    }
+
+    #[test]
+    fn names_past_the_limit_share_one_series_and_lose_no_count() {
+        let text = exposition(&with_new_names(10));
+        let counts = values(&text, "cutrace_ranges_total");
+        assert_eq!((counts.len(), counts.iter().sum()), (MOST_NAMES + 1, 400.0));
+        assert_eq!(values(&text, r#"cutrace_ranges_total{name="(other)"}"#), [300.0]);
+    }
+
+    #[test]
+    fn a_stale_name_makes_room_for_a_new_one() {
+        let text = exposition(&with_new_names(301));
+        assert_eq!(values(&text, "cutrace_ranges_total").len(), MOST_NAMES + 1);
+        assert!(text.contains(r#"name="300/0""#) && !text.contains(r#"name="0/0""#));
+    }
+
+    #[test]
+    fn ranks_past_the_limit_share_one_histogram() {
+        let counts = values(&exposition(&training(70, 500).watch(1)), "cutrace_step_duration_seconds_count");
+        assert_eq!((counts.len(), counts.iter().sum()), (MOST_PROCESSES + 1, 350.0));
+    }
+
+    #[test]
+    fn a_hostile_name_stays_inside_its_label() {
+        let mut scene = Scene::default();
+        scene.range(0, "a\"} 1\nup{b=\"\\\x1b", 0..10);
+        scene.range(0, OTHER, 10..20);
+        let text = exposition(&scene.watch(1));
+        assert_eq!(
+            values(&text, r#"cutrace_ranges_total{name="a\"} 1\\nup{b=\"\\\\u{1b}"}"#),
+            [1.0],
+            "{text}"
+        );
+        assert!(text.lines().all(|line| line.starts_with("# ") || line.starts_with("cutrace_")));
+    }
+
+    #[test]
+    fn the_manual_lists_every_metric() {
+        let text = exposition(&training(1, 1000).watch(1));
+        let names: Vec<&str> =
+            text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+        let manual = include_str!("../../../../docs/top.md");
+        let listed = manual.lines().filter_map(|line| line.strip_prefix("| `cutrace_")?.split('`').next());
+        let mut listed: Vec<String> = listed.map(|name| format!("cutrace_{name}")).collect();
+        listed.sort();
+        assert_eq!(names, listed);
+    }
+}

@@ -7,6 +7,9 @@ const CLEARANCE: u64 = 100_000;
 /// How far an interval's end may be moved back, to keep clear of the ends of events.
 const LEEWAY: i64 = 10_000_000;
 
+/// Less time is left to the next interval, since shares of a moment would say nothing.
+const SHORTEST: u64 = 100_000_000;
+
 /// It holds its end and not its start, so each moment lies in one interval.
 #[derive(Clone, Copy)]
 pub struct Interval {
@@ -18,10 +21,10 @@ impl Interval {
     /// An interval that ends at `latest` or just before, as far as it can from any of `ends`. Each excerpt fits its
     /// clocks afresh, so an event that ended right at the edge could fall on both sides of it, or on neither.
     pub fn clear_of(start: Nanos, latest: Nanos, ends: impl Iterator<Item = Nanos>) -> Self {
-        if latest <= start {
+        if latest.since(start) < SHORTEST {
             return Self { start, end: start };
         }
-        let earliest = Nanos(latest.0 - LEEWAY).max(start);
+        let earliest = Nanos(latest.0 - LEEWAY);
         let mut near: Vec<Nanos> =
             ends.filter(|&end| end > earliest && end.since(latest) < CLEARANCE).collect();
         if near.iter().all(|&end| latest.since(end) > CLEARANCE) {

@@ -5,10 +5,12 @@
 mod gpus;
 mod interval;
 mod recent_ranges;
+#[cfg(test)]
+pub mod scene;
 mod steps;
 mod sums;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use std::time::Duration;
 
@@ -96,6 +98,7 @@ impl Meter {
             interval_ns: host.nanos(),
             missed_ns: host.start.since(Nanos(self.host_counted_until - origin)),
             gpu_interval_ns: gpu.nanos(),
+            gpu_missed_ns: gpu.start.since(Nanos(self.gpu_counted_until - origin)),
             gpu_lag_ns: end.since(gpu.end),
             processes: running_processes(trace),
             gpus: self.gpus.measure(&timeline, steps.as_ref(), gpu, read_until),

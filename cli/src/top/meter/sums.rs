@@ -14,7 +14,7 @@ use super::interval::Interval;
 use crate::top::update::Sum;
 
 /// A list has this many names at most, and then one entry for all the others.
-pub const MOST_NAMES: usize = 50;
+const MOST_NAMES: usize = 50;
 
 struct Sums<Name> {
     interval: Interval,

@@ -59,7 +59,7 @@ fn share_rows(wanted: [usize; PANELS], mut left: u16) -> [u16; PANELS] {
 
 fn draw_panel(panel: &Panel, index: usize, scroll: usize, area: Rect, frame: &mut Frame) {
     let room = usize::from(area.height.saturating_sub(1));
-    let shown = &panel.rows[scroll.min(panel.rows.len().saturating_sub(room))..];
+    let shown = &panel.rows[scroll.min(panel.rows.len().saturating_sub(1))..];
     let shown = &shown[..room.min(shown.len())];
     let title = match shown.len() {
         _ if panel.rows.is_empty() => format!("[{}] {} ({})", index + 1, panel.title, panel.if_empty),

@@ -37,7 +37,7 @@ impl View {
 
     pub fn add(&mut self, update: Update) {
         self.problem = None;
-        self.missed_ns += update.missed_ns;
+        self.missed_ns += update.missed_ns.max(update.gpu_missed_ns);
         for (source, count) in &update.lost {
             let total = self.lost.entry(source.clone()).or_default();
             *total = total.saturating_add(*count);
@@ -65,12 +65,13 @@ impl View {
     }
 
     pub fn heading(&self) -> String {
-        let Update { session, processes, interval_ns, gpu_lag_ns, .. } = &self.latest;
-        if self.latest.unix_ns == 0 {
+        let Update { session, processes, interval_ns, unix_ns, .. } = &self.latest;
+        if *unix_ns == 0 {
             return format!("cutrace top: {session}, waiting for the first update");
         }
-        let lag = match gpu_lag_ns {
-            1_000_000_000.. => format!(", GPUs {} behind", duration(*gpu_lag_ns as i64)),
+        let of_gpus = if self.latest_of_gpus.unix_ns == 0 { &self.latest } else { &self.latest_of_gpus };
+        let lag = match unix_ns - of_gpus.unix_ns + of_gpus.gpu_lag_ns as i64 {
+            nanos @ 1_000_000_000.. => format!(", GPUs {} behind", duration(nanos)),
             _ => String::new(),
         };
         let (processes, interval) = (counted(processes.len(), "process"), duration(*interval_ns as i64));
