@@ -12,6 +12,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use cutrace_analysis::Cause;
@@ -39,11 +40,11 @@ const MOST_WARNINGS: usize = 10;
 
 /// Times are on the system's clock, which all excerpts share.
 pub struct Meter {
-    last_excerpt_end: i64,
+    last_excerpt: Range<i64>,
     host_counted_until: i64,
     gpu_counted_until: i64,
-    /// In the last excerpt. `None` before the first.
-    events_per_second: Option<f64>,
+    /// In the last excerpt that had an interval.
+    events_per_second: f64,
     gpus: GpuMeter,
     steps: StepMeter,
 }
@@ -53,10 +54,10 @@ impl Meter {
     pub fn new(first: &Trace, step: Option<String>) -> Self {
         let now = first.system_clock_nanos as i64 + first.duration.0;
         Self {
-            last_excerpt_end: now,
+            last_excerpt: now..now,
             host_counted_until: now,
             gpu_counted_until: now,
-            events_per_second: None,
+            events_per_second: 0.0,
             gpus: GpuMeter::default(),
             steps: StepMeter::new(step, now),
         }
@@ -64,12 +65,14 @@ impl Meter {
 
     /// How long the next excerpt should be, if it is taken this long after the last.
     pub fn span_to_ask_for(&self, elapsed: Duration) -> Duration {
-        let behind = self.last_excerpt_end.abs_diff(self.host_counted_until.min(self.gpu_counted_until));
-        let uncounted = elapsed + Duration::from_nanos(behind);
-        let Some(rate) = self.events_per_second else { return uncounted + SHORTEST_CONTEXT };
-        let time_of = |events: f64| Duration::from_secs_f64(events / rate.max(1.0));
-        let context = time_of(CONTEXT_EVENTS).clamp(SHORTEST_CONTEXT, LONGEST_CONTEXT);
-        (uncounted + context).min(time_of(MOST_EVENTS).max(SHORTEST_SPAN))
+        let counted_until = self.host_counted_until.min(self.gpu_counted_until);
+        let behind = Duration::from_nanos(self.last_excerpt.end.abs_diff(counted_until));
+        let time_of = |events: f64| Duration::from_secs_f64(events / self.events_per_second.max(1.0));
+        // What lies before the last excerpt may be a flood, whatever the rate is now.
+        let known = Duration::from_nanos(self.last_excerpt.end.abs_diff(self.last_excerpt.start));
+        let context = time_of(CONTEXT_EVENTS).min(known.saturating_sub(behind));
+        let context = context.clamp(SHORTEST_CONTEXT, LONGEST_CONTEXT);
+        (elapsed + behind + context).min(time_of(MOST_EVENTS).max(SHORTEST_SPAN))
     }
 
     /// The figures since the last excerpt. GPU work may be missing from the last `gpu_lag` of this one.
@@ -88,7 +91,7 @@ impl Meter {
             read_until.max(Nanos(end.0 - LONGEST_GPU_LAG)),
             timeline.gpu_tracks.values().flat_map(|gpu_track| &gpu_track.works).map(|work| work.end),
         );
-        if origin + start.0 > self.last_excerpt_end {
+        if origin + start.0 > self.last_excerpt.end {
             self.steps.forget_ranges();
         }
         let steps = self.steps.find(&mut timeline);
@@ -109,9 +112,11 @@ impl Meter {
             warnings: warnings(trace),
             ..Update::default()
         };
-        self.last_excerpt_end = origin + end.0;
+        self.last_excerpt = origin + start.0..origin + end.0;
         (self.host_counted_until, self.gpu_counted_until) = (origin + host.end.0, origin + gpu.end.0);
-        self.events_per_second = Some(event_count as f64 * 1e9 / end.since(start).max(1) as f64);
+        if host.nanos() > 0 {
+            self.events_per_second = event_count as f64 * 1e9 / end.since(start) as f64;
+        }
         update
     }
 }

@@ -190,8 +190,10 @@ fn a_long_list_ends_with_one_entry_for_all_the_other_names() {
 #[test]
 fn an_excerpt_is_kept_short_in_a_flood() {
     let mut meter = Meter::new(&TraceBuilder::new().build(), None);
+    assert_eq!(meter.span_to_ask_for(Duration::from_secs(1)).as_millis(), 1250, "the past is not known yet");
+    meter.last_excerpt.start -= 9_000_000_000;
     let mut span = |rate, elapsed| {
-        meter.events_per_second = Some(rate);
+        meter.events_per_second = rate;
         meter.span_to_ask_for(Duration::from_secs(elapsed)).as_millis()
     };
     assert_eq!(

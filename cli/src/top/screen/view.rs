@@ -12,6 +12,7 @@ pub const PANELS: usize = 5;
 
 #[derive(Default)]
 pub struct View {
+    /// The latest update whose interval was not empty.
     latest: Update,
     /// The latest update whose GPU interval was not empty.
     latest_of_gpus: Update,
@@ -49,7 +50,9 @@ impl View {
         if update.gpu_interval_ns > 0 {
             self.latest_of_gpus = update.clone();
         }
-        self.latest = update;
+        if update.interval_ns > 0 {
+            self.latest = update;
+        }
     }
 
     /// Has that panel fill the screen, or if it does already, shows all again.
