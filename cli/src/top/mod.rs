@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "session")]
     pid: Option<u32>,
 
-    /// [default: screen if stdout is a terminal, or else json]
+    /// How to show the updates [default: screen if stdout is a terminal, or else json]
     #[arg(short, long, value_enum, ignore_case = true)]
     format: Option<Format>,
 
