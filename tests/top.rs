@@ -167,16 +167,23 @@ fn a_viewer_that_is_stopped_or_killed_costs_neither_the_program_nor_its_trace() 
 }
 
 #[test]
-fn a_collector_that_does_not_answer_is_named_and_its_losses_are_counted_once() {
+fn a_collector_that_does_not_answer_is_named_and_the_keys_still_work() {
     let sandbox = Sandbox::new();
-    let mut program = sandbox.live(Way::Profile, "-o run --overflow-timeout=1ms", "");
-    let (mut viewer, mut screen) = (Viewer::start(&sandbox), Terminal::show(&sandbox));
+    let _program = sandbox.live(Way::Profile, "", "");
+    let mut screen = Terminal::show(&sandbox);
     sandbox.with_collector_stopped(|| {
-        program.does("ranges flood 1000000");
         screen.wait_for("-CONT");
         screen.press("q");
         assert!(screen.top.status().success());
     });
+}
+
+#[test]
+fn each_loss_is_counted_once() {
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.live(Way::Profile, "-o run --overflow-timeout=1ms", "");
+    let mut viewer = Viewer::start(&sandbox);
+    sandbox.with_collector_stopped(|| program.does("ranges flood 1000000"));
     viewer.catch_up();
     viewer.catch_up();
     program.end().succeeded();
