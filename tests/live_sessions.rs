@@ -132,8 +132,8 @@ fn a_command_that_makes_no_sense_is_refused_with_a_remedy_and_the_session_goes_o
         "there is already a session",
     );
     assert_contains(
-        &sandbox.control("start -t cuda --sample=none").succeeded().stderr,
-        "--trace is ignored: it is an option of `cutrace profile`",
+        &sandbox.control("start -t nvtx --osrt-threshold=5").succeeded().stderr,
+        "--osrt-threshold is ignored: it is an option of `cutrace profile`",
     );
     refused(sandbox.control("start"), "is already capturing");
     program.does("ranges inside 2");

@@ -235,6 +235,7 @@ impl Collector {
                         self.report_ended(replaced);
                     }
                 }
+                attach::News::Waiting(pid, waits) => self.recorder.note_earlier_waits(pid, waits),
                 attach::News::Log(finding) => self.recorder.log(finding),
                 attach::News::Ready(result) => {
                     if let Some(client) =

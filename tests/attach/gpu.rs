@@ -47,7 +47,7 @@ fn a_program_that_starts_cuda_after_the_attach_is_timed() {
 fn a_thread_that_launches_without_rest_survives_attach_after_attach() {
     skip_without!(Ptrace);
     let sandbox = gpu_sandbox();
-    let mut program = sandbox.untraced("gpu, launcher 20, launcher 50");
+    let mut program = sandbox.untraced("gpu, graph, launcher 20, launcher 50");
     for timing in TIMINGS.into_iter().cycle().take(rounds(8, 200) as usize) {
         sandbox.record_attached(program.pid(), timing, || program.does("sleep 20, graph"));
     }

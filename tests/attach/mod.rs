@@ -190,3 +190,37 @@ fn a_second_attach_is_pointed_to_the_session_of_the_first() {
     first.end();
     program.assert_unharmed();
 }
+
+#[test]
+fn a_deadlock_from_before_the_attach_is_found() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    let program = sandbox.running("deadlocks");
+    let stacks = || sandbox.cutrace(&["stacks", "--pid", &program.pid().to_string()]).stdout;
+    wait_until("both threads wait", || {
+        let text = stacks();
+        text.contains("in 2 places") && text.contains("pthread_mutex_lock") && !text.contains(": running")
+    });
+    run(sandbox.attach_command(program.pid(), "-d 2.2")).succeeded();
+    let run = sandbox.recorded("attached");
+    assert_contains(&run.finding("hang").to_string(), "deadlocked in a cycle of locks");
+    let info = run.read("info").stdout;
+    assert_eq!(["pthread_mutex_lock", "sigsuspend"].map(|call| info.matches(call).count()), [2, 1], "{info}");
+    program.assert_unharmed();
+}
+
+#[test]
+fn a_thread_that_was_asleep_at_the_attach_is_blocked_until_it_wakes() {
+    skip_without!(Ptrace, PerfEvents);
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.untraced("");
+    let run =
+        sandbox.record_attached(program.pid(), "-t nvtx --cpuctxsw=process-tree", || program.does("sleep 0"));
+    let mut first = None;
+    run.trace().for_each_event(|event| {
+        if let cutrace_model::Detail::Scheduled { state, .. } = event.detail {
+            first.get_or_insert((event.start.0, state));
+        }
+    });
+    assert_eq!(first, Some((0, cutrace_model::ThreadState::Blocked)));
+}

@@ -47,7 +47,7 @@ fn a_stopped_program_stays_stopped() {
     assert_refused(&program, &format!("`kill -CONT {}` resumes it", program.pid()));
     assert_contains(
         &sandbox.cutrace(&["stacks", "--pid", &program.pid().to_string()]).stdout,
-        "add_until_over",
+        "main in running",
     );
     wait_until("it has stopped again", || process_state(program.pid()) == 'T');
     program.signal(libc::SIGCONT);

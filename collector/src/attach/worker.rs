@@ -18,7 +18,7 @@ use super::failure::{Failure, refuse};
 use super::library::Library;
 use super::target::Target;
 use crate::diagnostics::{Finding, attach};
-use crate::inspect::on_own_thread;
+use crate::inspect::{EarlierWait, on_own_thread};
 use crate::observe::proc;
 use crate::observe::stacks::Tools;
 use crate::options::Attach;
@@ -36,6 +36,8 @@ pub enum News {
     Request(Incoming),
     /// This process is to be watched without being entered.
     Outside(u32),
+    /// The waits that the threads of this process are still in, now that it has been entered.
+    Waiting(u32, Vec<EarlierWait>),
     Log(Finding),
     /// The processes that were running at the start are being recorded, or the error says why the first cannot be.
     Ready(Result<(), String>),
@@ -185,7 +187,7 @@ impl Worker {
         }
         self.joined.lock().remove(&pid);
         let (library, doors, is_over) = (self.library.clone(), self.doors.clone(), self.is_over.clone());
-        let checks_filters = !self.wanted.ignores_seccomp;
+        let (checks_filters, waits) = (!self.wanted.ignores_seccomp, EarlierWait::all_of(pid));
         self.with_target(pid, move |target, tools| {
             if checks_filters {
                 target.check_filters()?;
@@ -199,6 +201,7 @@ impl Worker {
         self.wait_until(|| self.joined.lock().contains_key(&pid) || proc::live_thread(pid).is_none());
         // It must be left again, even if the session has ended before its arena came.
         self.joined.lock().insert(pid, program.start_time);
+        self.tell(News::Waiting(pid, EarlierWait::settle(pid, waits)));
         Ok(())
     }
 

@@ -20,8 +20,8 @@ pub fn late_start() -> Finding {
     finding!(
         Info,
         "late-start",
-        "The program was already running, so the trace lacks what began earlier: the calls and ranges that were open then, which \
-         `cutrace stacks` shows, the names of NVTX's domains, registered strings, threads and streams, and the allocations. \
+        "The program was already running, so the trace lacks what began earlier: the ranges that were open then, the start of the calls \
+         that were in progress, the names of NVTX's domains, registered strings, threads and streams, and the allocations. \
          NVTX's payloads and counters, Python's `nvtx` package, and PyTorch's operators and modules need `cutrace launch`."
     )
 }

@@ -18,6 +18,7 @@ use cutrace_format::writer::Audience;
 use super::arena::Arena;
 use super::consumers::Consumers;
 use super::context::Context;
+use super::earlier_waits::EarlierWaits;
 use super::gpu::Progress;
 use super::names::WireNames;
 use super::open_calls::OpenCall;
@@ -25,6 +26,7 @@ use super::open_ranges::OpenRange;
 use super::ring::Ring;
 use super::tids::Tids;
 use crate::diagnostics;
+use crate::inspect::EarlierWait;
 use crate::inspect::report::{ProcessReport, Scope};
 use crate::notice::Notice;
 use crate::processes::Fate;
@@ -86,6 +88,7 @@ pub struct Image {
     gpu_progress: Progress,
     /// The long calls that the stream was last told of.
     long_calls: Vec<CallInProgress>,
+    earlier_waits: EarlierWaits,
 }
 
 impl Image {
@@ -131,6 +134,7 @@ impl Image {
             slots: Vec::new(),
             gpu_progress: Progress::default(),
             long_calls: Vec::new(),
+            earlier_waits: EarlierWaits::default(),
         })
     }
 
@@ -141,6 +145,10 @@ impl Image {
     /// Such as "process 12 (python3)".
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    pub fn set_earlier_waits(&mut self, waits: Vec<EarlierWait>) {
+        self.earlier_waits = EarlierWaits::new(waits);
     }
 
     pub fn note_replaced(&mut self) {
@@ -326,6 +334,7 @@ impl Image {
 
     /// Tells the stream of the calls that began before `long_since` and have not returned, if they have changed.
     pub fn note_long_calls(&mut self, long_since: u64, stream: &mut Stream) {
+        self.earlier_waits.forget_ended(self.pid);
         let describe = |(owner, OpenCall { ticks, record, name }): (EventsOf, OpenCall)| {
             let source = Source::from_number(record.source)
                 .filter(|&source| ticks < long_since && stream.takes(source))?;
@@ -381,6 +390,10 @@ impl Image {
         for ring in open_rings(&mut self.slots) {
             ring.write_open_calls(audience, stream);
         }
+        let has_ring =
+            |tid| self.slots.iter().any(|slot| matches!(slot, Slot::Open(ring) if ring.tid() == tid));
+        self.earlier_waits.forget_ended(self.pid);
+        self.earlier_waits.write(self.id, has_ring, audience, stream);
     }
 
     pub fn open_ranges(&mut self) -> impl Iterator<Item = &mut OpenRange> {

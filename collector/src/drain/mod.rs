@@ -6,6 +6,7 @@
 mod arena;
 mod consumers;
 mod context;
+mod earlier_waits;
 mod gpu;
 mod graph_nodes;
 mod image;

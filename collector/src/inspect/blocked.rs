@@ -57,6 +57,42 @@ impl BlockedCall {
         Some(Self { number, arguments, stack, instruction })
     }
 
+    /// The recorded OS call that stands for it, if it is a wait.
+    pub fn name(&self) -> Option<&'static str> {
+        Some(match self.number {
+            libc::SYS_read => "read",
+            libc::SYS_readv => "readv",
+            libc::SYS_write => "write",
+            libc::SYS_writev => "writev",
+            libc::SYS_recvfrom => "recvfrom",
+            libc::SYS_recvmsg => "recvmsg",
+            libc::SYS_sendto => "sendto",
+            libc::SYS_sendmsg => "sendmsg",
+            libc::SYS_connect => "connect",
+            libc::SYS_accept | libc::SYS_accept4 => "accept",
+            libc::SYS_ppoll => "ppoll",
+            libc::SYS_pselect6 => "pselect",
+            libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => "epoll_pwait",
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep => "clock_nanosleep",
+            libc::SYS_rt_sigsuspend => "sigsuspend",
+            libc::SYS_rt_sigtimedwait => "sigtimedwait",
+            libc::SYS_wait4 | libc::SYS_waitid => "waitpid",
+            libc::SYS_flock => "flock",
+            libc::SYS_fsync | libc::SYS_fdatasync => "fsync",
+            libc::SYS_ioctl => "ioctl",
+            libc::SYS_futex => "futex",
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll => "poll",
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_select => "select",
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_epoll_wait => "epoll_wait",
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_pause => "pause",
+            _ => return None,
+        })
+    }
+
     /// Whether it waits for something that no lock of libc's stands for. Those locks use the plain futex wait, and
     /// conditions and semaphores mostly the other.
     pub fn is_plain_wait(&self) -> bool {
@@ -125,6 +161,15 @@ impl BlockedCall {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_name_is_that_of_a_recorded_call() {
+        let recorded: Vec<_> =
+            (1..).map_while(cutrace_ffi::calls::by_wire_name).map(|(_, name)| name).collect();
+        let call = |number| BlockedCall { number, arguments: [0; 6], stack: 0, instruction: 0 };
+        let names: Vec<_> = (0..500).filter_map(|number| call(number).name()).collect();
+        assert!(names.len() > 20 && names.iter().all(|name| recorded.contains(name)), "{names:?}");
+    }
 
     #[test]
     fn only_a_thread_that_is_blocked_in_a_call_has_one() {

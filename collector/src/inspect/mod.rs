@@ -8,6 +8,7 @@ mod ptrace;
 mod refusal;
 pub mod report;
 mod tree;
+mod waits;
 
 pub(crate) use self::arch::{Registers, SIGRETURN, SignalFrame, VectorState};
 pub(crate) use self::blocked::BlockedCall;
@@ -16,4 +17,5 @@ pub(crate) use self::process::{Inspected, NativeStack};
 pub(crate) use self::ptrace::Stop;
 pub(crate) use self::refusal::why_refused;
 pub use self::tree::{session_directories, tree};
+pub(crate) use self::waits::EarlierWait;
 pub use crate::observe::proc::process_of;

@@ -50,6 +50,13 @@ pub enum Observation {
         quantity: Quantity,
         value: u64,
     },
+    /// A thread that may have no ring and no sample to make it known.
+    Thread {
+        time: u64,
+        pid: u32,
+        tid: u32,
+        name: String,
+    },
     CompetingThread(u64, observed::CompetingThread, String),
     Lost(u64, Source, u64),
     Finding(Finding),
@@ -76,6 +83,10 @@ impl Encoder {
                 for (time, switch) in &all {
                     plain.push(observed::Kind::Switch as u8, *time, to_fields(switch));
                 }
+            }
+            Observation::Thread { time, pid, tid, name } => {
+                let name = stream.writer().name(name.as_bytes());
+                stacks.push(observed::Kind::Thread as u8, time, &[pid.into(), tid.into(), name]);
             }
             Observation::Usage(time, usage) => {
                 stream.tally_mut().events[Source::Sched as usize] += 1;

@@ -9,7 +9,8 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 use cutrace_ffi::wire::record::Backtrace;
 use cutrace_ffi::wire::session::Source;
-use cutrace_format::observed;
+use cutrace_ffi::wire::ticks::system_nanos;
+use cutrace_format::observed::{self, Switch, ThreadState};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
@@ -166,8 +167,34 @@ impl Observer {
             }
             self.wake_threads();
         }
+        let before = system_nanos();
         if let Some(events) = &self.events {
             events.lock().set_enabled(is_on);
+        }
+        let pids = self.shared.pids.lock().clone();
+        for pid in pids {
+            self.note_threads(pid, before);
+        }
+    }
+
+    /// For a process that was already running: the kernel reports only changes, and a thread may never make a call.
+    /// `since` is from before the process's events were switched on.
+    fn note_threads(&self, pid: u32, since: u64) {
+        if !self.is_late || !self.shared.is_on.load(Relaxed) {
+            return;
+        }
+        let has_switches = self.events.as_ref().is_some_and(|events| events.lock().has_switches());
+        for tid in proc::threads(pid) {
+            let Some(status) = proc::status(pid, Some(tid)).filter(|status| !status.has_ended()) else {
+                continue;
+            };
+            self.send(Observation::Thread { time: since, pid, tid, name: status.name });
+            if has_switches {
+                let state = if status.can_run { ThreadState::Running } else { ThreadState::Blocked };
+                let switch =
+                    Switch { pid: pid.into(), tid: tid.into(), cpu: status.cpu, state: state as u64 };
+                self.send(Observation::Switches(vec![(since, switch)]));
+            }
         }
     }
 
@@ -193,9 +220,11 @@ impl Observer {
             && self.adopts
             && !is_fork
         {
+            let before = system_nanos();
             for (source, error) in events.lock().open(pid) {
                 self.send(Observation::Finding(diagnostics::observing::unobserved(pid, source, &error)));
             }
+            self.note_threads(pid, before);
         }
     }
 

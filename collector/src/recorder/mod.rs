@@ -31,6 +31,7 @@ use crate::diagnostics::{self, Evidence, Finding};
 use crate::drain::{Arena, Consumers, EndedImage, Image, Images};
 use crate::files::{Output, Series, restore_if_deleted};
 use crate::flight::{Alarm, HangWatch, History, Triggers};
+use crate::inspect::EarlierWait;
 use crate::observe::Observer;
 use crate::options::{Condition, Naming, Options, SourceChoice, Trigger};
 use crate::processes::Processes;
@@ -169,6 +170,13 @@ impl Recorder {
             image.note_replaced();
         }
         replaced
+    }
+
+    /// The threads of a process that has been entered are in these waits.
+    pub fn note_earlier_waits(&mut self, pid: u32, waits: Vec<EarlierWait>) {
+        if let Some(image) = self.images.iter_mut().find(|image| image.pid() == pid) {
+            image.set_earlier_waits(waits);
+        }
     }
 
     /// See [`Observer::add_python`].

@@ -229,12 +229,12 @@ impl Index {
         let mut unpacker = Unpacker::default();
         for block in blocks.filter(|block| matches!(block.kind, BlockKind::Observed { has_stacks: true })) {
             columns::decode(unpacker.sections(block).unwrap_or_default(), |kind, stamp, fields| {
-                use observed::Kind::{Backtrace, PythonFrames, PythonSamples, Sample};
+                use observed::Kind::{Backtrace, PythonFrames, PythonSamples, Sample, Thread};
                 let Some(kind) = observed::Kind::from_number(kind) else { return };
                 let time = || time_of(&self.clock, kind, stamp);
                 if matches!(kind, Sample | Backtrace) {
                     self.directory.add_stack(metadata, time(), fields);
-                } else if kind == PythonSamples {
+                } else if matches!(kind, PythonSamples | Thread) {
                     self.directory.add_thread(metadata, time(), fields);
                 } else if kind == PythonFrames {
                     self.directory.add_python_frames(metadata, fields);

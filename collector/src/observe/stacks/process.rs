@@ -18,6 +18,7 @@ use crate::observe::observation::{CUT, Frame};
 use crate::observe::proc::Mapping;
 
 const LONGEST_NAME: usize = 2000;
+const FIRST_FUNCTIONS: [&str; 2] = ["__libc_start_main", "start_thread"];
 const PYTHON: &str = "py::";
 const MOST_KNOWN_FRAMES: usize = 1 << 17;
 
@@ -135,8 +136,12 @@ impl Process {
             } else {
                 self.unwinder.unwind_frame(address, &mut state, &mut tools.cache, &mut read).ok()
             };
+            // In older builds, `_start` and `clone` have no table that says that they are the last.
+            let is_last =
+                frames.last().is_some_and(|callee: &Arc<Frame>| FIRST_FUNCTIONS.contains(&&*callee.function));
             frames.push(this);
             match caller.map(|caller| caller.and_then(FrameAddress::from_return_address)) {
+                _ if is_last => break,
                 Some(None) => break,
                 Some(Some(caller))
                     if frames.len() < MOST_FRAMES - 1
