@@ -246,7 +246,7 @@ fn redis_is_attached_to_under_load_and_counts_every_request() {
 #[test]
 fn a_python_server_and_a_training_run_are_attached_to_and_give_the_same_results() {
     for (file, function, text) in
-        [("web_server.py", "do_GET", "wfile.write"), ("long_training.py", "epoch", "loss.backward")]
+        [("web_server.py", "Handler.do_GET", "wfile.write"), ("long_training.py", "epoch", "loss.backward")]
     {
         let (sandbox, script) = (Sandbox::new(), repository("tests/guests/programs").join(file));
         let program = Dialogue::start_when_ready(sandbox.command(&["python3", script.to_str().unwrap()]));

@@ -120,6 +120,9 @@ fn a_hang_dumps_the_flight_recorder_with_native_stacks() {
         dump.trace().names.find("take_both").is_some()
     };
     wait_until("a dump has the stacks", || sandbox.traces().iter().any(has_stacks));
+    let dump = sandbox.traces().into_iter().find(has_stacks).unwrap();
+    let hang = sandbox.recorded(dump.trim_end_matches(".cutrace")).finding("hang").to_string();
+    assert!(hang.contains("a cycle of locks") && hang.contains("take_both"), "{hang}");
     program.assert_unharmed();
 }
 

@@ -224,3 +224,21 @@ fn a_thread_that_was_asleep_at_the_attach_is_blocked_until_it_wakes() {
     });
     assert_eq!(first, Some((0, cutrace_model::ThreadState::Blocked)));
 }
+
+#[test]
+fn top_attaches_to_an_untraced_process_and_leaves_it_again() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    let program = sandbox.running("crowd");
+    let pid = program.pid().to_string();
+    wait_until("an update has the program's ranges", || {
+        sandbox
+            .cutrace(&["top", "--pid", &pid, "-f", "json", "-n", "2"])
+            .succeeded()
+            .stdout
+            .contains("allocate")
+    });
+    assert_eq!(sandbox.files(), [""; 0]);
+    sandbox.attach(program.pid(), "").end();
+    program.assert_unharmed();
+}

@@ -29,7 +29,7 @@ fn it_gives_up_on_a_thread_that_never_reaches_a_safe_place() {
                 let sandbox = Sandbox::new();
                 let program = sandbox.running(scene);
                 let message = sandbox.refusal(sandbox.attach_command(program.pid(), ""));
-                assert_contains(&message, "no safe moment came in 5 s");
+                assert_contains(&message, "no safe moment came in ");
                 assert_contains(&message, place);
                 program.assert_unharmed();
             });

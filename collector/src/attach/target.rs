@@ -21,6 +21,9 @@ use crate::observe::stacks::Tools;
 
 /// How long a safe moment is looked for.
 pub const SEARCH_TIME: Duration = Duration::from_secs(5);
+/// On a slow or crowded machine it is looked for longer, until every thread has been seen this often.
+const LEAST_ROUNDS: u32 = 100;
+const LONGEST_SEARCH: Duration = Duration::from_secs(25);
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(2);
 /// A thread whose timeout a pause would restart is used once the others have had this long, and only so often.
 const OTHERS_FIRST_FOR: Duration = Duration::from_millis(200);
@@ -122,7 +125,10 @@ impl Target {
     ) -> Result<T, Failure> {
         let (pid, began) = (self.process.pid, Instant::now());
         let (mut hazards, mut tries) = (BTreeSet::new(), HashMap::<u32, u32>::new());
-        while began.elapsed() < SEARCH_TIME {
+        for round in 0.. {
+            if began.elapsed() > if round < LEAST_ROUNDS { LONGEST_SEARCH } else { SEARCH_TIME } {
+                break;
+            }
             self.process.read_mappings();
             let candidates = self.candidates(&mut hazards)?;
             let has_cheap = candidates.iter().any(|candidate| !candidate.1);
@@ -158,7 +164,7 @@ impl Target {
         let places = hazards.iter().map(|hazard| hazard.text()).collect::<Vec<_>>().join(", or ");
         refuse(format!(
             "no safe moment came in {} s, since its threads were always {places}; try again later",
-            SEARCH_TIME.as_secs()
+            began.elapsed().as_secs()
         ))
     }
 

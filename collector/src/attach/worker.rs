@@ -28,7 +28,7 @@ use crate::session::requests::Incoming;
 /// How often new children and new programs are looked for. One that lives for less is left alone.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A thread that we have sent on a detour may be waiting for another. After this long it is left to return by itself.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(45);
 /// How long the processes get to hand over their arenas, and to load CUPTI.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -112,6 +112,21 @@ pub fn dumps_skipped(count: u64) -> Finding {
     )
 }
 
+pub fn sources_chosen(sources: &[Source]) -> Finding {
+    let names: Vec<&str> = sources.iter().map(|source| source.name()).collect();
+    let names = if names.is_empty() { "processes only".to_owned() } else { names.join(", ") };
+    finding!(Info, "sources-chosen", "`cutrace start` has chosen other sources for this capture: {names}.")
+}
+
+pub fn sources_not_changed(error: &std::io::Error) -> Finding {
+    finding!(
+        Error,
+        "sources-not-changed",
+        "The sources that `cutrace start` chose are not recorded, because the collector cannot start a thread ({}). Raise `ulimit -u`.",
+        cutrace_text::cause(error)
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -134,19 +149,4 @@ mod tests {
         assert!(list_ranges(&seen(12), "").ends_with("`k`, `l`."));
         assert!(list_ranges(&seen(13), "").ends_with("`k`, `l` and more."));
     }
-}
-
-pub fn sources_chosen(sources: &[Source]) -> Finding {
-    let names: Vec<&str> = sources.iter().map(|source| source.name()).collect();
-    let names = if names.is_empty() { "processes only".to_owned() } else { names.join(", ") };
-    finding!(Info, "sources-chosen", "`cutrace start` has chosen other sources for this capture: {names}.")
-}
-
-pub fn sources_not_changed(error: &std::io::Error) -> Finding {
-    finding!(
-        Error,
-        "sources-not-changed",
-        "The sources that `cutrace start` chose are not recorded, because the collector cannot start a thread ({}). Raise `ulimit -u`.",
-        cutrace_text::cause(error)
-    )
 }

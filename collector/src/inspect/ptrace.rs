@@ -28,7 +28,7 @@ impl Tracee {
     /// This does not stop the thread.
     pub fn seize(tid: u32) -> io::Result<Self> {
         let tracee = Self(tid as i32);
-        tracee.request(libc::PTRACE_SEIZE as u32, 0, libc::PTRACE_O_TRACESYSGOOD as usize)?;
+        tracee.request(libc::PTRACE_SEIZE, 0, libc::PTRACE_O_TRACESYSGOOD as usize)?;
         Ok(tracee)
     }
 
@@ -40,19 +40,19 @@ impl Tracee {
     }
 
     pub fn interrupt(&self) -> io::Result<()> {
-        self.request(libc::PTRACE_INTERRUPT as u32, 0, 0).map(drop)
+        self.request(libc::PTRACE_INTERRUPT, 0, 0).map(drop)
     }
 
     pub fn resume(&self, signal: i32) -> io::Result<()> {
-        self.request(libc::PTRACE_CONT as u32, 0, signal as usize).map(drop)
+        self.request(libc::PTRACE_CONT, 0, signal as usize).map(drop)
     }
 
     pub fn resume_until_system_call(&self, signal: i32) -> io::Result<()> {
-        self.request(libc::PTRACE_SYSCALL as u32, 0, signal as usize).map(drop)
+        self.request(libc::PTRACE_SYSCALL, 0, signal as usize).map(drop)
     }
 
     pub fn detach(&self, signal: i32) -> io::Result<()> {
-        self.request(libc::PTRACE_DETACH as u32, 0, signal as usize).map(drop)
+        self.request(libc::PTRACE_DETACH, 0, signal as usize).map(drop)
     }
 
     /// The error is ESRCH if the thread has ended, as it is for every request.
@@ -82,7 +82,7 @@ impl Tracee {
 
     pub fn read_set(&self, set: i32) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; MOST_SET_BYTES];
-        let len = self.move_set(libc::PTRACE_GETREGSET as u32, set, bytes.as_mut_ptr(), bytes.len())?;
+        let len = self.move_set(libc::PTRACE_GETREGSET, set, bytes.as_mut_ptr(), bytes.len())?;
         bytes.truncate(len);
         Ok(bytes)
     }
@@ -91,7 +91,7 @@ impl Tracee {
     /// Any bits are a valid `T`.
     pub unsafe fn read_set_as<T>(&self, set: i32) -> io::Result<T> {
         let mut value = MaybeUninit::<T>::uninit();
-        if self.move_set(libc::PTRACE_GETREGSET as u32, set, value.as_mut_ptr().cast(), size_of::<T>())?
+        if self.move_set(libc::PTRACE_GETREGSET, set, value.as_mut_ptr().cast(), size_of::<T>())?
             < size_of::<T>()
         {
             return Err(io::Error::other("it is a 32-bit program"));
@@ -106,7 +106,7 @@ impl Tracee {
 
     pub fn write_set_from<T: ?Sized>(&self, set: i32, value: &T) -> io::Result<()> {
         let start = std::ptr::from_ref(value).cast_mut().cast();
-        self.move_set(libc::PTRACE_SETREGSET as u32, set, start, size_of_val(value)).map(drop)
+        self.move_set(libc::PTRACE_SETREGSET, set, start, size_of_val(value)).map(drop)
     }
 
     pub fn signal_mask(&self) -> io::Result<u64> {

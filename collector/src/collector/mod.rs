@@ -1,10 +1,12 @@
 //! The collector's event loop. It turns requests and what it sees into events for the state machine, and performs
 //! the actions that come back. It decides nothing itself.
 
+mod attachment;
+
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -16,12 +18,12 @@ use cutrace_format::writer::FileId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::futex;
 
-use crate::attach::{self, Attacher};
+use self::attachment::Attachment;
 use crate::drain::EndedImage;
 use crate::files::Series;
 use crate::memory::{MemoryWatch, Pressure};
 use crate::observe::proc;
-use crate::options::{Attach, Options};
+use crate::options::Options;
 use crate::recorder::Recorder;
 use crate::sampler::Sampler;
 use crate::session::announcer::{Announcer, MakeExtras};
@@ -58,17 +60,6 @@ pub struct Collector {
     startup: Result<String, String>,
 }
 
-/// The part of a session that attaches to its program.
-struct Attachment {
-    wanted: Attach,
-    library: PathBuf,
-    /// `None` until the command has asked for it to begin.
-    attacher: Option<Attacher>,
-    /// The command, until it has been answered.
-    client: Option<UnixStream>,
-    has_lost_launcher: bool,
-}
-
 impl Collector {
     /// Makes the session. `make_extras` is called, on a thread of its own, for each file that is finished.
     pub fn start(options: Options, starter: Starter, make_extras: MakeExtras) -> Result<Self> {
@@ -96,13 +87,7 @@ impl Collector {
             memory: MemoryWatch::start(&directory.control().ring_budget, options.ring_budget),
             next_upkeep: Instant::now() + UPKEEP_INTERVAL,
             was_damaged: false,
-            attachment: options.attach.map(|wanted| Attachment {
-                wanted,
-                library: options.library.clone().unwrap_or_default(),
-                attacher: None,
-                client: None,
-                has_lost_launcher: false,
-            }),
+            attachment: Attachment::of(&options),
             state: SessionState::new(options, starter, Instant::now()),
             directory,
             requests: Requests::new(listener),
@@ -153,11 +138,7 @@ impl Collector {
         if self.state.ending() != Some(Ending::Abandon) {
             self.finish_captures();
         }
-        if let Some(attacher) = self.attachment.take().and_then(|attachment| attachment.attacher) {
-            for line in attacher.finish() {
-                self.announcer.say(&line);
-            }
-        }
+        self.leave_processes();
         self.directory.remove();
         self.dispatch(Event::Ended);
         self.announcer.finish();
@@ -198,54 +179,6 @@ impl Collector {
         }
         control.heartbeat.fetch_add(1, Relaxed);
         is_busy || has_reaped
-    }
-
-    fn start_attacher(&mut self, client: UnixStream) {
-        let Some(attachment) = self.attachment.as_mut().filter(|attachment| attachment.attacher.is_none())
-        else {
-            return;
-        };
-        match Attacher::start(
-            attachment.wanted,
-            &attachment.library,
-            self.directory.path(),
-            self.directory.control(),
-        ) {
-            Ok(attacher) => (attachment.attacher, attachment.client) = (Some(attacher), Some(client)),
-            Err(error) => {
-                let why = format!("cannot begin to attach ({error}); check `ulimit -a` and the free memory");
-                self.dispatch(Event::Attached { result: Err(why), client });
-            }
-        }
-    }
-
-    fn follow_attacher(&mut self) {
-        let Some(attachment) = &mut self.attachment else { return };
-        let news = attachment.attacher.iter().flat_map(Attacher::take_news).collect::<Vec<_>>();
-        let is_orphan = std::os::unix::process::parent_id() != attachment.wanted.launcher;
-        if is_orphan && !std::mem::replace(&mut attachment.has_lost_launcher, true) {
-            self.dispatch(Event::Detach { cause: "the end of `cutrace attach`".into() });
-        }
-        for news in news {
-            match news {
-                attach::News::Request(incoming) => self.handle_request(incoming),
-                attach::News::Outside(pid) => {
-                    self.dispatch(Event::Attaching { pid, has_images: self.recorder.has_images() });
-                    if let Some(replaced) = self.recorder.watch_from_outside(pid) {
-                        self.report_ended(replaced);
-                    }
-                }
-                attach::News::Waiting(pid, waits) => self.recorder.note_earlier_waits(pid, waits),
-                attach::News::Log(finding) => self.recorder.log(finding),
-                attach::News::Ready(result) => {
-                    if let Some(client) =
-                        self.attachment.as_mut().and_then(|attachment| attachment.client.take())
-                    {
-                        self.dispatch(Event::Attached { result, client });
-                    }
-                }
-            }
-        }
     }
 
     fn is_upkeep_due(&mut self) -> bool {
