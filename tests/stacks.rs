@@ -140,3 +140,16 @@ fn a_dump_or_a_stop_has_the_python_stack_of_each_waiting_thread() {
         assert!([line, idle].iter().all(|frame| run.trace().names.find(frame).is_some()), "{command}");
     }
 }
+
+#[test]
+fn a_watchdog_that_only_sleeps_does_not_hide_a_hang() {
+    let sandbox = Sandbox::new();
+    let options = "--flight-recorder 30 --trigger=hang>300ms";
+    let program = in_session(&sandbox, options, &[&guest("running.c"), "sleeps"]);
+    wait_until("it dumps", || !sandbox.traces().is_empty());
+    assert_contains(
+        &sandbox.recorded("report1.1").diagnostic("dump-cause"),
+        "nothing made progress for 300 ms",
+    );
+    program.assert_unharmed();
+}

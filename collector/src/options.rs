@@ -183,7 +183,7 @@ impl SourceChoice {
         let warnings = [
             (
                 needs_hooks,
-                "a source in --trace is ignored: the session was started without it; give it to `cutrace launch`",
+                "a source in --trace is ignored: the session was started without it, so only the others that you name are recorded; give it to `cutrace launch`",
             ),
             (robs_recorder, "no source is left out: the session's flight recorder needs them all"),
         ];

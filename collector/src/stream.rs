@@ -169,6 +169,10 @@ impl Stream {
         self.log.add_to(id, finding, ticks, &mut self.writer);
     }
 
+    pub fn forget_logged(&mut self, code: &str) {
+        self.log.forget(code);
+    }
+
     pub fn open_log(&mut self, id: FileId, start_ticks: u64) {
         self.log.open(id, start_ticks, &mut self.writer);
     }

@@ -4,6 +4,7 @@ mod gpu;
 mod refusals;
 mod safety;
 
+use crate::support::attach::Attachment;
 use crate::support::live::{Dialogue, puppet};
 use crate::support::python::{place, script};
 use crate::support::*;
@@ -15,6 +16,16 @@ impl Sandbox {
         program.does(&format!("sleep 0, {script}"));
         program
     }
+}
+
+fn deadlocked(sandbox: &Sandbox) -> Dialogue {
+    let program = sandbox.running("deadlocks");
+    let stacks = || sandbox.cutrace(&["stacks", "--pid", &program.pid().to_string()]).stdout;
+    wait_until("both threads wait", || {
+        let text = stacks();
+        text.contains("in 2 places") && text.contains("pthread_mutex_lock") && !text.contains(": running")
+    });
+    program
 }
 
 fn pids(run: &Recorded) -> usize {
@@ -195,13 +206,12 @@ fn a_second_attach_is_pointed_to_the_session_of_the_first() {
 fn a_deadlock_from_before_the_attach_is_found() {
     skip_without!(Ptrace);
     let sandbox = Sandbox::new();
-    let program = sandbox.running("deadlocks");
+    let program = deadlocked(&sandbox);
     let stacks = || sandbox.cutrace(&["stacks", "--pid", &program.pid().to_string()]).stdout;
-    wait_until("both threads wait", || {
-        let text = stacks();
-        text.contains("in 2 places") && text.contains("pthread_mutex_lock") && !text.contains(": running")
-    });
-    run(sandbox.attach_command(program.pid(), "-d 2.2")).succeeded();
+    let attachment = sandbox.attach(program.pid(), "");
+    assert_eq!(stacks().matches("whose mutex thread").count(), 2);
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    attachment.end();
     let run = sandbox.recorded("attached");
     assert_contains(&run.finding("hang").to_string(), "deadlocked in a cycle of locks");
     let info = run.read("info").stdout;
@@ -232,13 +242,66 @@ fn top_attaches_to_an_untraced_process_and_leaves_it_again() {
     let program = sandbox.running("crowd");
     let pid = program.pid().to_string();
     wait_until("an update has the program's ranges", || {
-        sandbox
-            .cutrace(&["top", "--pid", &pid, "-f", "json", "-n", "2"])
+        run(sandbox.command(&[&RECORDER, "top", "--pid", &pid, "-f", "json", "-n", "2"]))
             .succeeded()
             .stdout
             .contains("allocate")
     });
     assert_eq!(sandbox.files(), [""; 0]);
     sandbox.attach(program.pid(), "").end();
+    program.assert_unharmed();
+}
+
+#[test]
+fn after_an_upgrade_the_new_library_is_loaded_beside_the_old() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.untraced("");
+    sandbox.attach(program.pid(), "").end();
+
+    let (mut binary, library) = (std::fs::read(&*RECORDER).unwrap(), std::fs::read(&*LIBRARY).unwrap());
+    // SAFETY: each pointer comes with its length.
+    let found =
+        unsafe { libc::memmem(binary.as_ptr().cast(), binary.len(), library.as_ptr().cast(), library.len()) };
+    let start = found as usize - binary.as_ptr() as usize;
+    // The loader does not read a library's last byte.
+    binary[start + library.len() - 1] ^= 1;
+    std::fs::write(sandbox.path("bytes"), binary).unwrap();
+    run(sandbox.command(&["install", "bytes", "upgraded"])).succeeded();
+
+    let pid = program.pid().to_string();
+    let mut command = sandbox.command(&[sandbox.path("upgraded")]);
+    command
+        .args(["attach", "--pid", &pid, "-d", "0", "-o", "upgraded"])
+        .env("XDG_CACHE_HOME", sandbox.path("cache"));
+    let attachment = Attachment::start(command);
+    program.does("ranges step 3");
+    attachment.end();
+    sandbox.recorded("upgraded").assert_counts("nvtx_sum", &[(":step", 3)]);
+}
+
+#[test]
+fn the_trigger_for_a_hang_dumps_an_earlier_deadlock_once_and_stop_ends_an_attach() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    let program = deadlocked(&sandbox);
+    let mut command = sandbox.command(&[&RECORDER, "attach", "--pid", &program.pid().to_string()]);
+    command.args(["--flight-recorder=5", "--trigger=hang>200ms", "--trigger-interval=0.1"]);
+    let attachment = Attachment::start(command);
+    wait_until("it dumps", || !sandbox.traces().is_empty());
+    let dump = sandbox.recorded("report1.1");
+    std::thread::sleep(std::time::Duration::from_millis(700));
+    attachment.end_by(libc::SIGTERM);
+    assert_eq!(sandbox.traces(), ["report1.1.cutrace"]);
+    let hang = dump.finding("hang");
+    assert!(
+        hang.to_string().contains("a cycle of locks") && hang.to_string().contains("take_both"),
+        "{hang}"
+    );
+    assert!(hang["time_ns"].as_i64().unwrap() <= dump.trace().duration.0);
+
+    let attachment = sandbox.attach(program.pid(), &format!("--session-new {}", sandbox.session_name()));
+    sandbox.control("stop").succeeded();
+    attachment.wait().succeeded();
     program.assert_unharmed();
 }

@@ -86,9 +86,9 @@ fn a_debugger_is_named() {
         let debug = || {
             // SAFETY: the program is this test's own, and is let go when this thread ends.
             assert_eq!(unsafe { libc::ptrace(libc::PTRACE_SEIZE, program.pid(), 0, 0) }, 0);
-            assert_refused(&program, "debugger (");
+            assert_refused(&program, &format!("({}) is attached to it", std::process::id()));
         };
-        std::thread::Builder::new().name("debugger".into()).spawn_scoped(scope, debug).unwrap();
+        scope.spawn(debug);
     });
     program.assert_unharmed();
 }

@@ -107,7 +107,7 @@ fn afterwards_the_programs_tables_and_files_are_as_they_were() {
 }
 
 #[test]
-fn a_thread_that_makes_no_call_keeps_its_registers_and_errno() {
+fn a_thread_that_makes_no_call_keeps_its_registers_and_its_last_errors() {
     skip_without!(Ptrace);
     for scene in ["computes", "allocates", "outlives_main"] {
         let sandbox = Sandbox::new();
@@ -162,7 +162,7 @@ fn a_thread_finds_its_way_back_when_the_collector_is_killed_in_the_middle() {
     skip_without!(Ptrace);
     let sandbox = Sandbox::new();
     for round in 0..rounds(12, 300) {
-        let program = sandbox.running("computes");
+        let program = sandbox.running("computes leniently");
         let mut command =
             sandbox.attach_command(program.pid(), "-d 0.01").stderr(Stdio::null()).spawn().unwrap();
         // A thread on a detour has nearly every signal blocked.

@@ -72,10 +72,12 @@ static __attribute__((noinline)) void add_until_over(void) {
 }
 
 static void computes(void) {
+    void *missing = dlopen("/nowhere.so", RTLD_NOW);
     ready();
     errno = EDOM;
     add_until_over();
-    REQUIRE(*(volatile int *)&errno == EDOM);
+    // With an argument, it leaves out the checks of what a killed collector may lose.
+    REQUIRE(argument || (*(volatile int *)&errno == EDOM && !missing && strstr(dlerror() ?: "", "/nowhere.so")));
 }
 
 // Each block is checked before it is freed.

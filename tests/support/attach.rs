@@ -41,7 +41,12 @@ impl Attachment {
 
     #[track_caller]
     pub fn end(self) -> Ran {
-        send_signal(&self.child, libc::SIGINT);
+        self.end_by(libc::SIGINT)
+    }
+
+    #[track_caller]
+    pub fn end_by(self, signal: i32) -> Ran {
+        send_signal(&self.child, signal);
         let ran = self.wait().succeeded();
         assert!(!ran.stderr.contains("keeps its hooks"), "{}", ran.stderr);
         ran

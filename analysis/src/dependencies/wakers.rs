@@ -68,6 +68,9 @@ impl<'a> Wakers<'a> {
     /// The thread that the call waited for, and until when.
     pub fn waker(&self, waiter: ThreadId, call: &Call) -> Option<(ThreadId, Nanos)> {
         let timeline = self.timeline;
+        if call.is_unfinished_epoll() {
+            return None;
+        }
         if call.awaited != 0 {
             let had_begun = |thread: &&ThreadId| {
                 timeline.trace.process_of(**thread).start <= call.end && self.share_a_host(waiter, **thread)
@@ -148,7 +151,7 @@ impl<'a> Wakers<'a> {
             return false;
         };
         call.os_class == OsClass::Epoll
-            && call.was_answered
+            && (call.was_answered || call.is_unfinished_epoll())
             && self.timeline.trace.process_of(thread).rank.is_none()
     }
 

@@ -9,6 +9,7 @@ mod nesting;
 mod parts;
 mod python_track;
 mod read;
+mod semaphores;
 mod stream_order;
 mod thread_track;
 mod tracks;

@@ -126,6 +126,7 @@ impl<'a> Reader<'a> {
                 track.settle_time_outs();
             }
         }
+        timeline.find_semaphore_locks();
         for thread in timeline.add_host_collectives() {
             timeline.thread_tracks[thread.0 as usize]
                 .arrange(|name| layers.first(trace, name, Spelling::Layers));
@@ -489,6 +490,7 @@ fn os_call(trace: &Trace, event: &Event, end: Nanos, call: &OsCall, cache: &mut 
         subject_kind,
         is_waking,
         was_answered: call.result > 0,
+        is_unfinished: event.was_open_at_the_end,
         is_poll: event.duration().is_some()
             && call.result >= 0
             && matches!(class, OsClass::Poll | OsClass::Epoll),

@@ -32,6 +32,8 @@ pub struct Call {
     pub was_answered: bool,
     /// Whether it is a `poll`, `select` or `epoll_wait` that has returned.
     pub is_poll: bool,
+    /// Whether it was still in progress when the trace ended.
+    pub is_unfinished: bool,
 }
 
 /// One thread.
@@ -61,6 +63,10 @@ pub struct ThreadTrack {
 }
 
 impl Call {
+    pub fn is_unfinished_epoll(&self) -> bool {
+        self.is_unfinished && self.os_class == OsClass::Epoll
+    }
+
     pub(super) fn plain(start: Nanos, end: Nanos, name: NameId, cause: Cause) -> Call {
         Call {
             start,
@@ -75,6 +81,7 @@ impl Call {
             is_cuda: false,
             is_waking: false,
             was_answered: false,
+            is_unfinished: false,
             is_poll: false,
         }
     }

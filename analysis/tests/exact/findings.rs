@@ -360,3 +360,33 @@ fn one_brief_preemption_is_no_finding_and_several_are() {
     };
     assert_eq!([preempted(1), preempted(3)], [vec![], vec![("preempted", 12 * MS)]]);
 }
+
+/// A server whose main thread accepts for 100 ms, while four workers wait in turn on one semaphore. `poster` chooses who
+/// ends each wait but the first, from the worker before it and a thread that never waits.
+fn workers_in_turn(
+    poster: fn(cutrace_model::ThreadId, cutrace_model::ThreadId) -> cutrace_model::ThreadId,
+) -> Vec<(&'static str, i64)> {
+    let mut scene = Scene::new();
+    scene.os_call("accept", "", 100 * MS);
+    let producer = scene.thread("producer");
+    for turn in 1..=4 {
+        let (worker, got) = (scene.thread("worker"), turn * 20 * MS);
+        scene.builder.os_call(worker, "sem_wait", "", 0..got).object = 8;
+        let post = got + 19 * MS;
+        scene.builder.os_call(poster(worker, producer), "sem_post", "", post..post + 1000).object = 8;
+    }
+    findings(&scene.build())
+}
+
+#[test]
+fn a_semaphore_that_its_waiters_post_is_a_lock_even_while_a_server_waits_for_requests() {
+    assert_eq!(workers_in_turn(|worker, _| worker), [("contended_lock", 80 * MS)]);
+    assert_eq!(workers_in_turn(|_, producer| producer), []);
+}
+
+#[test]
+fn an_event_loop_that_is_never_woken_waits_for_requests() {
+    let mut scene = Scene::new();
+    scene.block_in("epoll_wait");
+    assert_eq!(findings(&scene.killed_after(1000 * MS)), []);
+}

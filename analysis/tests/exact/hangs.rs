@@ -477,3 +477,27 @@ fn the_dump_of_a_trigger_in_a_server_is_a_hang_only_if_a_thread_is_in_a_range() 
     let title = hang(&triggered_dump("epoll_wait", Some("request"))).title;
     assert!(title.contains("`worker` (thread 201 of process 100) stopped"), "{title}");
 }
+
+/// A capture of this length, in which each of these ranks waits from before its start.
+fn waiting_since_before_the_capture(ranks: u32, nanos: i64) -> Trace {
+    let mut scene = Scene::new();
+    for rank in 0..ranks {
+        if ranks > 1 {
+            scene.become_rank(rank);
+        }
+        scene.block_in("futex");
+        scene.builder.last().cut.at_start = true;
+    }
+    let metadata = &mut scene.builder.metadata;
+    metadata.duration = Nanos(nanos);
+    metadata.window.opened_by = Some("`cutrace attach`".into());
+    metadata.window.closed = Some((metadata.duration, "--duration".into()));
+    scene.build()
+}
+
+#[test]
+fn ranks_that_all_wait_since_before_an_attach_hang_after_five_seconds_and_one_program_is_in_doubt() {
+    let verdicts = [(2, 4), (2, 5), (1, 10)]
+        .map(|(ranks, seconds)| verdict(&waiting_since_before_the_capture(ranks, seconds * SECOND)));
+    assert_eq!(verdicts, ["unsure", "hang", "unsure"]);
+}

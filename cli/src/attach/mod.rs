@@ -78,6 +78,9 @@ fn resolve(arguments: &Arguments, pid: u32, mut warnings: Vec<String>) -> Result
     let typed = &arguments.options;
     typed.ignore_program_options(&mut warnings);
     let mut options = typed.resolve_for_attach(pid, warnings)?;
+    if options.kill.is_some_and(|signal| signal != libc::SIGTERM) {
+        options.ignored.push("--kill is ignored: `cutrace attach` never signals the program".into());
+    }
     if options.annotates_python && !options.records(Source::Python) {
         options.ignored.push("--python-annotate is ignored: it needs `cutrace profile` or `launch`".into());
     }
@@ -104,7 +107,11 @@ pub fn run(arguments: &Arguments, warnings: Vec<String>, library: &[u8]) -> Resu
         );
     }
     say_all(&options.ignored);
-    let duration = options.plan.as_ref().filter(|plan| plan.delay.is_zero()).and_then(|plan| plan.duration);
+    let duration = options
+        .plan
+        .as_ref()
+        .filter(|plan| plan.delay.is_zero() && plan.range.is_none())
+        .and_then(|plan| plan.duration);
     let Arguments { children, from_outside, ignore_seccomp, .. } = *arguments;
     let wanted = Attach { pid, children, from_outside, ignores_seccomp: ignore_seccomp, launcher: 0 };
     let signals = Blocked::new();

@@ -21,6 +21,8 @@ pub struct Anchors {
     pub sigreturn: u64,
     /// How far errno lies from a thread's pointer.
     pub errno_offset: u64,
+    /// The same for the state of `dlerror`, which `dlopen` frees. The inner one of an older glibc leaves it alone.
+    pub dlerror_offset: Option<u64>,
 }
 
 pub struct Detour<'a> {
@@ -29,8 +31,8 @@ pub struct Detour<'a> {
     sigreturn: u64,
     vectors: VectorState,
     mask: u64,
-    /// Its address and its value.
-    errno: (u64, [u8; 4]),
+    /// The address and the bytes of each of libc's variables that the program could find changed.
+    variables: Vec<(u64, Vec<u8>)>,
     frame: SignalFrame,
     /// The address of [`DATA_BYTES`] that the caller may use.
     pub data: u64,
@@ -52,19 +54,28 @@ impl<'a> Detour<'a> {
     ) -> io::Result<T> {
         let (tracee, registers) = (&paused.tracee, paused.registers.after_detour(paused.interrupted));
         let (vectors, mask) = (VectorState::read(tracee)?, tracee.signal_mask()?);
-        let mut errno = (registers.thread_pointer(tracee)?.wrapping_add(anchors.errno_offset), [0; 4]);
-        memory.read_exact_at(&mut errno.1, errno.0)?;
+        let thread = registers.thread_pointer(tracee)?;
+        let dlerror = anchors.dlerror_offset.map(|offset| thread.wrapping_add(offset));
+        let mut variables = vec![(thread.wrapping_add(anchors.errno_offset), vec![0; size_of::<i32>()])];
+        variables.extend(dlerror.map(|address| (address, vec![0; size_of::<u64>()])));
+        for (address, bytes) in &mut variables {
+            memory.read_exact_at(bytes, *address)?;
+        }
         let data = (registers.free_stack() - DATA_BYTES) & !15;
         let frame = registers.signal_frame(&vectors, mask, data, anchors.sigreturn);
         memory.write_all_at(&frame.bytes, frame.start)?;
 
-        let detour = Self { paused, memory, sigreturn: anchors.sigreturn, vectors, mask, errno, frame, data };
+        let detour =
+            Self { paused, memory, sigreturn: anchors.sigreturn, vectors, mask, variables, frame, data };
         // From here on the thread would find its way back alone, which also restores its mask.
         registers
             .calling(detour.sigreturn, [0; 3], &detour.frame, detour.sigreturn)
             .returned()
             .write(tracee)?;
         tracee.set_signal_mask(mask | all_but_faults())?;
+        if let Some(address) = dlerror {
+            memory.write_all_at(&0u64.to_ne_bytes(), address)?;
+        }
         let result = work(&detour);
         detour.restore(&registers)?;
         Ok(result)
@@ -120,7 +131,9 @@ impl<'a> Detour<'a> {
     /// Until the last step, the frame would do the same.
     fn restore(&self, registers: &Registers) -> io::Result<()> {
         let tracee = &self.paused.tracee;
-        self.memory.write_all_at(&self.errno.1, self.errno.0)?;
+        for (address, bytes) in &self.variables {
+            self.memory.write_all_at(bytes, *address)?;
+        }
         self.vectors.write(tracee)?;
         if Registers::RESTART_IGNORES_SIGNALS
             && self.paused.interrupted.is_some()

@@ -4,14 +4,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cutrace_ffi::wire::late::{ATTACH, DETACH, LOADED_AS, Outcome};
 use cutrace_text::cause;
 
 use super::detour::Detour;
 use super::failure::{Failure, refuse};
-use super::target::{Functions, SEARCH_TIME, Target, code_named};
+use super::patience;
+use super::target::{Functions, Target, code_named};
 use crate::inspect::Inspected;
 use crate::observe::exports::Exports;
 use crate::observe::proc;
@@ -26,6 +27,9 @@ pub struct Library {
     bytes: Vec<u8>,
     /// The name of its copy in a process, which tells this build from others.
     name: String,
+    /// The directory in which the process finds that copy. The loader knows libraries by their paths, so the spelling
+    /// differs for each build.
+    directory: String,
 }
 
 impl Library {
@@ -34,7 +38,9 @@ impl Library {
         bytes.hash(&mut hasher);
         let name = format!("libtrace-{:016x}", hasher.finish());
         proc::LATE_LIBRARY.get_or_init(|| (format!("memfd:{name}"), path.into()));
-        Ok(Self { bytes, name })
+        let spelling: String =
+            (0..32).map(|bit| ["/", "./"][(hasher.finish() >> bit & 1) as usize]).collect();
+        Ok(Self { bytes, name, directory: format!("{LOADED_AS}{spelling}") })
     }
 
     /// The address of one of its functions. `None` if the process has not loaded it.
@@ -95,14 +101,14 @@ impl Library {
             let path = format!("/proc/{}/fd/{file}", process.via);
             std::fs::File::options().write(true).open(path)?.write_all(&self.bytes)?;
             let flags = libc::RTLD_NOW as u64 | if functions.is_inner_dlopen { AS_DLOPEN } else { 0 };
-            detour.call(functions.dlopen, [detour.put_text(&format!("{LOADED_AS}{file}"))?, flags, 0])
+            detour.call(functions.dlopen, [detour.put_text(&format!("{}{file}", self.directory))?, flags, 0])
         };
         let opened = fill_and_open();
         system_call(libc::SYS_close, file as u64, 0)?;
         opened?;
         process.read_mappings();
         self.function(process, ATTACH).map_or_else(
-            || refuse("its loader has refused libtrace.so, which needs /proc, a glibc no older than cutrace's own, and the right to run code from memory; use a packaged cutrace, which suits glibc 2.17"),
+            || refuse("its loader has refused libtrace.so, which needs two free descriptors, /proc, a glibc no older than cutrace's own, and the right to run code from memory; check its `ulimit -n`, or use a packaged cutrace, which suits glibc 2.17"),
             Ok,
         )
     }
@@ -110,18 +116,14 @@ impl Library {
 
 /// `call` returns what an entry point has stored.
 fn until_done(mut call: impl FnMut() -> Result<i32, Failure>) -> Result<(), Failure> {
-    let began = Instant::now();
-    loop {
+    for _ in patience::tries() {
         let number = call()?;
         return match Outcome::from_number(number as u64) {
             Some(Outcome::Done) => Ok(()),
-            Some(Outcome::Busy) if began.elapsed() < SEARCH_TIME => {
+            Some(Outcome::Busy) => {
                 std::thread::sleep(BUSY_PAUSE);
                 continue;
             }
-            Some(Outcome::Busy) => refuse(
-                "one of its threads has stayed inside libtrace.so, perhaps waiting for the driver; try again later",
-            ),
             Some(Outcome::Taken) => refuse("another cutrace is attached to it; end that first"),
             Some(Outcome::Broken) => {
                 refuse("libtrace.so has failed in it, and has switched itself off; please report this")
@@ -132,4 +134,7 @@ fn until_done(mut call: impl FnMut() -> Result<i32, Failure>) -> Result<(), Fail
             )),
         };
     }
+    refuse(
+        "one of its threads has stayed inside libtrace.so, perhaps waiting for the driver; try again later",
+    )
 }

@@ -6,6 +6,7 @@ mod detour;
 mod door;
 mod failure;
 mod library;
+mod patience;
 mod safe_point;
 mod seccomp;
 mod target;

@@ -12,18 +12,13 @@ use hashbrown::HashMap;
 use super::detour::{Anchors, Detour};
 use super::failure::{Failure, refuse};
 use super::safe_point::{self, Allocator, Hazard, is_libc, is_loader};
-use super::seccomp;
+use super::{patience, seccomp};
 use crate::executable;
 use crate::inspect::{BlockedCall, Inspected, NativeStack, Paused, SIGRETURN, Stop, why_refused};
 use crate::observe::exports::Exports;
 use crate::observe::proc::{self, Mapping, StatusFile};
 use crate::observe::stacks::Tools;
 
-/// How long a safe moment is looked for.
-pub const SEARCH_TIME: Duration = Duration::from_secs(5);
-/// On a slow or crowded machine it is looked for longer, until every thread has been seen this often.
-const LEAST_ROUNDS: u32 = 100;
-const LONGEST_SEARCH: Duration = Duration::from_secs(25);
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(2);
 /// A thread whose timeout a pause would restart is used once the others have had this long, and only so often.
 const OTHERS_FIRST_FOR: Duration = Duration::from_millis(200);
@@ -76,16 +71,24 @@ impl Target {
             let dlopen = public.or_else(|| libc.address("__libc_dlopen_mode"))?;
             let functions =
                 Functions { syscall: libc.address("syscall")?, dlopen, is_inner_dlopen: public.is_none() };
-            Some((functions, word(libc.thread_local_entry("errno")?)?, libc.entry("malloc").and_then(word)))
+            let offset_of = |variable| word(libc.thread_local_entry(variable)?);
+            let offsets = (offset_of("errno")?, offset_of("__libc_dlerror_result"));
+            Some((functions, offsets, libc.entry("malloc").and_then(word)))
         });
-        let Some(((functions, errno_offset, malloc), sigreturn)) = found.zip(find_sigreturn(&process, libc))
+        let Some(((functions, (errno_offset, dlerror_offset), malloc), sigreturn)) =
+            found.zip(find_sigreturn(&process, libc))
         else {
             return refuse(
                 "its libc cannot be read, perhaps because an upgrade has replaced the file; use sudo",
             );
         };
         let allocator = malloc.and_then(|malloc| other_allocator(&process, malloc));
-        Ok(Self { process, functions, anchors: Anchors { sigreturn, errno_offset }, allocator })
+        Ok(Self {
+            process,
+            functions,
+            anchors: Anchors { sigreturn, errno_offset, dlerror_offset },
+            allocator,
+        })
     }
 
     /// Refuses if a seccomp filter of any thread could kill the process.
@@ -96,12 +99,15 @@ impl Target {
         let (pid, ours) = (self.process.pid, filtering(std::process::id()));
         let uses_gpu = code_named(&self.process, |name| name.starts_with("libcuda.so")).is_some();
         let mut seen = BTreeSet::new();
-        for tid in proc::threads(pid) {
+        for tid in proc::threads(pid).into_iter().filter(|&tid| !has_ended(pid, tid)) {
             let Some(theirs @ (Some(1..), _)) = filtering(tid).filter(|&theirs| seen.insert(theirs)) else {
                 continue;
             };
             let why = match Paused::new(pid, tid).map(|paused| paused.tracee.seccomp_filters()) {
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
+                Err(_) if has_ended(pid, tid) => {
+                    seen.remove(&theirs);
+                    continue;
+                }
                 Err(error) => return Err(explain(pid, error)),
                 Ok(Ok(filters)) => match seccomp::fatal_call(&filters, uses_gpu) {
                     Some(call) => format!("its seccomp filter could kill it for a call of {call}; allow that call"),
@@ -125,10 +131,7 @@ impl Target {
     ) -> Result<T, Failure> {
         let (pid, began) = (self.process.pid, Instant::now());
         let (mut hazards, mut tries) = (BTreeSet::new(), HashMap::<u32, u32>::new());
-        for round in 0.. {
-            if began.elapsed() > if round < LEAST_ROUNDS { LONGEST_SEARCH } else { SEARCH_TIME } {
-                break;
-            }
+        for elapsed in patience::tries() {
             self.process.read_mappings();
             let candidates = self.candidates(&mut hazards)?;
             let has_cheap = candidates.iter().any(|candidate| !candidate.1);
@@ -137,9 +140,7 @@ impl Target {
                     return Err(Failure::Cancelled);
                 }
                 let tries = tries.entry(tid).or_default();
-                if is_costly
-                    && (*tries >= MOST_COSTLY_TRIES || has_cheap && began.elapsed() < OTHERS_FIRST_FOR)
-                {
+                if is_costly && (*tries >= MOST_COSTLY_TRIES || has_cheap && elapsed < OTHERS_FIRST_FOR) {
                     continue;
                 }
                 *tries += u32::from(is_costly);
@@ -152,7 +153,7 @@ impl Target {
                     }
                     Ok(Err(hazard)) => _ = hazards.insert(hazard),
                     // A thread that is ending refuses too.
-                    Err(_) if proc::status(pid, Some(tid)).is_none_or(|status| status.has_ended()) => {}
+                    Err(_) if has_ended(pid, tid) => {}
                     Err(error)
                         if error.kind() == io::ErrorKind::TimedOut
                             || error.raw_os_error() == Some(libc::ESRCH) => {}
@@ -183,7 +184,7 @@ impl Target {
                 ));
             } else if status.state == 'D' || call.is_some_and(|call| !can_interrupt(call)) {
                 hazards.insert(Hazard::OtherCall);
-            } else if status.name != "cutrace-gpu" {
+            } else if !status.is_our_thread() {
                 found.push((call.is_some_and(|call| call.loses_time_waited()), call.is_none(), tid));
             }
         }
@@ -262,6 +263,10 @@ impl Target {
             tid.and_then(|tid| proc::status(pid, Some(tid))).is_some_and(|status| !status.can_run)
         })
     }
+}
+
+fn has_ended(pid: u32, tid: u32) -> bool {
+    proc::status(pid, Some(tid)).is_none_or(|status| status.has_ended())
 }
 
 fn can_interrupt(call: BlockedCall) -> bool {

@@ -28,9 +28,11 @@ use crate::session::requests::Incoming;
 /// How often new children and new programs are looked for. One that lives for less is left alone.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A thread that we have sent on a detour may be waiting for another. After this long it is left to return by itself.
-const PATIENCE: Duration = Duration::from_secs(45);
+const PATIENCE: Duration = Duration::from_secs(60);
 /// How long the processes get to hand over their arenas, and to load CUPTI.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the thread that we have used gets to fall asleep again.
+const SETTLING_TIME: Duration = Duration::from_millis(50);
 
 pub enum News {
     Request(Incoming),
@@ -187,7 +189,7 @@ impl Worker {
         }
         self.joined.lock().remove(&pid);
         let (library, doors, is_over) = (self.library.clone(), self.doors.clone(), self.is_over.clone());
-        let (checks_filters, waits) = (!self.wanted.ignores_seccomp, EarlierWait::all_of(pid));
+        let (checks_filters, mut waits) = (!self.wanted.ignores_seccomp, EarlierWait::all_of(pid));
         self.with_target(pid, move |target, tools| {
             if checks_filters {
                 target.check_filters()?;
@@ -197,11 +199,15 @@ impl Worker {
             }
             doors.admitted.lock().insert(pid);
             library.attach(target, &doors.name, tools, &is_over)
-        })?;
+        })
+        // An exec makes any step fail, each in its own way.
+        .map_err(|failure| if Program::of(pid).as_ref() == Some(program) { failure } else { Failure::Gone })?;
         self.wait_until(|| self.joined.lock().contains_key(&pid) || proc::live_thread(pid).is_none());
         // It must be left again, even if the session has ended before its arena came.
         self.joined.lock().insert(pid, program.start_time);
-        self.tell(News::Waiting(pid, EarlierWait::settle(pid, waits)));
+        let deadline = Instant::now() + SETTLING_TIME;
+        waits.retain_mut(|wait| wait.goes_on(pid, deadline));
+        self.tell(News::Waiting(pid, waits));
         Ok(())
     }
 

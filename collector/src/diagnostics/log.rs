@@ -93,6 +93,11 @@ impl Log {
         }
     }
 
+    /// Keeps the entries with this code out of later files.
+    pub fn forget(&mut self, code: &str) {
+        self.entries.retain(|entry| entry.diagnostic.code != code);
+    }
+
     pub fn open(&mut self, id: FileId, start_ticks: u64, writer: &mut TraceWriter) {
         let mut file = FileLog { id, texts: HashSet::new(), warnings: Vec::new() };
         for Entry { diagnostic, last_ticks } in &self.entries {

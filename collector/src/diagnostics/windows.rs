@@ -115,7 +115,11 @@ pub fn dumps_skipped(count: u64) -> Finding {
 pub fn sources_chosen(sources: &[Source]) -> Finding {
     let names: Vec<&str> = sources.iter().map(|source| source.name()).collect();
     let names = if names.is_empty() { "processes only".to_owned() } else { names.join(", ") };
-    finding!(Info, "sources-chosen", "`cutrace start` has chosen other sources for this capture: {names}.")
+    finding!(
+        Info,
+        "sources-chosen",
+        "In place of the session's sources, `cutrace start` has chosen these for this capture: {names}."
+    )
 }
 
 pub fn sources_not_changed(error: &std::io::Error) -> Finding {

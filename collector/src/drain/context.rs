@@ -33,6 +33,8 @@ pub struct Context {
     pub gpu: GpuContext,
     pub graph_nodes: GraphNodes,
     pub pending: Pending,
+    /// How many calls for input or output have returned.
+    pub io_calls: u64,
     /// `None` unless the process is in another PID namespace.
     pub tids: Option<Tids>,
 }

@@ -1,5 +1,7 @@
 //! Stores the waits that began before an attach and have not ended, so that a stuck thread does not seem to compute.
 
+use std::time::{Duration, Instant};
+
 use cutrace_ffi::wire::record::{self, Kind, UnfinishedCall};
 use cutrace_ffi::wire::session::Source;
 use cutrace_format::block::EventsOf;
@@ -22,14 +24,19 @@ impl EarlierWaits {
     /// Those of a process that has died stay as they were last seen.
     pub fn forget_ended(&mut self, pid: u32) {
         if !self.0.is_empty() && proc::live_thread(pid).is_some() {
-            self.0.retain(|(wait, _)| wait.goes_on(pid));
+            let deadline = Instant::now() + Duration::from_millis(2);
+            self.0.retain_mut(|(wait, _)| wait.goes_on(pid, deadline));
         }
     }
 
-    /// Leaves out the threads that have a ring, since they have made a call since.
+    pub fn iter(&self) -> impl Iterator<Item = &EarlierWait> {
+        self.0.iter().map(|(wait, _)| wait)
+    }
+
+    /// Each is stored as if it began at `ticks`. Leaves out the threads that have a ring, since they have made a call since.
     pub fn write(
         &mut self,
-        image: u32,
+        (image, ticks): (u32, u64),
         has_ring: impl Fn(u32) -> bool,
         audience: Audience,
         stream: &mut Stream,
@@ -47,7 +54,7 @@ impl EarlierWaits {
             };
             let (fields, mut columns) = (record::to_fields(&call), Columns::default());
             stream.tally_mut().count(Kind::UnfinishedCall, fields);
-            columns.push(Kind::UnfinishedCall as u8, 0, fields);
+            columns.push(Kind::UnfinishedCall as u8, ticks, fields);
             let owner = *owner.get_or_insert_with(|| stream.new_thread(image, wait.tid));
             stream.write_events(audience, owner, columns);
         }

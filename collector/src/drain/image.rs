@@ -302,6 +302,11 @@ impl Image {
         threads.flat_map(|(owner, calls)| calls.into_iter().map(move |call| (owner, call))).collect()
     }
 
+    /// Whether it is a rank, and how many calls for input or output it has made.
+    pub fn io_calls(&self) -> (bool, u64) {
+        (self.rank.is_some(), self.context.io_calls)
+    }
+
     /// The tid of a thread that has waited for a mutex since before these ticks.
     pub fn thread_awaiting_mutex_since(&mut self, ticks: u64) -> Option<u32> {
         let is_starved =
@@ -322,6 +327,14 @@ impl Image {
         for (owner, OpenCall { ticks, record, name }) in self.calls_now() {
             let holder_tid = Some(record.holder as u32).filter(|&tid| tid != 0);
             report.thread_mut(owner.tid).calls.push(Scope { holder_tid, ..scope(name.into(), ticks) });
+        }
+        self.earlier_waits.forget_ended(self.pid);
+        for &EarlierWait { tid, name, holder, .. } in self.earlier_waits.iter() {
+            let (calls, holder_tid) =
+                (&mut report.thread_mut(tid).calls, Some(holder).filter(|&tid| tid != 0));
+            if calls.is_empty() {
+                calls.push(Scope { holder_tid, ..scope(name.into(), 0) });
+            }
         }
         for ring in open_rings(&mut self.slots) {
             let ranges = ring.ranges_now(&mut self.arena, &self.context).into_iter();
@@ -393,7 +406,7 @@ impl Image {
         let has_ring =
             |tid| self.slots.iter().any(|slot| matches!(slot, Slot::Open(ring) if ring.tid() == tid));
         self.earlier_waits.forget_ended(self.pid);
-        self.earlier_waits.write(self.id, has_ring, audience, stream);
+        self.earlier_waits.write((self.id, self.start.ticks), has_ring, audience, stream);
     }
 
     pub fn open_ranges(&mut self) -> impl Iterator<Item = &mut OpenRange> {

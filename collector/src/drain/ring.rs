@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use cutrace_ffi::calls::{OsClass, os_class_by_wire_name};
 use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{
@@ -251,6 +252,8 @@ impl Ring {
                 &[name, ..],
             ) => {
                 self.open_calls.retain(|open| (open.record.name, open.ticks) != (name, ticks));
+                let is_io = kind == Kind::OsCall && os_class_by_wire_name(name).is_some_and(OsClass::is_io);
+                context.io_calls += u64::from(is_io);
             }
             _ => {}
         }

@@ -19,10 +19,10 @@ pub struct HangWatch {
 }
 
 /// The watchdogs of a job that hangs go on making calls. So only the best kind of event that the program has counts: its
-/// ranges and launches, or else its calls of libraries, or else its OS calls.
-fn progress_in(tally: &Tally) -> [u64; 3] {
+/// ranges and launches, or else its calls of libraries, or else its input and output.
+fn progress_in(tally: &Tally, io_calls: u64) -> [u64; 3] {
     let events = |source: Source| tally.events[source as usize];
-    let counts = [events(Source::Nvtx) + tally.submissions, events(Source::Library), events(Source::Osrt)];
+    let counts = [events(Source::Nvtx) + tally.submissions, events(Source::Library), io_calls];
     let best = counts.iter().position(|&count| count > 0);
     std::array::from_fn(|at| if Some(at) == best { counts[at] } else { 0 })
 }
@@ -33,8 +33,8 @@ impl HangWatch {
     }
 
     /// `starved` is a thread that has waited for a mutex for longer than the limit.
-    pub fn check(&mut self, now: u64, tally: &Tally, starved: Option<u32>) -> Option<Alarm> {
-        let count = progress_in(tally);
+    pub fn check(&mut self, now: u64, tally: &Tally, io_calls: u64, starved: Option<u32>) -> Option<Alarm> {
+        let count = progress_in(tally, io_calls);
         let (_, since) =
             *self.progress.insert(self.progress.filter(|last| last.0 == count).unwrap_or((count, now)));
         let limit = time_span(self.limit);
@@ -58,13 +58,13 @@ impl HangWatch {
 mod tests {
     use super::*;
 
-    /// The causes that are raised as the counts of ranges and of OS calls are seen at these times, with a limit of 50.
+    /// The causes that are raised as the counts of ranges and of calls for input or output are seen at these times, with a limit of 50.
     fn alarms(looks: &[(u64, u64, u64, Option<u32>)]) -> Vec<(u64, String)> {
         let mut watch = HangWatch::new(Duration::from_nanos(50), &Sampler::start(true));
         let look = |&(now, ranges, calls, starved): &(u64, u64, u64, Option<u32>)| {
             let mut tally = Tally::default();
-            (tally.events[Source::Nvtx as usize], tally.events[Source::Osrt as usize]) = (ranges, calls);
-            watch.check(now, &tally, starved).map(|alarm| (alarm.ticks, alarm.cause))
+            tally.events[Source::Nvtx as usize] = ranges;
+            watch.check(now, &tally, calls, starved).map(|alarm| (alarm.ticks, alarm.cause))
         };
         looks.iter().filter_map(look).collect()
     }
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn os_calls_are_progress_for_a_program_that_has_nothing_else() {
+    fn input_and_output_are_progress_for_a_program_that_has_nothing_else() {
         assert_eq!(alarms(&[(0, 0, 1, None), (60, 0, 2, None), (120, 0, 3, None)]), []);
     }
 

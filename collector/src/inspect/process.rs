@@ -112,8 +112,8 @@ impl Inspected {
     /// A thread's stack, for which it is paused only if that is needed and does its call no harm.
     pub fn stack(&mut self, tid: u32, tools: &mut Tools) -> io::Result<NativeStack> {
         let call = BlockedCall::of(self.pid, tid);
-        let must_not_pause =
-            call.is_some_and(|call| call.may_end_short()) || proc::is_uninterruptible(self.pid, tid);
+        let must_not_pause = call.is_some_and(|call| call.may_end_short() || call.loses_time_waited())
+            || proc::is_uninterruptible(self.pid, tid);
         match call.and_then(|call| self.stack_of_blocked(tid, call, tools)) {
             Some(stack) if stack.is_whole() || must_not_pause => Ok(stack),
             Some(cut) => Ok(self.stack_by_pausing(tid, tools).unwrap_or(cut)),

@@ -10,7 +10,8 @@ pub fn why_refused(pid: u32) -> String {
         .into_iter()
         .find_map(|tid| proc::StatusFile::read(tid)?.number("TracerPid").filter(|&tracer| tracer != 0));
     if let Some(tracer) = tracer {
-        let name = proc::status(tracer as u32, None).map_or("a debugger".into(), |status| status.name);
+        let tracer = proc::process_of(tracer as u32);
+        let name = proc::status(tracer, None).map_or("a debugger".into(), |status| status.name);
         return format!(
             "{name} ({tracer}) is attached to it, and a thread can have only one tracer; quit that first"
         );

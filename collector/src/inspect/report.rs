@@ -111,7 +111,9 @@ impl StackReader {
             });
         let python_threads = interpreter.as_mut().and_then(Interpreter::threads).unwrap_or_default();
         for tid in proc::threads(pid) {
-            let Some(status) = proc::status(pid, Some(tid)).filter(|status| !status.has_ended()) else {
+            let Some(status) =
+                proc::status(pid, Some(tid)).filter(|status| !status.has_ended() && !status.is_our_thread())
+            else {
                 continue;
             };
             let native = process.as_mut().and_then(|process| {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::blocked::BlockedCall;
 use crate::observe::proc::{self, StatusFile};
 
-/// How long the threads that we have paused get to fall asleep again.
-const SETTLING_TIME: Duration = Duration::from_millis(50);
+/// A thread that blocks more often between two looks is looping, and has not only been paused for its stack.
+const MOST_PAUSES: u64 = 8;
 
 pub struct EarlierWait {
     pub tid: u32,
@@ -18,8 +18,8 @@ pub struct EarlierWait {
     pub object: u64,
     pub holder: u32,
     call: BlockedCall,
-    /// How often the thread had blocked, which changes only if it wakes.
-    times_blocked: u64,
+    /// How often the thread had blocked at the last look.
+    times_blocked: Option<u64>,
 }
 
 fn times_blocked(tid: u32) -> Option<u64> {
@@ -37,13 +37,13 @@ fn mutex_holder(memory: &File, call: &BlockedCall) -> Option<u32> {
 }
 
 impl EarlierWait {
-    /// Call before any thread is paused, which would hide the names of some calls, and then [`Self::settle`].
+    /// Call before any thread is paused, which would hide the names of some calls.
     pub fn all_of(pid: u32) -> Vec<Self> {
         let memory = proc::live_thread(pid).and_then(|via| File::open(format!("/proc/{via}/mem")).ok());
         let tids = proc::tids_by_own_number(pid);
         let describe = |tid| {
             let call = BlockedCall::of(pid, tid)?;
-            let mut wait = Self { tid, name: call.name()?, object: 0, holder: 0, call, times_blocked: 0 };
+            let mut wait = Self { tid, name: call.name()?, object: 0, holder: 0, call, times_blocked: None };
             if call.number == libc::SYS_futex {
                 wait.object = call.arguments[0];
                 if let Some(&holder) =
@@ -54,25 +54,20 @@ impl EarlierWait {
             }
             Some(wait)
         };
-        proc::threads(pid).into_iter().filter_map(describe).collect()
+        let is_programs =
+            |&tid: &u32| proc::status(pid, Some(tid)).is_some_and(|status| !status.is_our_thread());
+        proc::threads(pid).into_iter().filter(is_programs).filter_map(describe).collect()
     }
 
-    /// Keeps those that go on after the pauses.
-    pub fn settle(pid: u32, mut waits: Vec<Self>) -> Vec<Self> {
-        let began = Instant::now();
-        waits.retain_mut(|wait| {
-            let can_run = || proc::status(pid, Some(wait.tid)).is_some_and(|status| status.can_run);
-            while can_run() && began.elapsed() < SETTLING_TIME {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            wait.times_blocked = times_blocked(wait.tid).unwrap_or(0);
-            BlockedCall::of(pid, wait.tid)
-                .is_some_and(|now| now.arguments == wait.call.arguments && now.stack == wait.call.stack)
-        });
-        waits
-    }
-
-    pub fn goes_on(&self, pid: u32) -> bool {
-        BlockedCall::of(pid, self.tid).is_some() && times_blocked(self.tid) == Some(self.times_blocked)
+    /// Whether the thread is still in it. One that has just been paused gets until `deadline` to fall asleep again.
+    pub fn goes_on(&mut self, pid: u32, deadline: Instant) -> bool {
+        let can_run = || proc::status(pid, Some(self.tid)).is_some_and(|status| status.can_run);
+        while can_run() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        let before = std::mem::replace(&mut self.times_blocked, times_blocked(self.tid));
+        let is_same = |now: BlockedCall| now.arguments == self.call.arguments && now.stack == self.call.stack;
+        BlockedCall::of(pid, self.tid).is_some_and(is_same)
+            && before.is_none_or(|before| self.times_blocked <= Some(before + MOST_PAUSES))
     }
 }

@@ -185,7 +185,9 @@ impl Observer {
         }
         let has_switches = self.events.as_ref().is_some_and(|events| events.lock().has_switches());
         for tid in proc::threads(pid) {
-            let Some(status) = proc::status(pid, Some(tid)).filter(|status| !status.has_ended()) else {
+            let Some(status) =
+                proc::status(pid, Some(tid)).filter(|status| !status.has_ended() && !status.is_our_thread())
+            else {
                 continue;
             };
             self.send(Observation::Thread { time: since, pid, tid, name: status.name });

@@ -179,6 +179,11 @@ pub fn status(pid: u32, tid: Option<u32>) -> Option<Status> {
 }
 
 impl Status {
+    /// Whether it is the library's thread for the GPU, or one that CUPTI has started from that.
+    pub fn is_our_thread(&self) -> bool {
+        self.name == "cutrace-gpu"
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.state, 'Z' | 'X')
     }

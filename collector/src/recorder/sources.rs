@@ -16,6 +16,10 @@ impl Recorder {
     pub(super) fn switch_sources(&mut self, choice: &SourceChoice) {
         let wanted = choice.applied_to(&self.session_options);
         if !wanted.observes_like(&self.options) {
+            // The new observer says it again if it still holds.
+            for code in ["gpu-metrics-unavailable", "sampling-refused"] {
+                self.stream.forget_logged(code);
+            }
             let pids = self.images.iter().map(|image| image.pid());
             if let Err(error) = self.consumers.observer.restart(&wanted, pids, &mut self.stream) {
                 return self.log(diagnostics::windows::sources_not_changed(&error));

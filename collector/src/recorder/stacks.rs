@@ -9,6 +9,7 @@ use cutrace_ffi::wire::ticks::system_nanos;
 use cutrace_format::observed;
 
 use super::Recorder;
+use crate::drain::Image;
 use crate::flight::Alarm;
 use crate::inspect::report::{ProcessReport, StackReader, ThreadReport};
 use crate::observe::{Frame, Observation};
@@ -50,7 +51,12 @@ impl Recorder {
         let watch = self.hang_watch.as_mut()?;
         let since = now.saturating_sub(watch.limit_ticks);
         let starved = self.images.iter_mut().find_map(|image| image.thread_awaiting_mutex_since(since));
-        if let Some(alarm) = watch.check(now, self.stream.tally(), starved) {
+        // A launcher goes on polling its ranks.
+        let has_ranks = self.images.iter().any(|image| image.io_calls().0);
+        let counts = self.images.iter().map(Image::io_calls).filter(|&(is_rank, _)| is_rank == has_ranks);
+        if let Some(alarm) =
+            watch.check(now, self.stream.tally(), counts.map(|(_, count)| count).sum(), starved)
+        {
             let (sender, reports) = crossbeam_channel::bounded(1);
             self.report_threads(move |reports| _ = sender.send(reports));
             self.awaited_stacks =

@@ -244,7 +244,13 @@ impl<C> Router<C> {
             Command::Start(plan) => {
                 self.plan.start(plan, "`cutrace start`".into(), Requester::Command(client), step)
             }
-            Command::Stop => self.plan.stop("`cutrace stop`".into(), Some(Requester::Command(client)), step),
+            Command::Stop => {
+                self.plan.stop("`cutrace stop`".into(), Some(Requester::Command(client)), step);
+                // An attach lasts only as long as its own capture.
+                if step.options.attach.is_some() && step.options.plan.is_some() {
+                    step.shutdown.request_by_plan(None);
+                }
+            }
             Command::Dump(delivery) => {
                 self.dumps.request(delivery, "`cutrace dump` asked".into(), Requester::Command(client), step);
             }

@@ -192,6 +192,11 @@ impl CudaClass {
 }
 
 impl OsClass {
+    /// Whether the call moves data, as an idle or stuck program does not.
+    pub fn is_io(self) -> bool {
+        matches!(self, Self::File | Self::FileWrite | Self::Write | Self::Receive | Self::Send | Self::Accept)
+    }
+
     /// Whether the call can end another thread's wait.
     pub fn can_wake(self) -> bool {
         matches!(

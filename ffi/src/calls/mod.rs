@@ -17,7 +17,9 @@ pub use self::libraries::{Communicator, LIBRARY_CALLS, Library, LibraryCall, NCC
 pub use self::lookup::source_of_call;
 pub use self::mpi::MpiFamily;
 pub(crate) use self::numbers::FINGERPRINT;
-pub use self::numbers::{CUDA_NAMES, CudaCall, OS_NAMES, OsCall, by_wire_name, library_wire_name};
+pub use self::numbers::{
+    CUDA_NAMES, CudaCall, OS_NAMES, OsCall, by_wire_name, library_wire_name, os_class_by_wire_name,
+};
 
 /// How the subject of an OS call starts if it is a socket on which the process serves.
 pub const CLIENTS_OF: &str = "socket for clients of ";

@@ -64,6 +64,11 @@ pub fn by_wire_name(name: u64) -> Option<(Source, &'static str)> {
     }
 }
 
+/// The class of the OS call that has this name in a ring.
+pub fn os_class_by_wire_name(name: u64) -> Option<OsClass> {
+    OS_CLASSES.get(usize::try_from(name.checked_sub(1)?).ok()?).copied()
+}
+
 /// The name in a ring of that row of [`LIBRARY_CALLS`].
 pub const fn library_wire_name(row: usize) -> u16 {
     (1 + OS_NAMES.len() + CUDA_NAMES.len() + row) as u16

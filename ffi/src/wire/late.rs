@@ -6,7 +6,7 @@
 //! The process may see none of the collector's files. So its requests go to an abstract socket in its own network
 //! namespace, and [`super::session::RequestKind::Join`] gets it the control file.
 
-/// The library is loaded by this path and a descriptor's number. It knows a late start by the detour, which also keeps
+/// The library is loaded by a path that starts with this. It knows a late start by the detour, which also keeps
 /// the loader from taking it for a later library of the program's.
 pub const LOADED_AS: &str = "/proc/thread-self/fd/../fd/";
 

@@ -54,11 +54,13 @@ pub fn contended(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
     let finding = Finding::new(
         "contended_lock",
         "Threads waited for a contended lock".into(),
-        (nanos, facts.steady_nanos()),
+        (nanos, facts.steady_nanos().max(nanos)),
         blame.longest,
         remedy,
     );
     let finding =
         finding.with([first]).with(words::own_code(timeline.trace, &blame.places.frames, blame.nanos));
-    Some(finding.with(idleness::others(facts, blame)).with(last).cured_by(Cure::Times(waits)))
+    let finding = finding.with(idleness::others(facts, blame)).with(last);
+    // A replay keeps the times of the requests, so it cannot tell what a server's workers would gain.
+    Some(if nanos > facts.steady_nanos() { finding } else { finding.cured_by(Cure::Times(waits)) })
 }

@@ -125,7 +125,9 @@ pub fn is_main(trace: &Trace, thread: ThreadId) -> bool {
 fn trigger(trace: &Trace) -> Option<String> {
     let logged = trace.diagnostics.iter().filter(|entry| entry.code == "dump-cause").map(|entry| &entry.text);
     let cause = |text: &String| {
-        let at = text.find("because nothing made progress for")?;
+        let is_for_a_hang =
+            text.contains("nothing made progress for") || text.contains("waited for a mutex for over");
+        let at = text.find("because ").filter(|_| is_for_a_hang)?;
         Some(text[at..].trim_end_matches('.').to_owned())
     };
     logged.chain(trace.window.closed.iter().map(|closed| &closed.1)).find_map(cause)

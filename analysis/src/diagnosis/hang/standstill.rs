@@ -7,7 +7,7 @@ use super::calls::{Awaited, is_endless};
 use super::case::{Case, NEVER};
 use super::members;
 use super::reading::Timed;
-use super::rhythm::{FEWEST, LIMIT_WITHOUT_RHYTHM, Rhythm};
+use super::rhythm::{FEWEST, LIMIT_IF_SLOW, LIMIT_WITHOUT_RHYTHM, Rhythm};
 use super::snapshot::Snapshot;
 
 const REMEDY: &str = "Find out which thread should have ended that wait, and why it did not.";
@@ -52,7 +52,11 @@ fn of_ranks(snapshot: &Snapshot, mut leaders: Vec<ThreadId>) -> Option<Case> {
     let last = *leaders.last()?;
     let rhythms = leaders.iter().map(|&leader| rhythm_of_its_call(snapshot, leader));
     let rhythm = rhythms.max_by_key(|rhythm| (rhythm.is_known(), rhythm.longest))?;
-    let least = if rhythm.is_known() && leaders.iter().all(waits) { 0 } else { LIMIT_WITHOUT_RHYTHM };
+    let least = match leaders.iter().all(waits) {
+        true if rhythm.is_known() => 0,
+        true if leaders.iter().all(|&leader| snapshot.fills_the_capture(leader)) => LIMIT_IF_SLOW,
+        _ => LIMIT_WITHOUT_RHYTHM,
+    };
     let mut evidence = snapshot.activities(&leaders);
     evidence.push("The trace shows no collective, so it does not say which rank waits for which. `-t nccl,mpi` records those of NCCL and MPI.".into());
     Some(Case {
@@ -112,7 +116,9 @@ fn of_one_program(snapshot: &Snapshot) -> Option<Case> {
     let has_a_loop =
         snapshot.progress.of(leader).beats() >= FEWEST && snapshot.main_beside(leader) == Some(leader);
     let is_idle = snapshot.is_in_a_server(leader) || snapshot.is_helped(leader);
-    let is_suspect = waits_for_a_thread(snapshot, leader) && (is_total || has_a_loop && !is_idle);
+    let was_stuck_before = snapshot.fills_the_capture(leader);
+    let is_suspect =
+        waits_for_a_thread(snapshot, leader) && (is_total || (has_a_loop || was_stuck_before) && !is_idle);
     if !is_suspect {
         return None;
     }
