@@ -199,7 +199,9 @@ impl Target {
     fn pause_if_safe(&mut self, tid: u32, tools: &mut Tools) -> io::Result<Result<Paused, Hazard>> {
         // A first look reads the files that the stack leads into, while the thread runs on.
         let (call, first_look) = (BlockedCall::of(self.process.pid, tid), self.process.stack(tid, tools)?);
-        if let (Some(_), Err(hazard)) = (call, self.check_stack(&first_look, call)) {
+        if let (Some(_), Err(hazard)) = (call, self.check_stack(&first_look, call))
+            && first_look.is_whole()
+        {
             return Ok(Err(hazard));
         }
         let paused = Paused::new(self.process.pid, tid)?;

@@ -1,22 +1,11 @@
 //! The part of the event loop for a program that was already running.
 
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
-use super::Collector;
+use super::{Attachment, Collector};
 use crate::attach::{self, Attacher};
-use crate::options::{Attach, Options};
+use crate::options::Options;
 use crate::state::Event;
-
-pub struct Attachment {
-    wanted: Attach,
-    library: PathBuf,
-    /// `None` until the command has asked for it to begin.
-    attacher: Option<Attacher>,
-    /// The command, until it has been answered.
-    client: Option<UnixStream>,
-    has_lost_launcher: bool,
-}
 
 impl Attachment {
     pub fn of(options: &Options) -> Option<Self> {

@@ -6,7 +6,7 @@ mod attachment;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -18,12 +18,12 @@ use cutrace_format::writer::FileId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::futex;
 
-use self::attachment::Attachment;
+use crate::attach::Attacher;
 use crate::drain::EndedImage;
 use crate::files::Series;
 use crate::memory::{MemoryWatch, Pressure};
 use crate::observe::proc;
-use crate::options::Options;
+use crate::options::{Attach, Options};
 use crate::recorder::Recorder;
 use crate::sampler::Sampler;
 use crate::session::announcer::{Announcer, MakeExtras};
@@ -58,6 +58,17 @@ pub struct Collector {
     attachment: Option<Attachment>,
     /// What the user should know before the program starts, or why the session cannot.
     startup: Result<String, String>,
+}
+
+/// The part of a session that attaches to its program.
+struct Attachment {
+    wanted: Attach,
+    library: PathBuf,
+    /// `None` until the command has asked for it to begin.
+    attacher: Option<Attacher>,
+    /// The command, until it has been answered.
+    client: Option<UnixStream>,
+    has_lost_launcher: bool,
 }
 
 impl Collector {

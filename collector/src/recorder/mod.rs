@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use crossbeam_channel::Receiver;
 use cutrace_ffi::wire::session::Control;
 use cutrace_ffi::wire::window::gate;
 use cutrace_format::notes::Note;
@@ -27,12 +28,12 @@ use cutrace_format::writer::{Audience, FileId};
 use rustix::thread::futex;
 
 use self::capture::Capture;
-use self::stacks::AwaitedStacks;
 use crate::diagnostics::{self, Evidence, Finding};
 use crate::drain::{Arena, Consumers, EndedImage, Image, Images};
 use crate::files::Series;
 use crate::flight::{Alarm, HangWatch, History, Triggers};
 use crate::inspect::EarlierWait;
+use crate::inspect::report::ProcessReport;
 use crate::observe::Observer;
 use crate::options::{Condition, Naming, Options, SourceChoice, Trigger};
 use crate::processes::Processes;
@@ -69,6 +70,13 @@ pub struct Recorder {
     last_long_calls: Instant,
     /// The last of the program's requests for a flush that has been served.
     flush_ticket: u32,
+}
+
+/// The alarm for a hang, which is raised once the stacks are in the flight recorder.
+struct AwaitedStacks {
+    alarm: Alarm,
+    reports: Receiver<Vec<ProcessReport>>,
+    deadline: Instant,
 }
 
 impl Recorder {

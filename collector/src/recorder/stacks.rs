@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
 use cutrace_ffi::calls;
 use cutrace_ffi::wire::ticks::system_nanos;
 use cutrace_format::observed;
 
-use super::Recorder;
+use super::{AwaitedStacks, Recorder};
 use crate::drain::Image;
 use crate::flight::Alarm;
 use crate::inspect::report::{ProcessReport, StackReader, ThreadReport};
@@ -16,13 +15,6 @@ use crate::observe::{Frame, Observation};
 
 /// How long the dump of a hang waits for its stacks.
 const STACKS_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// The alarm for a hang, which is raised once the stacks are in the flight recorder.
-pub struct AwaitedStacks {
-    alarm: Alarm,
-    reports: Receiver<Vec<ProcessReport>>,
-    deadline: Instant,
-}
 
 impl Recorder {
     /// Gives `then` a report on each traced process, on another thread, since reading stacks takes long.
