@@ -211,3 +211,37 @@ fn other_allocators_and_a_harmless_seccomp_filter_are_no_obstacle() {
         program.assert_unharmed();
     }
 }
+
+#[test]
+fn a_program_that_execs_again_and_again_is_entered_or_said_to_have_gone() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    let program = sandbox.running("execs");
+    for _ in 0..rounds(10, 200) {
+        let ran = run(sandbox.attach_command(program.pid(), "-d 0.05"));
+        let is_passing =
+            ["began another program", "has not loaded glibc"].iter().any(|why| ran.stderr.contains(why));
+        assert!(ran.status.success() || is_passing, "{ran:?}");
+        assert_ne!(process_state(program.pid()), 'Z');
+    }
+}
+
+#[test]
+fn a_program_that_is_still_being_loaded_is_entered_once_it_runs() {
+    skip_without!(Ptrace);
+    let sandbox = Sandbox::new();
+    // The loader maps libc, and then waits on the pipe for a library that it does not need. Nothing is relocated yet.
+    run(sandbox.command(&["mkfifo", "late.so"])).succeeded();
+    let mut command = sandbox.command(&[&guest("running.c"), "computes"]);
+    command.env("LD_PRELOAD", "libc.so.6 ./late.so");
+    let mut program = crate::support::live::Dialogue::start(command);
+    wait_until("libc is mapped", || proc_file(program.pid(), "maps").contains("/libc"));
+    std::thread::scope(|scope| {
+        let attach = scope.spawn(|| sandbox.attach(program.pid(), "").end());
+        std::thread::sleep(Duration::from_millis(500));
+        std::fs::write(sandbox.path("late.so"), "").unwrap();
+        attach.join().unwrap();
+    });
+    assert_eq!(program.hear(), "ready");
+    program.assert_unharmed();
+}

@@ -194,6 +194,14 @@ static void in_coroutine(void) {
 
 static void exits(void) { ready(), usleep(atoi(argument)); }
 
+// It runs until it is killed.
+static void execs(void) {
+    if (!argument) ready();
+    usleep(20000);
+    execl("/proc/self/exe", "running", "execs", "again", NULL);
+    REQUIRE(!"the exec has failed");
+}
+
 static void filters(void) {
     unsigned call = !strcmp(argument, "other") ? SYS_acct : SYS_memfd_create;
     struct sock_filter code[] = {
@@ -250,6 +258,7 @@ int main(int argc, char **argv) {
     SCENE(in_loader);
     SCENE(in_coroutine);
     SCENE(exits);
+    SCENE(execs);
     SCENE(filters);
     SCENE(outlives_main);
     SCENE(deadlocks);

@@ -42,6 +42,8 @@ pub struct Target {
     pub functions: Functions,
     anchors: Anchors,
     allocator: Option<Allocator>,
+    /// The entries of libc's that those two are from, with their values. A program that is starting has yet to fill them.
+    entries: Vec<(u64, u64)>,
 }
 
 impl Target {
@@ -62,18 +64,20 @@ impl Target {
                 "it has not loaded glibc, which libtrace.so needs; if it has only just started, try again",
             );
         };
-        let word = |address| {
-            let mut bytes = [0; 8];
-            process.memory.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_ne_bytes(bytes))
+        let mut entries = Vec::new();
+        let mut read_entry = |address| {
+            let value = read_word(&process, address)?;
+            entries.push((address, value));
+            Some(value)
         };
         let found = Exports::with(via, libc, |libc| {
             let public = libc.address("dlopen");
             let dlopen = public.or_else(|| libc.address("__libc_dlopen_mode"))?;
             let functions =
                 Functions { syscall: libc.address("syscall")?, dlopen, is_inner_dlopen: public.is_none() };
-            let offset_of = |variable| word(libc.thread_local_entry(variable)?);
+            let mut offset_of = |variable| read_entry(libc.thread_local_entry(variable)?);
             let offsets = (offset_of("errno")?, offset_of("__libc_dlerror_result"));
-            Some((functions, offsets, libc.entry("malloc").and_then(word)))
+            Some((functions, offsets, libc.entry("malloc").and_then(&mut read_entry)))
         });
         let Some(((functions, (errno_offset, dlerror_offset), malloc), sigreturn)) =
             found.zip(find_sigreturn(&process, libc))
@@ -88,6 +92,7 @@ impl Target {
             functions,
             anchors: Anchors { sigreturn, errno_offset, dlerror_offset },
             allocator,
+            entries,
         })
     }
 
@@ -132,6 +137,8 @@ impl Target {
         let (pid, began) = (self.process.pid, Instant::now());
         let (mut hazards, mut tries) = (BTreeSet::new(), HashMap::<u32, u32>::new());
         for elapsed in patience::tries() {
+            // After an exec, the memory that we have opened reads as empty.
+            self.process.memory.read_exact_at(&mut [0], self.anchors.sigreturn).map_err(|_| Failure::Gone)?;
             self.process.read_mappings();
             let candidates = self.candidates(&mut hazards)?;
             let has_cheap = candidates.iter().any(|candidate| !candidate.1);
@@ -145,6 +152,10 @@ impl Target {
                 }
                 *tries += u32::from(is_costly);
                 match self.pause_if_safe(tid, tools) {
+                    Ok(Ok(paused)) if self.is_outdated() => {
+                        drop(paused);
+                        *self = Self::open(pid)?;
+                    }
                     Ok(Ok(paused)) => {
                         let memory = self.process.memory.clone();
                         return Detour::take(&paused, &memory, self.anchors, |detour| {
@@ -167,6 +178,10 @@ impl Target {
             "no safe moment came in {} s, since its threads were always {places}; try again later",
             began.elapsed().as_secs()
         ))
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.entries.iter().any(|&(address, value)| read_word(&self.process, address) != Some(value))
     }
 
     /// The threads that may be safe, those that wait first, each with whether a pause would restart its timeout.
@@ -265,6 +280,11 @@ impl Target {
             tid.and_then(|tid| proc::status(pid, Some(tid))).is_some_and(|status| !status.can_run)
         })
     }
+}
+
+fn read_word(process: &Inspected, address: u64) -> Option<u64> {
+    let mut bytes = [0; 8];
+    process.memory.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_ne_bytes(bytes))
 }
 
 fn has_ended(pid: u32, tid: u32) -> bool {

@@ -202,7 +202,9 @@ impl Worker {
         })
         // An exec makes any step fail, each in its own way.
         .map_err(|failure| if Program::of(pid).as_ref() == Some(program) { failure } else { Failure::Gone })?;
-        self.wait_until(|| self.joined.lock().contains_key(&pid) || proc::live_thread(pid).is_none());
+        self.wait_until(|| {
+            self.joined.lock().contains_key(&pid) || Program::of(pid).as_ref() != Some(program)
+        });
         // It must be left again, even if the session has ended before its arena came.
         self.joined.lock().insert(pid, program.start_time);
         let deadline = Instant::now() + SETTLING_TIME;
