@@ -222,7 +222,9 @@ fn a_program_that_execs_again_and_again_is_entered_or_said_to_have_gone() {
         let is_passing =
             ["began another program", "has not loaded glibc"].iter().any(|why| ran.stderr.contains(why));
         assert!(ran.status.success() || is_passing, "{ran:?}");
-        assert_ne!(process_state(program.pid()), 'Z');
+        if process_state(program.pid()) == 'Z' {
+            panic!("{:?} after {ran:?}", program.end());
+        }
     }
 }
 

@@ -62,12 +62,11 @@ impl Library {
                 "it was started with libtrace.so, in a session that has ended or is out of reach, and cannot join another; restart it",
             );
         }
-        let functions = target.functions;
         until_done(|| {
-            target.enter(tools, is_cancelled, |detour, process| {
+            target.enter(tools, is_cancelled, |detour, Target { process, functions, .. }| {
                 let entry = self
                     .function(process, ATTACH)
-                    .map_or_else(|| self.load(detour, process, functions), Ok)?;
+                    .map_or_else(|| self.load(detour, process, *functions), Ok)?;
                 Ok(detour.call_for_number(entry, detour.put_text(socket)?)?)
             })
         })
@@ -75,10 +74,10 @@ impl Library {
 
     pub fn detach(&self, target: &mut Target, tools: &mut Tools) -> Result<(), Failure> {
         // A process that has begun another program has left by itself.
-        let entry = self.function(&target.process, DETACH).ok_or(Failure::Gone)?;
+        self.function(&target.process, DETACH).ok_or(Failure::Gone)?;
         until_done(|| {
-            target.enter(tools, &AtomicBool::new(false), |detour, process| {
-                self.function(process, DETACH).ok_or(Failure::Gone)?;
+            target.enter(tools, &AtomicBool::new(false), |detour, target| {
+                let entry = self.function(&target.process, DETACH).ok_or(Failure::Gone)?;
                 Ok(detour.call_for_number(entry, 0)?)
             })
         })

@@ -127,12 +127,13 @@ impl Target {
         Ok(())
     }
 
-    /// Finds a thread at a safe moment, and lends it to `work`. Call on a thread of its own.
+    /// Finds a thread at a safe moment, and lends it to `work`, which must take all addresses from the target that it is
+    /// given: the process may have begun another program meanwhile. Call on a thread of its own.
     pub fn enter<T>(
         &mut self,
         tools: &mut Tools,
         is_cancelled: &AtomicBool,
-        work: impl FnOnce(&Detour, &mut Inspected) -> Result<T, Failure>,
+        work: impl FnOnce(&Detour, &mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let (pid, began) = (self.process.pid, Instant::now());
         let (mut hazards, mut tries) = (BTreeSet::new(), HashMap::<u32, u32>::new());
@@ -158,9 +159,7 @@ impl Target {
                     }
                     Ok(Ok(paused)) => {
                         let memory = self.process.memory.clone();
-                        return Detour::take(&paused, &memory, self.anchors, |detour| {
-                            work(detour, &mut self.process)
-                        })?;
+                        return Detour::take(&paused, &memory, self.anchors, |detour| work(detour, self))?;
                     }
                     Ok(Err(hazard)) => _ = hazards.insert(hazard),
                     // A thread that is ending refuses too.
