@@ -12,7 +12,7 @@ WHEELS_cuda-11.8 := nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cupti-cu11==11
 	nvidia-cuda-nvcc-cu11==11.8.89
 WHEELS_py-spy := py-spy==0.4.4
 TEST_DEPS := $(patsubst %,$(DEPS)/%/fetched,nvtx cuda-13.5 cuda-13.0 cuda-12.9 cuda-11.8) $(DEPS)/python/clients
-PYTHON_SOURCES := .ci benches collector examples tests
+PYTHON_SOURCES := .ci benches collector examples python tests
 PAGE := export/src/html/page
 PAGE_LINTERS := @biomejs/biome@2.6.11 typescript@7.1.2
 NODE_BIN := $(DEPS)/node/node_modules/.bin
@@ -91,7 +91,7 @@ test-vm: $(TEST_DEPS) dist-quick
 test-programs: $(TEST_DEPS) $(patsubst %,$(DEPS)/%/installed,python-3.8 python-3.12 mpich)
 	cargo test --locked --test more_programs -- --test-threads=1
 
-test-python: $(TEST_DEPS) $(PYTHONS:%=$(DEPS)/python-%/installed) $(TORCHES:%=$(DEPS)/torch-%/installed)
+test-python: $(TEST_DEPS) $(PYTHONS:%=$(DEPS)/python-%/installed) $(TORCHES:%=$(DEPS)/torch-%/installed) $(DEPS)/oldest-arrow/installed
 	cargo test --locked --test python_versions -- --test-threads=1
 
 # Needs cargo-fuzz. The collector's parsers are safe Rust, so they run with overflow checks and no sanitizer.
@@ -118,7 +118,7 @@ lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	$(DEPS)/python/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(DEPS)/python/bin/ruff check $(PYTHON_SOURCES)
 	$(DEPS)/python/bin/ruff format --check $(PYTHON_SOURCES)
-	$(DEPS)/python/bin/mypy .ci/import_cycles.py examples collector/src/session/sitecustomize.py
+	$(DEPS)/python/bin/mypy .ci/import_cycles.py examples python collector/src/session/sitecustomize.py
 	$(DEPS)/python/bin/shellcheck $(SCRIPTS)
 	$(NODE_BIN)/biome ci --error-on-warnings
 	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js
@@ -178,6 +178,12 @@ $(CROSS)/installed:
 
 $(DEPS)/glibc-%/installed:
 	$(CONDA) $(CURDIR)/$(@D) sysroot_linux-64=$* sysroot_linux-aarch64=$*
+	touch $@
+
+# The oldest versions that the Python package is meant for.
+$(DEPS)/oldest-arrow/installed:
+	$(CONDA) $(CURDIR)/$(@D) python=3.9 pip
+	$(@D)/bin/pip install --quiet pyarrow==14.0.2 'numpy<2' pytest
 	touch $@
 
 $(DEPS)/library-headers/installed:

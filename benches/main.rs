@@ -8,6 +8,7 @@ mod peers;
 mod programs;
 mod python;
 mod reading;
+mod scripting;
 mod support;
 mod vulkan;
 
@@ -15,7 +16,7 @@ use support::Bench;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("hooks", hooks::measure),
     ("peers", peers::measure),
     ("footprint", footprint::measure),
@@ -25,6 +26,7 @@ const PARTS: [Part; 9] = [
     ("vulkan", vulkan::measure),
     ("growth", growth::measure),
     ("reading", reading::measure),
+    ("scripting", scripting::measure),
 ];
 
 fn main() {

@@ -1,7 +1,7 @@
 //! The time and memory of each reader, at two sizes.
 
 use crate::hooks::{self, Turns};
-use crate::support::{Bench, Table, least, repository, run, time};
+use crate::support::{Bench, Table, least, repository, time};
 
 const MILLIONS: [u64; 2] = [10, 100];
 const NVTX_SUM: &str = "cutrace stats -q -f csv -r nvtx_sum";
@@ -33,23 +33,10 @@ fn plain_ranges(bench: &Bench) {
 
 pub fn measure(bench: &Bench) {
     plain_ranges(bench);
-    let guest = bench.compile("training", &format!("benches/guests/training.c {}", bench.driver()));
-    let cupti = bench.cupti();
     let query =
         shell_words::join(["target/deps/python/bin/python", "benches/guests/queries.py"].map(repository));
     let at_size = |millions: u64| {
-        let record = format!(
-            "env CUTRACE_CUPTI={cupti} cutrace profile -f true -o big --osrt-threshold 0 {guest} {millions}000000"
-        );
-        run(&mut bench.command(&record));
-        let (trace, mut events) =
-            (cutrace_cli::open_trace(&bench.path("big.cutrace")).expect("the trace should open"), 0);
-        trace.for_each_event(|_| events += 1);
-        assert!(
-            events >= millions * 1_000_000 && trace.caveats().is_empty(),
-            "{events} {:?}",
-            trace.caveats()
-        );
+        bench.record_training(millions * 1_000_000);
         READERS.map(|(_, line, output)| {
             let [seconds, megabytes] =
                 time(&mut bench.command(&line.replace("TRACE", "big.cutrace").replace("QUERY", &query)));

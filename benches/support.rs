@@ -130,6 +130,20 @@ impl Bench {
         output
     }
 
+    /// Writes big.cutrace, of a training loop on the simulated GPU.
+    pub fn record_training(&self, events: u64) {
+        let guest = self.compile("training", &format!("benches/guests/training.c {}", self.driver()));
+        let options = "-f true -o big --osrt-threshold 0";
+        run(&mut self.command(&format!(
+            "env CUTRACE_CUPTI={} cutrace profile {options} {guest} {events}",
+            self.cupti()
+        )));
+        let (trace, mut count) =
+            (cutrace_cli::open_trace(&self.path("big.cutrace")).expect("the trace should open"), 0);
+        trace.for_each_event(|_| count += 1);
+        assert!(count >= events && trace.caveats().is_empty(), "{count} {:?}", trace.caveats());
+    }
+
     pub fn floor(&self) -> String {
         self.compile("libfloor.so", "benches/guests/floor.c -shared -fPIC")
     }

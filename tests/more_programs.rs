@@ -216,6 +216,21 @@ fn cargo_installs_it_from_git_and_it_records() {
     Recorded::new(sandbox, ran).assert_counts("nvtx_sum", &[(":step", 3)]);
 }
 
+#[test]
+fn pip_installs_the_package_and_the_command_from_git() {
+    let (sandbox, url) =
+        (Sandbox::new(), format!("cutrace[arrow] @ git+file://{}", repository("").display()));
+    run(sandbox.command(&["python3", "-m", "venv", "env"])).succeeded();
+    assert!(sandbox.command(&["env/bin/pip", "install", "--quiet", &url]).status().unwrap().success());
+    run(sandbox.command(&["env/bin/cutrace", "profile", "-o", "run", &guest("ranges.c"), "step", "3"]))
+        .succeeded();
+    let script = "import cutrace; print(cutrace.open('run.cutrace').ranges()['name'].to_pylist())";
+    assert_eq!(
+        run(sandbox.command(&["env/bin/python", "-c", script])).succeeded().stdout,
+        "['step', 'step', 'step']\n"
+    );
+}
+
 /// Attaches several times to a program that is at work, each time until the trace has every one of these names.
 #[track_caller]
 fn attach_repeatedly(sandbox: &Sandbox, pid: u32, options: &str, names: &[&str]) {

@@ -72,6 +72,24 @@ fn each_package_installs_and_records_both_ways_with_its_own_library() {
 }
 
 #[test]
+fn the_wheels_package_finds_its_command_however_pip_has_installed_it() {
+    let (python, trace) =
+        (build::dependency("python/bin/python"), repository("tests/fixtures/scenes/sleeping.cutrace"));
+    for (place, packages) in
+        [("--target packages", "packages"), ("--prefix root", "$(echo root/lib/*/site-packages)")]
+    {
+        let script = format!(
+            "{python} -m pip install --quiet --no-index --find-links {} {place} cutrace
+            test -f {packages}/cutrace/py.typed
+            PYTHONPATH={packages} {python} -c 'import cutrace; assert cutrace.open(\"{}\").kernels().num_rows == 48'",
+            repository("target/dist-quick").display(),
+            trace.display()
+        );
+        shell(&Sandbox::new(), "x86_64", &script);
+    }
+}
+
+#[test]
 fn the_deb_installs_beside_another_libtrace_and_the_loader_finds_ours() {
     let script = format!(
         "mkdir -p other/DEBIAN other/usr/lib; echo | cc -shared -xc -o other/usr/lib/libtrace.so -

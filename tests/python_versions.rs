@@ -265,3 +265,10 @@ fn the_flops_of_operators_are_those_that_pytorchs_own_counter_gives() {
         assert!(wanted.len() >= 20 && wanted.values().all(|&flops| flops > 0.0), "{wanted:?}");
     }
 }
+
+#[test]
+fn the_package_works_with_the_oldest_python_and_pyarrow() {
+    for file in ["test_reading.py", "test_worker.py", "test_control.py"] {
+        python::pytest(&conda("oldest-arrow"), file);
+    }
+}

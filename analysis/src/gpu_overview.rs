@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::distribution::{Distribution, end_first_reading};
 use super::table::{Cell, Table};
 use cutrace_model::{Detail, Event, GpuId, Operation, Timing, Trace};
@@ -13,6 +15,21 @@ struct Tally {
     counts: [u64; 4],
     nanos: u64,
     bounds: Distribution,
+}
+
+/// The work on one GPU that one source timed. Users' scripts read the names of these fields.
+#[derive(Serialize)]
+pub struct GpuRow {
+    gpu: u32,
+    name: String,
+    timing: &'static str,
+    kernels: u64,
+    copies: u64,
+    graphs: u64,
+    command_buffers: u64,
+    work_ns: u64,
+    median_error_ns: Option<u64>,
+    max_error_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -58,6 +75,25 @@ impl GpuOverview {
         }
     }
 
+    pub fn rows(&self, trace: &Trace) -> Vec<GpuRow> {
+        let row = |(&(gpu, timing), Tally { counts, nanos, bounds }): (&(GpuId, Timing), &Tally)| {
+            let ([kernels, copies, graphs, command_buffers], has_bounds) = (*counts, bounds.count > 0);
+            GpuRow {
+                gpu: gpu.0,
+                name: trace.gpus.get(gpu).shown_name().into(),
+                timing: timing.name(),
+                kernels,
+                copies,
+                graphs,
+                command_buffers,
+                work_ns: *nanos,
+                median_error_ns: has_bounds.then(|| bounds.median() as u64),
+                max_error_ns: has_bounds.then_some(bounds.max),
+            }
+        };
+        self.tallies.iter().map(row).collect()
+    }
+
     pub fn table(&self, trace: &Trace) -> Table<'static> {
         // The columns of an interface that ran nothing are left out.
         let has_vulkan = self.tallies.keys().any(|&(_, timing)| timing == Timing::Timestamps);
@@ -65,19 +101,16 @@ impl GpuOverview {
         let shown = if has_cuda { 0 } else { 3 }..if has_vulkan { 4 } else { 3 };
         let titles = ["Kernels", "Copies", "Graphs", "Command buffers"][shown.clone()].join(",");
         let columns = format!("GPU,Name,Timing,{titles},Work time,Error (median),Error (at most)");
-        let row = |(&(gpu, timing), Tally { counts, nanos, bounds }): (&(GpuId, Timing), &Tally)| {
-            let bound = |nanos: u64| {
-                Cell::Text(if bounds.count == 0 {
-                    "unknown".into()
-                } else {
+        let cells = |row: GpuRow| {
+            let bound = |nanos: Option<u64>| {
+                nanos.map_or("unknown".into(), |nanos| {
                     format!("±{}", duration(nanos.min(i64::MAX as u64) as i64))
                 })
             };
-            let who =
-                [u64::from(gpu.0).into(), trace.gpus.get(gpu).shown_name().into(), timing.name().into()];
-            let times =
-                [Cell::Text(duration(*nanos as i64)), bound(bounds.median() as u64), bound(bounds.max)];
-            [&who[..], &counts.map(Cell::from)[shown.clone()], &times].concat()
+            let who = [u64::from(row.gpu).into(), row.name.into(), row.timing.into()];
+            let counts = [row.kernels, row.copies, row.graphs, row.command_buffers].map(Cell::from);
+            let times = [duration(row.work_ns as i64), bound(row.median_error_ns), bound(row.max_error_ns)];
+            [&who[..], &counts[shown.clone()], &times.map(Cell::Text)].concat()
         };
         let mut remarks = Vec::new();
         if self.tallies.keys().any(|&(_, timing)| timing == Timing::Cupti) {
@@ -97,6 +130,6 @@ impl GpuOverview {
                 counted(self.without_launch, "operation")
             ));
         }
-        Table::new(&columns, self.tallies.iter().map(row).collect()).remarking(remarks)
+        Table::new(&columns, self.rows(trace).into_iter().map(cells).collect()).remarking(remarks)
     }
 }

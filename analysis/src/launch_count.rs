@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
+use serde::Serialize;
 use thousands::Separable;
 
 use cutrace_model::Nanos;
@@ -57,6 +58,15 @@ impl Counter {
     }
 }
 
+/// Users' scripts read the names of these fields.
+#[derive(Serialize)]
+pub struct LaunchTotals {
+    /// Those that should have work, which leaves out the captured ones.
+    pub count: u64,
+    pub timed: u64,
+    pub captured_in_graphs: u64,
+}
+
 #[derive(Default)]
 pub struct LaunchCount {
     all: Counter,
@@ -95,11 +105,19 @@ impl LaunchCount {
         self.captured = during.untimed().min(self.all.untimed());
     }
 
+    pub fn totals(&self) -> LaunchTotals {
+        LaunchTotals {
+            count: self.all.launches - self.captured,
+            timed: self.all.launches - self.all.untimed(),
+            captured_in_graphs: self.captured,
+        }
+    }
+
     /// Such as "98 of 100 timed".
     pub fn describe(&self) -> String {
-        let (launches, timed) = (self.all.launches - self.captured, self.all.launches - self.all.untimed());
+        let LaunchTotals { count, timed, captured_in_graphs } = self.totals();
         let [launches, timed, captured] =
-            [launches, timed, self.captured].map(|count| count.separate_with_commas());
+            [count, timed, captured_in_graphs].map(|count| count.separate_with_commas());
         match self.captured {
             _ if self.all.launches == 0 => "none".into(),
             0 => format!("{timed} of {launches} timed"),

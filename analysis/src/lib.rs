@@ -33,5 +33,6 @@ pub mod steps;
 pub mod table;
 pub mod texts;
 pub mod timeline;
+pub mod views;
 
 pub use self::cause::Cause;

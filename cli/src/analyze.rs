@@ -13,6 +13,7 @@ use cutrace_analysis::diagnosis::{Diagnosis, Questions, Supposition};
 use cutrace_analysis::rules::RULES;
 use cutrace_analysis::table::Format;
 use cutrace_analysis::timeline::MOST_WORKS;
+use cutrace_model::{Filter, Trace};
 use cutrace_text::escaped_json;
 
 #[derive(clap::Args)]
@@ -75,7 +76,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         what_if: arguments.what_if.clone(),
         hardware: arguments.presentation.hardware.clone(),
     };
-    let diagnosis = Diagnosis::of_trace(&trace, filter.as_ref(), MOST_WORKS, &questions);
+    print(&diagnose(&trace, filter.as_ref(), &questions)?, &arguments.presentation, file)?;
+    arguments.presentation.export_if_asked(&trace, file)
+}
+
+pub fn diagnose(trace: &Trace, filter: Option<&Filter>, questions: &Questions) -> Result<Diagnosis> {
+    let diagnosis = Diagnosis::of_trace(trace, filter, MOST_WORKS, questions);
     if let Some(unknown) =
         diagnosis.what_if.iter().flat_map(|what_if| &what_if.changes).find(|change| change.count == 0)
     {
@@ -84,8 +90,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             unknown.name
         )));
     }
-    print(&diagnosis, &arguments.presentation, file)?;
-    arguments.presentation.export_if_asked(&trace, file)
+    Ok(diagnosis)
 }
 
 fn print(diagnosis: &Diagnosis, presentation: &Presentation, input: &Path) -> Result<()> {

@@ -10,8 +10,8 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::messages::{Misuse, first_line};
 use crate::options::{is_called_nsys, nsys, sift};
 use crate::{
-    analyze, attach, collect, control, counters, diff, doctor, export, info, merge, profile, remote, report,
-    sessions, stacks, stats, top, view,
+    analyze, attach, collect, control, counters, diff, doctor, export, info, merge, profile, query, remote,
+    report, sessions, stacks, stats, top, view,
 };
 
 /// The commands that may be given the options of nsys.
@@ -49,6 +49,8 @@ pub enum Subcommands {
     Info(info::Arguments),
     /// Print summary reports of a trace
     Stats(stats::Arguments),
+    /// Answer SQL about a trace
+    Query(query::Arguments),
     /// Say why the GPU was idle, and what to mend first
     Analyze(analyze::Arguments),
     /// Show what got slower or faster between two traces
@@ -74,6 +76,9 @@ pub enum Subcommands {
     /// A helper of `profile`
     #[command(hide = true)]
     Witness,
+    /// A helper of the Python package
+    #[command(hide = true)]
+    ServePython { protocol: u32 },
     /// A helper of the collector
     #[command(hide = true)]
     SampleCounters { uuid: String },

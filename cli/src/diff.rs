@@ -1,7 +1,7 @@
 //! `cutrace diff`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -13,10 +13,12 @@ use crate::terminal::terminal_width;
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::memory::HOW_TO_RECORD;
 use cutrace_analysis::timeline::Timeline;
+use cutrace_model::{Filter, Trace};
 use cutrace_text::escaped_json;
 
 /// The exit status when a gate fails. 1 is an error, and 2 a mistake in the command line.
 const WORSE: u8 = 3;
+pub const USUAL_ROWS: usize = 20;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -38,16 +40,11 @@ pub struct Arguments {
     #[arg(short, long, value_enum, ignore_case = true, default_value_t = Format::Table)]
     format: Format,
 
-    /// Exit with 3 if the step, a kernel, all kernels together, a copy or a range is slower by more than this, beyond the noise
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    fail_above: Option<f64>,
-
-    /// Exit with 3 if a peak of memory is higher by more than this. Both runs need --cuda-memory-usage=true, or torch.profiler's profile_memory=True
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    fail_memory_above: Option<f64>,
+    #[command(flatten)]
+    gates: Gates,
 
     /// How many changes a table shows
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = USUAL_ROWS)]
     rows: usize,
 
     #[command(flatten)]
@@ -57,7 +54,26 @@ pub struct Arguments {
     filters: Filters,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+#[derive(clap::Args)]
+pub struct Gates {
+    /// Exit with 3 if the step, a kernel, all kernels together, a copy or a range is slower by more than this, beyond the noise
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub fail_above: Option<f64>,
+
+    /// Exit with 3 if a peak of memory is higher by more than this. Both runs need --cuda-memory-usage=true, or torch.profiler's profile_memory=True
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub fail_memory_above: Option<f64>,
+}
+
+/// One of the two runs.
+pub struct Side<'a> {
+    pub path: &'a Path,
+    pub trace: &'a Trace,
+    pub filter: Option<&'a Filter>,
+    pub step: &'a StepName,
+}
+
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
     text.trim()
         .trim_end_matches('%')
         .trim()
@@ -67,22 +83,21 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage, such as 5%")
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let [a, b] = [arguments.filters.open(&arguments.a)?, arguments.filters.open(&arguments.b)?];
-    let mut timelines = [&a, &b].map(|(trace, filter)| Timeline::read(trace, filter.as_ref()));
-    for timeline in &mut timelines {
-        timeline.step_name = arguments.step.checked(timeline.trace)?;
+pub fn compare(sides: [Side; 2], gates: &Gates) -> Result<Diff> {
+    let mut timelines = sides.each_ref().map(|side| Timeline::read(side.trace, side.filter));
+    for (timeline, side) in timelines.iter_mut().zip(&sides) {
+        timeline.step_name = side.step.checked(timeline.trace)?;
     }
-    let has_gate = arguments.fail_above.or(arguments.fail_memory_above).is_some();
+    let has_gate = gates.fail_above.or(gates.fail_memory_above).is_some();
     // A gate must not pass because the second run has recorded nothing.
-    for (timeline, path) in timelines.iter().zip([&arguments.a, &arguments.b]) {
+    for (timeline, path) in timelines.iter().zip(sides.iter().map(|side| side.path)) {
         if timeline.gpu_tracks.is_empty()
             && timeline.thread_tracks.iter().all(|track| track.calls.is_empty() && track.ranges.is_empty())
         {
             bail!("{} has no events to compare; `cutrace info` says why", path.display());
         } else if has_gate && timeline.trace.is_from_cut_json() {
             bail!("{} is cut short, so the gate cannot judge it; copy it or record it again", path.display());
-        } else if arguments.fail_memory_above.is_some() && !timeline.memory.tell_the_peak(timeline.trace) {
+        } else if gates.fail_memory_above.is_some() && !timeline.memory.tell_the_peak(timeline.trace) {
             bail!(
                 "{} does not tell how much memory it took, so the gate cannot judge it. {HOW_TO_RECORD}",
                 path.display()
@@ -92,14 +107,26 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if has_gate && !timelines[0].gpu_tracks.is_empty() && timelines[1].gpu_tracks.is_empty() {
         bail!(
             "{} has no GPU work, unlike {}, so the gate cannot judge it; `cutrace info` says why",
-            arguments.b.display(),
-            arguments.a.display()
+            sides[1].path.display(),
+            sides[0].path.display()
         );
     }
-    let mut diff = Diff::of(timelines.each_ref(), arguments.fail_above);
-    if let Some(limit) = arguments.fail_memory_above {
+    let mut diff = Diff::of(timelines.each_ref(), gates.fail_above);
+    if let Some(limit) = gates.fail_memory_above {
         diff.gate_memory(limit);
     }
+    Ok(diff)
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let [a, b] = [arguments.filters.open(&arguments.a)?, arguments.filters.open(&arguments.b)?];
+    let sides = [(&arguments.a, &a), (&arguments.b, &b)].map(|(path, (trace, filter))| Side {
+        path,
+        trace,
+        filter: filter.as_ref(),
+        step: &arguments.step,
+    });
+    let diff = compare(sides, &arguments.gates)?;
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match arguments.format {
         Format::Table => diff.write_table(arguments.rows, terminal_width(), &mut out),

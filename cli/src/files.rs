@@ -15,6 +15,8 @@ use tempfile::NamedTempFile;
 use super::signals;
 use cutrace_text::cause;
 
+const PARTIAL_PREFIX: &str = "cutrace-partial-";
+
 static PARTIAL: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 #[derive(clap::Args)]
@@ -89,11 +91,28 @@ fn remove_for_good(all: MutexGuard<Vec<PathBuf>>) {
 }
 
 /// Makes a temporary file or directory. Its name says what it is, in case we are killed and it stays.
-fn make_partial<T: AsRef<Path>>(make: impl FnOnce(&mut tempfile::Builder) -> io::Result<T>) -> io::Result<T> {
+pub fn make_partial<T: AsRef<Path>>(
+    make: impl FnOnce(&mut tempfile::Builder) -> io::Result<T>,
+) -> io::Result<T> {
     let mut all = PARTIAL.lock().unwrap_or_else(PoisonError::into_inner);
-    let made = make(tempfile::Builder::new().prefix("cutrace-partial-"))?;
+    let made = make(tempfile::Builder::new().prefix(PARTIAL_PREFIX))?;
     all.push(made.as_ref().into());
     Ok(made)
+}
+
+pub fn is_partial(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(PARTIAL_PREFIX.as_bytes()))
+}
+
+/// Waits until the directory's files are on the disk, so that a power cut cannot leave them with holes.
+pub fn sync_directory(directory: &Path) -> io::Result<()> {
+    directory.read_dir()?.try_for_each(|entry| std::fs::File::open(entry?.path())?.sync_data())
+}
+
+/// Where a user's programs keep what they can make again.
+pub fn cache_home() -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    given.or_else(|| Some(std::env::home_dir()?.join(".cache")))
 }
 
 pub fn check_free(output: &Path, overwrite: bool, force: &str) -> Result<()> {

@@ -10,7 +10,7 @@ use cutrace_model::Nanos;
 use cutrace_model::{Filter, FilterError, FilterSpec, RangeSpec, Trace};
 use cutrace_text::duration;
 
-#[derive(clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
     /// Only what overlaps this time, such as 2s/3.5s, 2s/ or /500ms. A bare number is nanoseconds
@@ -71,6 +71,11 @@ impl Filters {
     /// The trace, and the filter that was asked for, if any. It is not applied yet.
     pub fn open(&self, path: &Path) -> Result<(Trace, Option<Filter>)> {
         let trace = crate::traces::open_trace(path)?;
+        let filter = self.of(&trace)?;
+        Ok((trace, filter))
+    }
+
+    pub fn of(&self, trace: &Trace) -> Result<Option<Filter>> {
         let range = self.filter_nvtx.as_ref().map(|text| {
             let indexed = text.rsplit_once('/').filter(|_| trace.names.find(text).is_none());
             let indexed = indexed.and_then(|(name, index)| {
@@ -84,8 +89,7 @@ impl Filters {
             || spec.range.is_some()
             || !spec.processes.is_empty()
             || !spec.gpus.is_empty();
-        let filter = is_any.then(|| Filter::new(&trace, &spec)).transpose().map_err(with_advice)?;
-        Ok((trace, filter))
+        Ok(is_any.then(|| Filter::new(trace, &spec)).transpose().map_err(with_advice)?)
     }
 }
 

@@ -23,8 +23,10 @@ mod messages;
 mod options;
 mod profile;
 mod progress;
+mod query;
 mod remote;
 mod report;
+mod serve;
 mod sessions;
 mod signals;
 mod stacks;
@@ -55,7 +57,19 @@ pub fn run(library: &[u8]) -> ExitCode {
 
 fn reads_traces(command: &Subcommands) -> bool {
     use Subcommands::*;
-    matches!(command, Info(_) | Stats(_) | Analyze(_) | Diff(_) | Export(_) | Report(_) | View(_) | Merge(_))
+    matches!(
+        command,
+        Info(_)
+            | Stats(_)
+            | Analyze(_)
+            | Diff(_)
+            | Export(_)
+            | Report(_)
+            | View(_)
+            | Merge(_)
+            | Query(_)
+            | ServePython { .. }
+    )
 }
 
 fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
@@ -70,6 +84,7 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         options::is_called_nsys() && matches!(command, Subcommands::Stats(_) | Subcommands::Analyze(_));
     if leaves_an_export
         || matches!(command, Subcommands::Export(_) | Subcommands::Merge(_) | Subcommands::Report(_))
+        || matches!(command, Subcommands::Query(_) | Subcommands::ServePython { .. })
     {
         files::tidy_up_if_interrupted();
     }
@@ -98,6 +113,7 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::Top(arguments) => top::run(&arguments, library)?,
         Subcommands::Info(arguments) => info::run(&arguments)?,
         Subcommands::Stats(arguments) => stats::run(&arguments)?,
+        Subcommands::Query(arguments) => query::run(&arguments)?,
         Subcommands::Analyze(arguments) => analyze::run(&arguments)?,
         Subcommands::Diff(arguments) => return diff::run(&arguments),
         Subcommands::Export(arguments) => export::run(&arguments)?,
@@ -112,6 +128,7 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
         Subcommands::Completions { shell } => manual::print_completions(&Cli::command(), shell)?,
         Subcommands::ManPages { directory } => manual::write_pages(&Cli::command(), &directory)?,
         Subcommands::SampleCounters { uuid } => counters::sampler::run(&uuid),
+        Subcommands::ServePython { protocol } => serve::run(protocol)?,
         Subcommands::Witness => witness::run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -46,13 +46,10 @@ fn locate(library: &[u8]) -> Result<PathBuf> {
     (library, &binary).hash(&mut hasher);
     let build = format!("{:016x}", hasher.finish());
 
-    let cache = std::env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let shared = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into(), binary.with_file_name("")]
         .map(|tmp| tmp.join(format!("cutrace-{}", rustix::process::geteuid().as_raw())));
     let mut failures = Vec::new();
-    for parent in cache
+    for parent in crate::files::cache_home()
         .map(|cache| cache.join("cutrace"))
         .into_iter()
         .chain(shared)

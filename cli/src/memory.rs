@@ -57,6 +57,15 @@ pub(crate) fn share_one_heap() {
     };
 }
 
+/// Returns the heap's free pages to the system, for a process that goes on to wait.
+pub fn give_back() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only a number.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 #[inline]
 fn count(bytes: usize) {
     if IS_LIMITED.load(Relaxed) && UNCHECKED_BYTES.fetch_add(bytes, Relaxed) + bytes >= CHECK_EVERY {

@@ -1,6 +1,6 @@
 //! `cutrace report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
@@ -12,6 +12,7 @@ use cutrace_analysis::diff::Diff;
 use cutrace_analysis::hardware::Hardware;
 use cutrace_analysis::timeline::{MOST_WORKS, Timeline};
 use cutrace_export::html::{self, Comparison};
+use cutrace_model::{Filter, Trace};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,40 +47,58 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     files::check_apart(subject, &output)?;
     files::check_apart(&arguments.file, &output)?;
     files::check_free(&output, is_forced, Overwrite::OPTION)?;
-    let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let options =
+        Options { filters: &arguments.filters, step: &arguments.step, hardware: &arguments.hardware };
+    let earlier = arguments.after.as_ref().map(|_| &*arguments.file);
+    let (page, warnings) = page(subject, &mut trace, filter, earlier, &options)?;
+    files::write_text(&output, is_forced, Overwrite::OPTION, |out| out.write_all(page.as_bytes()))?;
+    say_all(&warnings);
+    say(&format!("wrote {}", output.display()));
+    Ok(())
+}
+
+pub struct Options<'a> {
+    pub filters: &'a Filters,
+    pub step: &'a StepName,
+    pub hardware: &'a Hardware,
+}
+
+/// The page about the trace at `subject`, and its warnings. With an `earlier` trace, it starts with what changed.
+pub fn page(
+    subject: &Path,
+    trace: &mut Trace,
+    filter: Option<Filter>,
+    earlier: Option<&Path>,
+    options: &Options,
+) -> Result<(String, Vec<String>)> {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
 
     // The tables hold only what passes the filter, and the diagnosis needs every thread.
     trace.filter = filter;
-    let tables = html::tables_for(&trace, &arguments.hardware);
+    let tables = html::tables_for(trace, options.hardware);
     let filter = trace.filter.take();
-    let mut timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
-    timeline.step_name = arguments.step.checked(&trace)?;
-    timeline.hardware = arguments.hardware.clone();
-    let comparison = arguments.after.as_ref().map(|after| -> Result<Comparison> {
-        let (before, filter) = arguments.filters.open(&arguments.file)?;
+    let mut timeline = Timeline::read_at_most(trace, filter.as_ref(), MOST_WORKS);
+    timeline.step_name = options.step.checked(trace)?;
+    timeline.hardware = options.hardware.clone();
+    let comparison = earlier.map(|earlier| -> Result<Comparison> {
+        let (before, filter) = options.filters.open(earlier)?;
         let mut before = Timeline::read_at_most(&before, filter.as_ref(), MOST_WORKS);
-        before.step_name = arguments.step.checked(before.trace)?;
+        before.step_name = options.step.checked(before.trace)?;
         if before.is_shortened || timeline.is_shortened {
             bail!("these traces are too large to compare in a report; choose a part with --filter-time or --filter-nvtx, or use `cutrace diff`");
         }
         let diff = Diff::of([&before, &timeline], None);
-        let names = [&arguments.file, after].map(|path| {
-            if name(after) == name(&arguments.file) { path.display().to_string() } else { name(path) }
+        let names = [earlier, subject].map(|path| {
+            if name(subject) == name(earlier) { path.display().to_string() } else { name(path) }
         });
         Ok(Comparison { names, diff })
     });
     let page = html::page(
         &name(subject),
-        arguments.filters.spelled().as_deref(),
+        options.filters.spelled().as_deref(),
         &timeline,
         &tables,
         comparison.transpose()?.as_ref(),
     )?;
-    files::write_text(&output, is_forced, Overwrite::OPTION, |out| out.write_all(page.as_bytes()))?;
-    say_all(&trace.caveats());
-    if let Some(warning) = html::shortening(&timeline) {
-        say(&warning);
-    }
-    say(&format!("wrote {}", output.display()));
-    Ok(())
+    Ok((page, trace.caveats().into_iter().chain(html::shortening(&timeline)).collect()))
 }

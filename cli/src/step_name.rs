@@ -1,11 +1,11 @@
-//! `--step`, which `analyze`, `diff` and `report` share.
+//! `--step`, which the commands that find steps share.
 
 use anyhow::{Result, anyhow};
 use cutrace_model::{Filter, FilterSpec, RangeSpec, Trace};
 
 use crate::messages::Misuse;
 
-#[derive(clap::Args)]
+#[derive(Debug, clap::Args)]
 pub struct StepName {
     /// The range that marks each step [default: ProfilerStep, an optimizer's step, or what repeats]
     #[arg(long, value_name = "RANGE")]

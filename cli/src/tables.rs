@@ -80,7 +80,7 @@ pub fn parse_wanted(text: &str, known: &'static [Definition]) -> Result<Wanted, 
     }
 }
 
-fn parse_request(text: &str, known: &'static [Definition]) -> Result<Request, String> {
+pub fn parse_request(text: &str, known: &'static [Definition]) -> Result<Request, String> {
     let mut parts = text.trim().split(':');
     let name = parts.next().unwrap_or_default();
     // Scripts have this one report under two old names.
@@ -342,7 +342,7 @@ fn pipe(command: &str, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
     Ok(())
 }
 
-fn why_empty(trace: &Trace, input: &Path, definition: &Definition, is_rule: bool) -> String {
+pub fn why_empty(trace: &Trace, input: &Path, definition: &Definition, is_rule: bool) -> String {
     let data = match definition.source {
         Source::Nvtx => "NVTX",
         Source::Osrt => "OS Runtime",

@@ -1,18 +1,38 @@
 //! Opens the traces that commands read, and says what to do about one that will not open.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use cutrace_format::EXTENSION;
-use cutrace_model::{OpenError, OpenErrorKind, Trace, is_being_recorded, is_merged, locate};
+use cutrace_model::{OpenError, OpenErrorKind, Trace, is_being_recorded, is_merged, locate, members_of};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::progress;
 
 /// How long a reader waits for a collector that is still writing.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Tells a trace's files from any others, and from themselves after a change, without reading them.
+#[derive(Debug, PartialEq)]
+pub struct Fingerprint(Vec<(Option<PathBuf>, Option<[i64; 6]>)>);
+
+impl Fingerprint {
+    pub fn of(path: &Path) -> Self {
+        let state = |about: std::fs::Metadata| {
+            let [inode, size] = [about.ino(), about.size()].map(u64::cast_signed);
+            [inode, size, about.mtime(), about.mtime_nsec(), about.ctime(), about.ctime_nsec()]
+        };
+        Self(
+            members_of(path)
+                .iter()
+                .map(|file| (file.canonicalize().ok(), file.metadata().ok().map(state)))
+                .collect(),
+        )
+    }
+}
 
 /// Opens a trace whose readings show a progress bar. A collector that is about to finish it is waited for.
 pub fn open_trace(path: &Path) -> Result<Trace> {

@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+pub mod arrow;
 mod fields;
 pub mod html;
 mod jsonlines;
@@ -9,6 +10,7 @@ mod nsys_json;
 mod parquet;
 mod perfetto;
 mod pprof;
+pub mod query;
 mod sqlite;
 #[cfg(test)]
 mod tests;

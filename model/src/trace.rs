@@ -63,9 +63,18 @@ impl Trace {
     }
 
     /// Visits every event, until the first error.
-    pub fn try_for_each_event<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_for_each_event<E>(&self, visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
+        self.try_read(&Selection::default(), visit)
+    }
+
+    /// Visits the selected events, until the first error.
+    pub fn try_read<E>(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&Event) -> Result<(), E>,
+    ) -> Result<(), E> {
         let until_error = |event: &Event| visit(event).map_or_else(ControlFlow::Break, ControlFlow::Continue);
-        self.read(&Selection::default(), until_error).break_value().map_or(Ok(()), Err)
+        self.read(selection, until_error).break_value().map_or(Ok(()), Err)
     }
 
     /// Visits every event but the GPU's work, whatever [`Self::filter`] is. This is for a state that builds up over

@@ -94,7 +94,7 @@ impl Need {
             Self::Prometheus => "prometheus and promtool on PATH (prometheus)",
             Self::Ptrace => "root, or a kernel.yama.ptrace_scope of 0",
             Self::PythonClients => {
-                "Python 3.11 or later, for numba-cuda, cuda-bindings, DuckDB, nsys-ai and wgpu"
+                "Python 3.11 or later, for numba-cuda, cuda-bindings, DuckDB, pandas, nsys-ai and wgpu"
             }
             Self::Root => "root",
             Self::Setuid => "setuid programs, which no_new_privs switches off",

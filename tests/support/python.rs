@@ -114,3 +114,20 @@ pub fn has_sample(trace: &cutrace_model::Trace) -> bool {
     });
     found
 }
+
+/// Runs a file of tests/python against the package in the checkout and the command that was just built.
+#[track_caller]
+pub fn pytest(python: &str, file: &str) {
+    let sandbox = Sandbox::new().with_cutrace_on_path("cutrace").with("PYTHONPATH", repository("python"));
+    let file = repository("tests/python").join(file);
+    let ran = run(sandbox.command(&[
+        python,
+        "-m",
+        "pytest",
+        "-p",
+        "no:cacheprovider",
+        "--basetemp=tmp",
+        file.to_str().unwrap(),
+    ]));
+    assert!(ran.status.success(), "{}{}", ran.stdout, ran.stderr);
+}

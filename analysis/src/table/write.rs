@@ -6,14 +6,16 @@ use super::layout::plain;
 use super::{Cell, Format, Layout, Table, columns};
 use cutrace_text::{escaped_json, printable};
 
+type Stream<'a> = &'a mut dyn Iterator<Item = Vec<Cell>>;
+
 impl Layout {
     /// Only HTML includes the remarks.
     pub fn write(&self, table: &Table, out: &mut dyn Write) -> io::Result<()> {
         match self.format {
             Format::Column | Format::Table => columns::write(self, table, out),
-            Format::Csv => self.write_separated(b',', table, out),
-            Format::Tsv => self.write_separated(b'\t', table, out),
-            Format::Json => write_json(table, out),
+            Format::Csv => self.write_separated(b',', &table.columns, &mut table.rows.iter(), out),
+            Format::Tsv => self.write_separated(b'\t', &table.columns, &mut table.rows.iter(), out),
+            Format::Json => write_json(&table.columns, &mut table.rows.iter(), out),
             Format::Htable => self.write_html(table, out),
             Format::Hdoc => {
                 writeln!(
@@ -26,7 +28,25 @@ impl Layout {
         }
     }
 
-    fn write_separated(&self, separator: u8, table: &Table, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes rows that can be had only once. The formats for programs hold none of them.
+    pub fn write_rows(&self, columns: &[String], rows: Stream, out: &mut dyn Write) -> io::Result<()> {
+        match self.format {
+            Format::Csv => self.write_separated(b',', columns, rows, out),
+            Format::Tsv => self.write_separated(b'\t', columns, rows, out),
+            Format::Json => write_json(columns, rows, out),
+            Format::Column | Format::Table | Format::Htable | Format::Hdoc => {
+                self.write(&Table { columns: columns.into(), rows: rows.collect(), remarks: Vec::new() }, out)
+            }
+        }
+    }
+
+    fn write_separated(
+        &self,
+        separator: u8,
+        columns: &[String],
+        rows: Stream,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
         let mut write = |fields: &mut dyn Iterator<Item = String>| {
             // The caller must be able to tell a closed pipe from other errors.
@@ -36,9 +56,9 @@ impl Layout {
             })
         };
         if self.has_header {
-            write(&mut table.columns.iter().cloned())?;
+            write(&mut columns.iter().map(|title| csv_text(title)))?;
         }
-        for row in table.rows.iter() {
+        for row in rows {
             write(
                 &mut row
                     .iter()
@@ -78,9 +98,9 @@ fn csv_text(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
-fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+fn write_json(columns: &[String], rows: Stream, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "[")?;
-    for (index, row) in table.rows.iter().enumerate() {
+    for (index, row) in rows.enumerate() {
         let member = |(title, cell): (&String, &Cell)| match cell {
             Cell::Empty => format!("{}:null", escaped_json(title)),
             Cell::Text(text) => format!("{}:{}", escaped_json(title), escaped_json(text)),
@@ -88,7 +108,7 @@ fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
                 format!("{}:{}", escaped_json(title), plain(cell))
             }
         };
-        let members: Vec<String> = table.columns.iter().zip(&row).map(member).collect();
+        let members: Vec<String> = columns.iter().zip(&row).map(member).collect();
         write!(out, "{}{{{}}}", if index == 0 { "" } else { "," }, members.join(","))?;
     }
     writeln!(out, "]")

@@ -16,6 +16,7 @@ use std::path::Path;
 use rusqlite::{Connection, Result};
 
 use self::ids::Ids;
+pub use self::rows::insert_into;
 use cutrace_model::{Api, Detail, Labelled, Operation, ThreadNames, Trace};
 
 pub fn write(trace: &Trace, path: &Path) -> Result<()> {

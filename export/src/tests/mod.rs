@@ -8,6 +8,7 @@ mod nsys_json;
 mod parquet;
 mod perfetto;
 mod pprof;
+mod query;
 mod readers;
 mod sqlite;
 mod traces;

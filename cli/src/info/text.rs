@@ -1,82 +1,44 @@
-//! `cutrace info`.
+//! `cutrace info`, for a person.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitStatus;
 
-use anyhow::Result;
 use bytesize::ByteSize;
 use thousands::Separable;
 
+use super::processes::{Process, processes};
 use crate::terminal;
 use cutrace_analysis::last_moments::OpenAtTheEnd;
 use cutrace_analysis::overview::Overview;
 use cutrace_analysis::table::{Cell, Table};
 use cutrace_format::notes::describe_losses;
 use cutrace_model::Nanos;
-use cutrace_model::{Image, Source, ThreadId, Trace};
+use cutrace_model::{Source, ThreadId, Trace};
 use cutrace_text::{counted, duration, printable};
 
 /// A build has thousands of processes; the busiest are listed.
 const LISTED_AT_MOST: usize = 20;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// List every process and thread, not only the busiest
-    #[arg(short, long)]
-    all: bool,
-
-    /// A .cutrace file, a file or a directory of torch.profiler, or a SQLite export
-    file: PathBuf,
-}
-
-/// A process, under the last program that it ran.
-struct Process<'a> {
-    image: &'a Image,
-    events: u64,
-    /// Each tid's name and number of events.
-    threads: BTreeMap<u32, (&'a str, u64)>,
-}
-
-fn processes<'a>(trace: &'a Trace, overview: &Overview) -> Vec<Process<'a>> {
-    let new = |image: &'a Image| (image.process, Process { image, events: 0, threads: BTreeMap::new() });
-    let mut processes: BTreeMap<u32, Process> = trace.images.iter().map(new).collect();
-    for ((id, thread), &events) in (0..).map(ThreadId).zip(&trace.threads).zip(&overview.events_by_thread) {
-        let image = trace.image(thread.image);
-        if let Some(process) = processes.get_mut(&image.process) {
-            process.events += events;
-            // An import gives the GPU's work a thread with the id 0.
-            if thread.tid == 0 {
-                continue;
-            }
-            let (name, count) = process.threads.entry(thread.tid).or_default();
-            if name.is_empty() || std::ptr::eq(image, process.image) {
-                *name = trace.names.get(overview.thread_names.get(trace, id));
-            }
-            *count += events;
-        }
-    }
-    processes.into_values().collect()
-}
-
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let trace = crate::traces::open_trace(&arguments.file)?;
-    let overview = Overview::of(&trace);
-    let processes = processes(&trace, &overview);
-    let mut out = BufWriter::new(io::stdout().lock());
-
-    for (label, value) in facts(arguments, &trace, &overview, &processes) {
+pub fn write(
+    path: &Path,
+    trace: &Trace,
+    overview: &Overview,
+    lists_all: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let processes = processes(trace, overview);
+    for (label, value) in facts(path, trace, overview, &processes) {
         writeln!(out, "{label:<10} {}", printable(&value))?;
     }
-    let gpus = overview.gpus.table(&trace);
+    let gpus = overview.gpus.table(trace);
     if !gpus.rows.is_empty() {
         writeln!(out, "\nGPUs")?;
-        terminal::layout().write(&gpus, &mut out)?;
+        terminal::layout().write(&gpus, out)?;
         gpus.remarks.iter().try_for_each(|remark| writeln!(out, " {remark}"))?;
     }
-    let limit = if arguments.all { usize::MAX } else { LISTED_AT_MOST };
+    let limit = if lists_all { usize::MAX } else { LISTED_AT_MOST };
     let id = |id: u32| Cell::Text(id.to_string());
     let has_ranks = processes.iter().any(|process| process.image.rank.is_some());
     let has_hosts = trace.hosts().len() > 1;
@@ -92,14 +54,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let columns: Vec<_> = columns
         .filter(|&column| (has_ranks || column != "Rank") && (has_hosts || column != "Host"))
         .collect();
-    write_list(&mut out, "Processes", &columns, process_rows.collect(), limit)?;
+    write_list(out, "Processes", &columns, process_rows.collect(), limit)?;
     let thread_rows = processes.iter().flat_map(|process| {
         let row = |(&tid, &(name, events)): (&u32, &(&str, u64))| {
             (events, vec![id(process.image.pid), id(tid), events.into(), name.into()])
         };
         process.threads.iter().map(row)
     });
-    write_list(&mut out, "Threads", &["PID", "TID", "Events", "Name"], thread_rows.collect(), limit)?;
+    write_list(out, "Threads", &["PID", "TID", "Events", "Name"], thread_rows.collect(), limit)?;
 
     let title = if trace.window.closed.is_some() {
         "In progress when the capture ended"
@@ -108,15 +70,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     } else {
         "Unfinished when their processes ended"
     };
-    let (columns, rows) = stuck_threads(&trace, &overview, has_ranks, has_hosts);
-    write_list(&mut out, title, &columns, rows, limit)?;
+    let (columns, rows) = stuck_threads(trace, overview, has_ranks, has_hosts);
+    write_list(out, title, &columns, rows, limit)?;
 
     writeln!(out, "\nDiagnostics")?;
     for entry in &trace.diagnostics {
         let line = format!("{} [{}]", entry.text, entry.code);
         writeln!(out, " {:>9}  {:<7}  {}", duration(entry.time.0), entry.severity.name(), printable(&line))?;
     }
-    Ok(out.flush()?)
+    Ok(())
 }
 
 /// The threads that had something open at the end. Those with ranges rank first, since the others are mostly idle
@@ -167,16 +129,14 @@ fn stuck_threads(
 }
 
 fn facts(
-    arguments: &Arguments,
+    path: &Path,
     trace: &Trace,
     overview: &Overview,
     processes: &[Process],
 ) -> Vec<(&'static str, String)> {
     let session = &trace.session;
-    let mut facts = vec![(
-        "Trace",
-        format!("{}, {}", arguments.file.display(), ByteSize(trace.file_bytes()).display().si()),
-    )];
+    let mut facts =
+        vec![("Trace", format!("{}, {}", path.display(), ByteSize(trace.file_bytes()).display().si()))];
     facts.extend(trace.flaws().into_iter().map(|flaw| ("Warning", flaw)));
     if let Some(start) = trace.start_time() {
         let (start, host, version) = (start.strftime("%F %T UTC"), &session.host, &session.cutrace_version);
