@@ -103,7 +103,7 @@ fuzz-%:
 test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
 
-bench: $(TEST_DEPS) $(DEPS)/tracy/installed $(DEPS)/torch-2.8/installed $(DEPS)/py-spy/fetched
+bench: $(TEST_DEPS) $(DEPS)/tracy/installed $(DEPS)/torch-2.8/installed $(DEPS)/py-spy/fetched $(DEPS)/before/installed
 	cargo bench --locked --bench all -- $(ONLY)
 
 # Clippy needs no real library to embed, and would spend a release build on one.
@@ -204,6 +204,14 @@ $(DEPS)/torch-%/installed:
 
 $(DEPS)/mpich/installed:
 	$(CONDA) $(CURDIR)/$(@D) mpich=5 mpi4py=4.1 python=3.12
+	touch $@
+
+# The first release, which the benchmarks run beside this one.
+$(DEPS)/before/installed:
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive d13dc25 | tar -x -C $(@D)/source
+	cargo install --quiet --locked --path $(@D)/source --root $(@D)
+	rm -rf $(@D)/source
 	touch $@
 
 $(DEPS)/tracy/installed:

@@ -130,6 +130,13 @@ impl Bench {
         output
     }
 
+    /// The `cutrace` of the first release, quoted for [`Self::command`].
+    pub fn before(&self) -> String {
+        let path = std::env::var("CUTRACE_BENCH_BEFORE")
+            .unwrap_or_else(|_| repository("target/deps/before/bin/cutrace"));
+        shell_words::quote(&path).into_owned()
+    }
+
     /// Writes big.cutrace, of a training loop on the simulated GPU.
     pub fn record_training(&self, events: u64) {
         let guest = self.compile("training", &format!("benches/guests/training.c {}", self.driver()));

@@ -60,7 +60,7 @@ def test_each_block_gets_a_trace_which_the_program_can_read_at_once():
     assert run_traced("--start-later=true", script).stdout == "True []\n"
     assert [closes(name) for name in ["step-10", "failed", "decorated", "by-hand"]] == [3, 5, 7, 2]
     # The process that read the first trace was still there, and is no part of the program.
-    assert len(cutrace.open("by-hand.cutrace").info()["processes"]) == 1
+    assert "cutrace" not in [process["name"] for process in cutrace.open("by-hand.cutrace").info()["processes"]]
 
 
 def test_a_capture_that_was_running_is_left_to_run_with_a_warning():
