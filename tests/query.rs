@@ -1,7 +1,7 @@
 //! `cutrace query`, and `info -f json`. The export crate tests the rows of each view.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -140,6 +140,39 @@ fn another_trace_under_the_same_name_another_filter_and_a_damaged_cache_are_read
 }
 
 #[test]
+fn damage_deep_in_the_cache_costs_one_query() {
+    let sandbox = sandbox();
+    assert_eq!(ask(&sandbox, &[], COUNT), "48");
+    let file = entries(&sandbox)[0].join("layout");
+    let database = rusqlite::Connection::open(&file).unwrap();
+    let page: i64 = database
+        .query_row("SELECT rootpage FROM sqlite_master WHERE name = 'NVTX_EVENTS'", [], |row| row.get(0))
+        .unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(file)
+        .unwrap()
+        .write_all_at(&[0; 100], (page as u64 - 1) * 16384)
+        .unwrap();
+    let sql = "SELECT count(*) FROM NVTX_EVENTS";
+    assert_contains(&sandbox.cutrace(&["query", TRACE, sql]).stderr, "removed, so run the query again");
+    assert_eq!(ask(&sandbox, &[], sql), "24");
+}
+
+#[test]
+fn a_change_that_is_still_in_an_exports_write_ahead_log_is_seen() {
+    let sandbox = sandbox();
+    sandbox.cutrace(&["export", TRACE]).succeeded();
+    let database = rusqlite::Connection::open(sandbox.path("run.sqlite")).unwrap();
+    let count_after = |sql| {
+        database.execute_batch(sql).unwrap();
+        sandbox.cutrace(&["query", "-f", "csv:nohdr", "run.sqlite", COUNT]).succeeded().stdout
+    };
+    assert_eq!(count_after("PRAGMA journal_mode = WAL"), "48\n");
+    assert_eq!(count_after("DELETE FROM CUPTI_ACTIVITY_KIND_KERNEL WHERE rowid > 5"), "5\n");
+}
+
+#[test]
 fn what_a_trace_lacks_is_said_with_an_answer_from_the_cache_too() {
     let (sandbox, whole) = (sandbox(), std::fs::read(scene("sleeping")).unwrap());
     std::fs::write(sandbox.path(TRACE), &whole[..whole.len() / 2]).unwrap();
@@ -169,6 +202,14 @@ fn a_mistake_is_named_with_its_remedy_before_the_trace_is_read() {
         ("SELECT * FROM nvtx_event", "did you mean NVTX_EVENTS?"),
         ("SELECT k.duration FROM kernels k", "no column `k.duration`; did you mean duration_ns?"),
         ("SELECT * FROM kernels WHERE name = ‘gemm’", "a curly quote"),
+        (
+            "SELECT sum(\"duraton_ns\") FROM kernels",
+            "single quotes; as for columns, did you mean duration_ns?",
+        ),
+        ("SELECT name,\nFROM kernels", "syntax error; that is on line 2"),
+        (".tables", "`cutrace query --schema` lists"),
+        ("SELECT power(2, 2)", "no function `power`; besides"),
+        ("--shema", "there is no option --shema"),
         ("DELETE FROM StringIds", "a query can only read"),
         ("SELEC 1", "near \"SELEC\": syntax error"),
         ("-- nothing", "there is no statement"),

@@ -25,9 +25,13 @@ impl Fingerprint {
             let [inode, size] = [about.ino(), about.size()].map(u64::cast_signed);
             [inode, size, about.mtime(), about.mtime_nsec(), about.ctime(), about.ctime_nsec()]
         };
+        // SQLite may keep a database's latest changes in a file beside it. Merely reading leaves that file empty.
+        let log = PathBuf::from([path.as_os_str(), "-wal".as_ref()].join(std::ffi::OsStr::new("")));
+        let log = Some(log).filter(|log| log.metadata().is_ok_and(|about| about.len() > 0));
         Self(
             members_of(path)
                 .iter()
+                .chain(&log)
                 .map(|file| (file.canonicalize().ok(), file.metadata().ok().map(state)))
                 .collect(),
         )

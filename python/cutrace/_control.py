@@ -8,15 +8,18 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import ContextDecorator
+from typing import Any, TypeVar, Union, overload
 
 from ._errors import CaptureWarning, UsageError, warn
 
+Name = Union[str, int, os.PathLike[str], None]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 OK, ABSENT, REFUSED = 0, 1, 2
 REMEDIES = {
-    "start": "a capture may be running already; record with `cutrace profile --start-later=true`",
+    "start": "the file must be writable, and no capture running, as under `cutrace profile --start-later=true`",
     "stop": "no capture may be running",
     "dump": "a dump needs `cutrace profile --flight-recorder`",
     "flush": "no capture may be running",
@@ -28,8 +31,8 @@ def _function(action: str) -> Any:
     return getattr(ctypes.CDLL(None), f"cutrace_{action}", None)
 
 
-def _ask(action: str, name: str | os.PathLike[str] | None = None) -> bool:
-    encoded = None if name is None else os.fsencode(name)
+def _ask(action: str, name: Name = None) -> bool:
+    encoded = None if name is None else os.fsencode(name if isinstance(name, (bytes, os.PathLike)) else str(name))
     if encoded and b"\0" in encoded:
         raise UsageError(f"the name {name!r} has a NUL character, which no file's name can")
     function = _function(action)
@@ -46,7 +49,7 @@ def is_traced() -> bool:
     return _function("start") is not None and os.environ.get("CUTRACE_SESSION", "off") != "off"
 
 
-def start(name: str | os.PathLike[str] | None = None) -> bool:
+def start(name: Name = None) -> bool:
     """Begins a capture of the whole process tree into NAME.cutrace, and returns whether it did.
 
     Run the program with `cutrace profile --start-later=true`. With no name, that of `-o` is used. A relative one starts
@@ -63,7 +66,7 @@ def stop() -> bool:
     return _ask("stop")
 
 
-def dump(name: str | os.PathLike[str] | None = None) -> bool:
+def dump(name: Name = None) -> bool:
     """Writes what the flight recorder holds to NAME.cutrace or the next numbered file, and returns whether it did."""
     return _ask("dump", name)
 
@@ -73,17 +76,36 @@ def flush() -> bool:
     return _ask("flush")
 
 
-@contextmanager
-def capture(name: str | os.PathLike[str] | None = None) -> Iterator[bool]:
+class Capture(ContextDecorator):
+    """What `capture` returns."""
+
+    def __init__(self, name: Name) -> None:
+        self._name = name
+        self._starter: int | None = None
+
+    def _recreate_cm(self) -> Capture:
+        """A decorated function may be in several calls at once, so each gets its own."""
+        return Capture(self._name)
+
+    def __enter__(self) -> bool:
+        has_started = start(self._name)
+        self._starter = os.getpid() if has_started else None
+        return has_started
+
+    def __exit__(self, *_error: object) -> None:
+        # A child that was forked inside the block leaves it too, and the capture is its parent's.
+        if self._starter == os.getpid():
+            stop()
+
+
+@overload
+def capture(name: Name = None) -> Capture: ...
+@overload
+def capture(name: Function) -> Function: ...
+def capture(name: Any = None) -> Any:
     """Captures a block, or as a decorator each call of a function, into NAME.cutrace.
 
     In a program that is not traced, it does nothing. `as` gets whether a capture began. One that was running before is
     left to run. See `start` and `stop`.
     """
-    has_started, pid = start(name), os.getpid()
-    try:
-        yield has_started
-    finally:
-        # A child that was forked inside the block leaves it too, and the capture is its parent's.
-        if has_started and os.getpid() == pid:
-            stop()
+    return Capture(None)(name) if callable(name) else Capture(name)

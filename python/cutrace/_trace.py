@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._worker import Answer
 
 SqlValue = Union[int, float, str, None]
-Time = Union[int, str, None]
+Time = Union[int, float, str, None]
 
 
 def _ask(action: str, misuse: type[UsageError] = UsageError, **arguments: Any) -> Answer:
@@ -37,6 +37,11 @@ def _table(action: str, misuse: type[UsageError] = UsageError, **arguments: Any)
     return table
 
 
+def _expect(argument: str, value: object, types: Any, wanted: str) -> None:
+    if not isinstance(value, types):
+        raise UsageError(f"`{argument}` must be {wanted}, not {value!r}")
+
+
 def _joined(items: Any) -> str | None:
     if items is None or isinstance(items, str):
         return items
@@ -47,8 +52,8 @@ def _joined(items: Any) -> str | None:
 
 def _time(time: object) -> str:
     # A column of pandas that has a missing value holds floats.
-    if isinstance(time, float) and time.is_integer():
-        time = int(time)
+    if isinstance(time, float) and math.isfinite(time):
+        time = round(time)
     return "" if time is None else str(time)
 
 
@@ -75,6 +80,7 @@ class Trace:
     __module__ = "cutrace"
 
     def __init__(self, path: str | os.PathLike[str], options: Mapping[str, str | None] | None = None) -> None:
+        _expect("path", path, (str, bytes, os.PathLike), "one file or directory")
         self.path: str = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
         """The trace's absolute path."""
         self._options = {name: value for name, value in (options or {}).items() if value is not None}
@@ -97,9 +103,10 @@ class Trace:
         Args:
             time: What overlaps this start and end. Each is nanoseconds, a text such as `"2.5s"`, or None.
             nvtx: What happens or is launched inside this range, as `RANGE[@DOMAIN][/INDEX]`.
-            process: Processes by pid, by name, by host, or as `"rank:3"`.
+            process: Processes by pid, by name, by host, or as `"rank:3"`, but not by the views' column `process`.
             device: GPUs, as `cutrace info` numbers them.
         """
+        _expect("time", time, (str, Iterable, type(None)), "a start and an end")
         given = {
             "filter-time": time if time is None or isinstance(time, str) else "/".join(map(_time, time)),
             "filter-nvtx": nvtx,
@@ -139,30 +146,29 @@ class Trace:
         return self._view("idle")
 
     def _view(self, name: str) -> pyarrow.Table:
-        table = _table("view", trace=self._words(), name=name).unify_dictionaries()
-        from pyarrow import compute
+        table = _table("view", trace=self._words(), name=name)
+        from ._arrange import arranged
 
-        starts = table["start_ns"]
-        if len(starts) < 2 or compute.all(compute.less_equal(starts[:-1], starts[1:])).as_py():
-            return table
-        order = compute.sort_indices(starts)
-        # One column at a time, so that the table is never in memory twice.
-        for place, field in enumerate(table.schema):
-            table = table.set_column(place, field, table.column(place).take(order))
-        return table
+        # This holds the only reference to each column, so that it is freed as soon as it has been replaced.
+        columns = dict(zip(table.column_names, table.columns))
+        del table
+        return arranged(columns)
 
     def stats(self, report: str) -> pyarrow.Table:
         """A report of `cutrace stats`, such as `"cuda_gpu_kern_sum"` or `"nvtx_sum:stem"`, with the same columns."""
+        _expect("report", report, str, "the name of one report")
         return _table("stats", trace=self._words(), report=report)
 
     def query(self, sql: str, parameters: Sequence[SqlValue] | Mapping[str, SqlValue] = ()) -> pyarrow.Table:
         """The answer of `cutrace query`, or with several statements, that of the last.
 
         Args:
-            sql: SQLite's dialect, over the six views and the tables of the SQLite export. It can change no file.
+            sql: SQLite's dialect, over the six views and the tables of the SQLite export. It can change no file, and
+                its temporary tables end with the call.
             parameters: The values for each `?` in order, or for each `:name`.
         """
-        if isinstance(parameters, str):
+        _expect("sql", sql, str, "a string")
+        if isinstance(parameters, (str, bytes)) or not isinstance(parameters, Iterable):
             raise QueryError(f"parameters go in a list, as in [{parameters!r}]")
         values: Any = (
             {name: _sql_value(value) for name, value in parameters.items()}
@@ -177,6 +183,7 @@ class Trace:
         Args:
             what_if: Kernels, ranges or calls, each with how many times as long it would take, as in `{"gemm": 0.5}`.
         """
+        _expect("what_if", what_if, (Mapping, type(None)), "a dictionary such as {'gemm': 0.5}")
         changes = [f"{name}={factor}x" for name, factor in (what_if or {}).items()]
         answer = _ask("analyze", trace=self._words(), what_if=changes)
         return Result(answer.value, answer.text)

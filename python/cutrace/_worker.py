@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import io
 import json
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -30,9 +32,20 @@ class Answer(NamedTuple):
     table: pyarrow.Table | None
 
 
+class InterruptiblePipe(io.FileIO):
+    """A library such as Polars makes the kernel restart a read after Ctrl-C. It never restarts a poll."""
+
+    def readinto(self, buffer: Any) -> int:
+        waiting = select.poll()
+        waiting.register(self, select.POLLIN)
+        waiting.poll()
+        return super().readinto(buffer) or 0
+
+
 class Worker:
     def __init__(self) -> None:
         command = find_command()
+        self.cache = os.environ.get("XDG_CACHE_HOME")
         self.messages = tempfile.TemporaryFile()
         try:
             # In a session of its own, it does not get a Ctrl-C that was meant for something else.
@@ -49,7 +62,9 @@ class Worker:
             self.messages.close()
             raise Error(f"cannot start {command}: {error.strerror}") from None
         assert self.process.stdin and self.process.stdout
-        self.requests, self.answers = self.process.stdin, self.process.stdout
+        self.requests = self.process.stdin
+        with self.process.stdout as answers:
+            self.answers = io.BufferedReader(InterruptiblePipe(os.dup(answers.fileno())))
 
     def exchange(self, request: bytes) -> tuple[dict[str, Any], pyarrow.Table | None]:
         table = None
@@ -111,7 +126,7 @@ def _take() -> Worker:
             worker = Worker()
             _all.add(worker)
             return worker
-        if worker.process.poll() is None:
+        if worker.process.poll() is None and worker.cache == os.environ.get("XDG_CACHE_HOME"):
             return worker
         _discard(worker)
 

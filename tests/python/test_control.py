@@ -31,6 +31,7 @@ def test_nothing_happens_in_a_program_that_is_not_traced():
     with cutrace.capture("step") as is_capturing:
         assert not is_capturing
     assert [cutrace.is_traced(), cutrace.start(), cutrace.flush(), cutrace.dump(), cutrace.stop()] == [False] * 5
+    assert cutrace.capture(abs)(-1) == cutrace.capture(10)(abs)(-1) == 1
     assert os.listdir() == []
 
 

@@ -21,6 +21,8 @@ def test_a_view_has_the_rows_of_the_query_in_the_order_of_time(trace, view):
     wanted = command_json("query", trace.path, f"SELECT * FROM {view} ORDER BY start_ns")
     assert table.to_pylist() == wanted == trace.query(f"SELECT * FROM {view} ORDER BY start_ns").to_pylist()
     assert table.column_names[:4] == ["name", "start_ns", "end_ns", "duration_ns"]
+    names = table["name"].combine_chunks().dictionary.to_pylist()
+    assert names == sorted(names)
     assert bool(wanted) == (view != "copies")
 
 
@@ -109,6 +111,8 @@ def test_what_a_trace_lacks_is_a_warning_at_the_callers_line():
         (lambda trace: trace.filter(time=(5, 1)), cutrace.UsageError, "put the earlier time first$"),
         (lambda trace: trace.filter(device=[]), cutrace.UsageError, "is empty"),
         (lambda trace: trace.filter(device=0).filter(device=0), cutrace.UsageError, "has a filter by device"),
+        (lambda trace: trace.filter(time=5), cutrace.UsageError, "`time` must be a start and an end"),
+        (lambda trace: trace.query("SELECT 1\0; SELECT 2"), cutrace.QueryError, "a NUL character"),
         (lambda trace: trace.stats("nvtx_summ"), cutrace.UsageError, "did you mean nvtx_sum"),
         (lambda trace: trace.analyze({"gemm": 0.5}), cutrace.UsageError, "no range or call is named `gemm`"),
         (lambda trace: trace.query("SELECT * FROM kernel"), cutrace.QueryError, "did you mean kernels"),

@@ -58,6 +58,8 @@ def test_ctrl_c_ends_a_query_and_its_worker(trace):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Importing Polars has the same effect.
+    signal.siginterrupt(signal.SIGINT, False)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         trace.query(ENDLESS)

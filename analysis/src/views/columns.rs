@@ -55,7 +55,7 @@ pub const PROCESS: &[Column] = &[
     integer("pid", "The process's id"),
     integer("tid", "The id of its thread, or of the thread that launched it"),
     integer("rank", "The process's rank"),
-    text("host", "The process's machine"),
+    text("host", "The process's machine; in a merged trace that does not say, the name of its file"),
 ];
 
 /// `tid` is 0 if the thread is not known.

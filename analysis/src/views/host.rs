@@ -58,7 +58,7 @@ pub fn fill<'a>(row: &mut Vec<Value<'a>>, trace: &'a Trace, event: &Event) {
     } else {
         row.push(event.call_name().map(|name| Value::spelled(Spelling::Unversioned, name)).into());
         row.extend(times);
-        row.extend(call(event));
+        row.extend(call(trace, event));
     }
     row.push(match (event.cut.at_start, event.cut.at_end) {
         (false, false) => Value::Null,
@@ -69,9 +69,12 @@ pub fn fill<'a>(row: &mut Vec<Value<'a>>, trace: &'a Trace, event: &Event) {
     row.extend(process(Some(trace.process_of(event.thread)), trace.thread(event.thread).tid));
 }
 
-fn call(event: &Event) -> [Value<'static>; 6] {
-    let has_returned = event.end.is_some() && !event.cut.at_end;
-    let result = |code: i64| has_returned.then_some(Value::Integer(code)).into();
+fn call(trace: &Trace, event: &Event) -> [Value<'static>; 6] {
+    // torch.profiler stores no results, and Nsight Systems 0 for every OS call.
+    let is_ours = trace.exported_by.as_ref().is_none_or(|exporter| exporter.starts_with("cutrace"));
+    let is_stored = is_ours || trace.is_an_export() && !matches!(event.detail, Detail::OsCall(_));
+    let has_result = is_stored && event.end.is_some() && !event.cut.at_end;
+    let result = |code: i64| has_result.then_some(Value::Integer(code)).into();
     let none = Value::Null;
     if let Detail::OsCall(call) = &event.detail {
         ["os".into(), none, result(call.result), none, none, Value::unless_empty(call.subject)]

@@ -5,7 +5,7 @@ use anyhow::anyhow;
 use crate::messages::Misuse;
 use crate::options::values::typo_of;
 use cutrace_analysis::views::View;
-use cutrace_export::query::{Database, QueryError};
+use cutrace_export::query::{Database, QueryError, SchemaEntry};
 
 /// What a word processor or a chat puts in place of plain quotes, dashes and spaces.
 const TYPOGRAPHIC: [char; 7] = ['‘', '’', '“', '”', '–', '—', '\u{a0}'];
@@ -33,6 +33,7 @@ pub fn add(error: anyhow::Error, sql: &str) -> anyhow::Error {
                 "cannot use the query's temporary files: {fault}; set XDG_CACHE_HOME and TMPDIR to directories with room"
             );
         }
+        QueryError::Damaged(_) => return anyhow!("{fault}; they have been removed, so run the query again"),
         _ if fault.to_string().contains(TYPOGRAPHIC) => {
             "it has a curly quote, a long dash or a no-break space, so type that again".into()
         }
@@ -43,22 +44,38 @@ pub fn add(error: anyhow::Error, sql: &str) -> anyhow::Error {
             View::ALL.map(View::name).into_iter().chain(layout.iter().map(|entry| &*entry.table)).collect(),
         ),
         QueryError::NoColumn(typed) => {
-            let is_used = |table: &str| sql.to_lowercase().contains(&table.to_lowercase());
-            let of_views = View::ALL
-                .into_iter()
-                .filter(|view| is_used(view.name()))
-                .flat_map(View::columns)
-                .map(|column| column.name);
-            let of_tables = layout.iter().filter(|entry| is_used(&entry.table)).map(|entry| &*entry.column);
-            let known: Vec<&str> = of_views.collect();
-            let in_nanos = format!("{}_ns", typed.rsplit('.').next().unwrap_or(typed));
-            let typed = if known.contains(&&*in_nanos) { &in_nanos[..in_nanos.len() - 1] } else { typed };
-            did_you_mean(typed, known.into_iter().chain(of_tables).collect())
+            let remedy = did_you_mean(&column_like(typed.trim_matches('"')), columns_in(sql, &layout));
+            if typed.starts_with('"') { format!("a text goes in single quotes; as for columns, {remedy}") } else { remedy }
+        }
+        QueryError::NoFunction(_) => {
+            "besides SQLite's core functions, there are median, percentile, stdev, pow, sqrt, exp, ln, log2, log10, floor and ceil".into()
+        }
+        QueryError::Syntax { .. } if [".", "show ", "describe "].iter().any(|start| sql.trim().to_lowercase().starts_with(start)) => {
+            "`cutrace query --schema` lists the tables and their columns".into()
+        }
+        QueryError::Syntax { rest, .. } => {
+            let line = 1 + sql.bytes().take(sql.len().saturating_sub(*rest)).filter(|&byte| byte == b'\n').count();
+            format!("that is on line {line}, and the dialect is SQLite's")
         }
         QueryError::NoParameter(_) | QueryError::TooManyParameters(_) => {
-            "each needs one value, which only Python's `query` can give".into()
+            "write the value in the SQL, or in Python give `parameters` one for each".into()
         }
-        QueryError::Sql(_) => "queries are in SQLite's dialect".into(),
+        QueryError::Sql(_) => return Misuse(error).into(),
     };
     Misuse(anyhow!("{fault}; {advice}")).into()
+}
+
+/// The columns of the views and tables that the query names.
+fn columns_in<'a>(sql: &str, layout: &'a [SchemaEntry]) -> Vec<&'a str> {
+    let sql = sql.to_lowercase();
+    let is_used = |table: &str| sql.contains(&table.to_lowercase());
+    let of_views = View::ALL.into_iter().filter(|view| is_used(view.name())).flat_map(View::columns);
+    let of_tables = layout.iter().filter(|entry| is_used(&entry.table)).map(|entry| &*entry.column);
+    of_views.map(|column| -> &str { column.name }).chain(of_tables).collect()
+}
+
+/// A time without its unit is three letters from its column, which is too far to pass for a typing mistake.
+fn column_like(typed: &str) -> String {
+    let is_a_time = ["start", "end", "duration"].iter().any(|time| typed.ends_with(time));
+    if is_a_time { format!("{typed}_") } else { typed.into() }
 }

@@ -2,10 +2,10 @@
 //!
 //! An entry is a directory that gets its name when it is whole, and is never changed after that.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::ops::DerefMut;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +15,7 @@ use crate::files;
 use crate::filters::Filters;
 use crate::step_name::StepName;
 use crate::traces::Fingerprint;
-use cutrace_export::query::{self, Database, QueryError};
+use cutrace_export::query::{self, Answer, Database, Parameters, QueryError};
 use cutrace_model::{Trace, is_being_recorded, locate};
 use cutrace_text::cause;
 
@@ -29,14 +29,37 @@ pub enum Keeping {
     Nothing,
 }
 
-/// The databases of a trace, and the warnings about it. `open_trace` is called only if they must be written.
+pub struct Stored {
+    database: Database,
+    /// What the trace lacks.
+    pub warnings: Vec<String>,
+    entry: Option<PathBuf>,
+}
+
+impl Stored {
+    /// An entry that turns out to be damaged is removed.
+    pub fn run(
+        &self,
+        sql: &str,
+        parameters: &Parameters,
+        visit: impl FnMut(Answer) -> Result<()>,
+    ) -> Result<()> {
+        self.database.run(sql, parameters, visit).inspect_err(|error| {
+            if let (Some(QueryError::Damaged(_)), Some(entry)) = (error.downcast_ref(), &self.entry) {
+                let _ = fs::remove_dir_all(entry);
+            }
+        })
+    }
+}
+
+/// The databases of a trace. `open_trace` is called only if they must be written.
 pub fn open<T: DerefMut<Target = Trace>>(
     path: &Path,
     filters: &Filters,
     step: &StepName,
     keeping: Keeping,
     open_trace: impl FnOnce() -> Result<T>,
-) -> Result<(Database, Vec<String>)> {
+) -> Result<Stored> {
     let mut warnings = Vec::new();
     let cache = (keeping == Keeping::Cache && !is_being_recorded(&locate(path))).then(directory).and_then(|made| {
         let explain = |error| format!("The next query will read the trace again, since there is no cache: {}. Set XDG_CACHE_HOME to a directory that you can write.", cause(&error));
@@ -49,12 +72,13 @@ pub fn open<T: DerefMut<Target = Trace>>(
         .as_ref()
         .map(|cache| cache.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes()))));
     let finish = |database: Database| {
-        Ok::<_, QueryError>(([database.warnings()?, warnings.clone()].concat(), database))
+        let warnings = [database.warnings()?, warnings.clone()].concat();
+        Ok::<_, QueryError>(Stored { database, warnings, entry: entry.clone() })
     };
     if let Some(entry) = &entry {
-        if let Ok((warnings, database)) = Database::open(entry).and_then(finish) {
+        if let Ok(stored) = Database::open(entry).and_then(finish) {
             let _ = File::open(entry).and_then(|entry| entry.set_modified(SystemTime::now()));
-            return Ok((database, warnings));
+            return Ok(stored);
         }
         // If it is there at all, it is damaged.
         let _ = fs::remove_dir_all(entry);
@@ -70,17 +94,18 @@ pub fn open<T: DerefMut<Target = Trace>>(
         )
     };
     let partial =
-        files::make_partial(|builder| builder.tempdir_in(&parent)).map_err(|error| no_room(cause(&error)))?;
+        files::make_partial(|builder| builder.permissions(Permissions::from_mode(0o700)).tempdir_in(&parent))
+            .map_err(|error| no_room(cause(&error)))?;
     query::store(&mut trace, filter, step_name.as_deref(), partial.path())
         .map_err(|error| no_room(error.to_string()))?;
     // It stays readable once it is open, whether it is then renamed or removed.
-    let (warnings, database) = Database::open(partial.path()).and_then(finish)?;
+    let stored = Database::open(partial.path()).and_then(finish)?;
     if let Some(entry) = &entry
         && files::sync_directory(partial.path()).and_then(|()| fs::rename(partial.path(), entry)).is_ok()
     {
         let _ = evict(&parent, entry, MOST_BYTES, SystemTime::now());
     }
-    Ok((database, warnings))
+    Ok(stored)
 }
 
 /// It is private, since it holds all that its traces do.

@@ -5,9 +5,9 @@ pub mod cache;
 mod schema;
 
 use std::io::{self, BufWriter, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use self::cache::Keeping;
 use crate::filters::Filters;
@@ -54,19 +54,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         schema::write(&layout, &mut out)?;
         return Ok(out.flush()?);
     };
-    if sql.ends_with(".sql") && std::path::Path::new(sql).is_file() {
-        bail!(Misuse(anyhow!(
-            "to run a file of SQL, give `-` in its place, and add `< {}`",
-            shell_words::quote(sql)
-        )));
-    }
+    check_order(file, sql).map_err(Misuse)?;
     let sql = if sql == "-" { read_stdin()? } else { sql.clone() };
     // A typing mistake should not have to wait for the reading.
     Database::empty()?.check(&sql).map_err(|error| advice::add(error.into(), &sql))?;
     let keeping = if arguments.no_cache { Keeping::Nothing } else { Keeping::Cache };
-    let (database, warnings) =
+    let stored =
         cache::open(file, &arguments.filters, &arguments.step, keeping, || open_trace(file).map(Box::new))?;
-    say_all(&warnings);
+    say_all(&stored.warnings);
     let mut has_printed = false;
     let print = |answer: Answer| -> Result<()> {
         if std::mem::replace(&mut has_printed, true) && layout.format != Format::Json {
@@ -75,8 +70,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let columns: Vec<String> = answer.columns.into_iter().map(|(name, _)| name).collect();
         Ok(layout.write_rows(&columns, answer.rows, &mut out)?)
     };
-    database.run(&sql, &Parameters::InOrder(Vec::new()), print).map_err(|error| advice::add(error, &sql))?;
+    stored.run(&sql, &Parameters::InOrder(Vec::new()), print).map_err(|error| advice::add(error, &sql))?;
     Ok(out.flush()?)
+}
+
+/// SQL may begin with a comment's dashes, so clap takes anything for it.
+fn check_order(file: &Path, sql: &str) -> Result<()> {
+    if sql.starts_with('-') && sql != "-" && !sql.contains(char::is_whitespace) {
+        bail!("there is no option {sql}; `cutrace query --help` lists them");
+    } else if Path::new(sql).exists() && !file.exists() {
+        bail!("put the trace first, and then the SQL");
+    } else if sql.ends_with(".sql") && Path::new(sql).is_file() {
+        bail!("to run a file of SQL, give `-` in its place, and add `< {}`", shell_words::quote(sql));
+    }
+    Ok(())
 }
 
 fn read_stdin() -> Result<String> {

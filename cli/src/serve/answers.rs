@@ -164,9 +164,9 @@ fn run_query(
 ) -> Result<Ending> {
     Database::empty()?.check(sql)?;
     let Subject { path, filters, step, .. } = subject;
-    let (database, warnings) = cache::open(path, filters, step, Keeping::Cache, || shelf.borrow(path))?;
+    let stored = cache::open(path, filters, step, Keeping::Cache, || shelf.borrow(path))?;
     let mut last = ResultBatch::new([]);
-    database.run(sql, parameters, |answer: Answer| {
+    stored.run(sql, parameters, |answer: Answer| {
         last = ResultBatch::new(answer.columns);
         for row in answer.rows {
             last.push(&row);
@@ -175,5 +175,5 @@ fn run_query(
     })?;
     out.write_all(TABLE)?;
     last.write(out)?;
-    Ok(Ending::warning(warnings))
+    Ok(Ending::warning(stored.warnings))
 }

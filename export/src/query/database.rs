@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::{Value, ValueRef};
@@ -53,6 +54,8 @@ impl Database {
             let path = directory.join(part);
             database.execute(&format!("ATTACH CAST(? AS TEXT) AS {part}"), [path.as_os_str().as_bytes()])?;
         }
+        // An empty file would pass for a database.
+        database.prepare("SELECT 1 FROM StringIds, kernels, steps")?;
         Self::guarded(database)
     }
 
@@ -66,6 +69,8 @@ impl Database {
 
     fn guarded(mut database: Connection) -> Result<Self> {
         functions::add_all(&database)?;
+        // Otherwise a mistyped column in double quotes would be a text, and its sum 0.
+        database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         database.authorizer(Some(authorise))?;
         Ok(Self(database))
     }
@@ -90,6 +95,9 @@ impl Database {
 
     /// Finds the mistakes of the first statement, without running it.
     pub fn check(&self, sql: &str) -> Result<()> {
+        if sql.contains('\0') {
+            return Err(QueryError::Sql("it has a NUL character, at which SQLite would stop".into()));
+        }
         Batch::new(&self.0, sql).next()?.map(drop).ok_or(QueryError::Empty)
     }
 

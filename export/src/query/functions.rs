@@ -21,7 +21,9 @@ pub fn add_all(database: &Connection) -> Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     database.create_aggregate_function("median", 1, flags, Percentile)?;
     database.create_aggregate_function("percentile", 2, flags, Percentile)?;
-    database.create_aggregate_function("stdev", 1, flags, Deviation)?;
+    for name in ["stdev", "stddev"] {
+        database.create_aggregate_function(name, 1, flags, Deviation)?;
+    }
     for (name, function) in MATH {
         database
             .create_scalar_function(name, 1, flags, move |context| Ok(number(context, 0)?.map(function)))?;
