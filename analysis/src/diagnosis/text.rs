@@ -8,7 +8,7 @@ use super::{
     Collectives, CriticalPath, Diagnosis, Finding, FrameReport, GpuTime, MemoryReport, Rank, StepReport,
     WhatIf,
 };
-use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit, shorten};
+use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit, shorten, shorten_apart};
 use cutrace_text::{counted, duration, percent, printable, wrapped};
 
 const FINDINGS_SHOWN: usize = 6;
@@ -207,11 +207,12 @@ impl Diagnosis {
 
 impl CriticalPath {
     pub fn table(&self) -> Table<'static> {
-        let row = |part: &PathPart| {
+        let largest = self.parts.iter().map(|part| part.largest.first().map_or("", |most| &most.name));
+        let names = shorten_apart(&Vec::from_iter(largest), 50);
+        let row = |(part, name): (&PathPart, String)| {
             let most = part.largest.first().filter(|most| most.time_ns >= part.time_ns / 10);
-            let most = most.map_or(String::new(), |most| {
-                format!("{} in `{}`", percent(most.time_ns, part.time_ns), shorten(&most.name, 50))
-            });
+            let most = most
+                .map_or(String::new(), |most| format!("{} in `{name}`", percent(most.time_ns, part.time_ns)));
             let figures = [
                 format!("{:>10}", time(part.time_ns / self.count as u64)),
                 format!("{:>6}", percent(part.time_ns, self.time_ns)),
@@ -220,7 +221,12 @@ impl CriticalPath {
         };
         Table::new(
             "Part,Time,Share,Mostly",
-            self.parts.iter().filter(|part| part.time_ns >= self.time_ns / SMALL).map(row).collect(),
+            self.parts
+                .iter()
+                .zip(names)
+                .filter(|(part, _)| part.time_ns >= self.time_ns / SMALL)
+                .map(row)
+                .collect(),
         )
     }
 
@@ -330,9 +336,9 @@ impl GpuTime {
             ("copies", self.copies_ns),
             ("idle", self.idle_ns),
         ];
-        let causes = large.iter().map(|cause| {
-            let range =
-                cause.range.as_ref().map_or(String::new(), |range| format!(" in `{}`", shorten(range, 70)));
+        let ranges = large.iter().map(|cause| cause.range.as_deref().unwrap_or_default());
+        let causes = large.iter().zip(shorten_apart(&Vec::from_iter(ranges), 70)).map(|(cause, range)| {
+            let range = if cause.range.is_some() { format!(" in `{range}`") } else { String::new() };
             (format!("  {}{range}", cause.cause.label()), cause.time_ns)
         });
         let rest = (!small.is_empty()).then(|| {

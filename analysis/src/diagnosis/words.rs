@@ -6,7 +6,7 @@ use super::blame::{Frames, Places, Shares, ThreadActivity};
 use crate::cause::Cause;
 use crate::python;
 use crate::spelling::Spelling;
-use crate::table::shorten;
+use crate::table::{shorten, shorten_apart};
 use crate::timeline::{Timeline, Work, WorkName};
 use cutrace_model::{NameId, ThreadId, Trace};
 use cutrace_text::{counted, percent};
@@ -29,7 +29,7 @@ fn shortened(range: &str) -> String {
 }
 
 pub fn work(trace: &Trace, name: WorkName) -> String {
-    format!("`{}`", shorten(&name.text(trace), LONGEST_NAME))
+    format!("`{}`", shorten_apart(&[name.text(trace)], LONGEST_NAME)[0])
 }
 
 pub fn call(trace: &Trace, name: NameId) -> String {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::memory::GATED_FROM;
 use super::{Category, Change, Diff, Part, PeakChange, Verdict};
 use crate::memory::size;
-use crate::table::{Cell, Format, Layout, Table, shorten};
+use crate::table::{Cell, Format, Layout, Table, shorten_apart};
 use cutrace_text::{counted, duration, printable, wrapped};
 
 const COLUMNS: &str = "Verdict,Effect,Change,A,B,Count,Kind,Name";
@@ -160,13 +160,14 @@ impl Diff {
         let count =
             self.parts.iter().take(MOST_NAMED).filter(|part| part.change_ns.abs() > largest / 20).count();
         let (named, rest) = self.parts.split_at(count);
-        let name = |part: &Part| {
-            let range =
-                part.range.as_ref().map_or(String::new(), |range| format!(" in `{}`", shorten(range, 60)));
+        let ranges = named.iter().map(|part| part.range.as_deref().unwrap_or_default());
+        let ranges = shorten_apart(&Vec::from_iter(ranges), 60);
+        let name = |(part, range): (&Part, String)| {
+            let range = if part.range.is_some() { format!(" in `{range}`") } else { String::new() };
             format!("{}{range} {}", part.label, signed(part.change_ns))
         };
         let rest = (sum(rest) != 0).then(|| format!("all else {}", signed(sum(rest))));
-        let list: Vec<String> = named.iter().map(name).chain(rest).collect();
+        let list: Vec<String> = named.iter().zip(ranges).map(name).chain(rest).collect();
         (count > 0).then(|| format!("{whole} changed by {}: {}.", signed(sum(&self.parts)), list.join(", ")))
     }
 
@@ -234,13 +235,11 @@ impl Diff {
         writeln!(out, "{}\n", markdown(&self.opening().join(" ")))?;
         if !self.changes.is_empty() {
             writeln!(out, "| {} |\n|---|--:|--:|--:|--:|--:|---|---|", COLUMNS.replace(',', " | "))?;
-            for [figures @ .., name] in self.changes.iter().take(rows).map(Change::cells) {
-                writeln!(
-                    out,
-                    "| {} | {} |",
-                    figures.join(" | "),
-                    code(&shorten(&name, LONGEST_NAME_IN_MARKDOWN))
-                )?;
+            let cells: Vec<_> = self.changes.iter().take(rows).map(Change::cells).collect();
+            let names: Vec<_> = cells.iter().map(|[.., name]| name).collect();
+            for ([figures @ .., _], name) in cells.iter().zip(shorten_apart(&names, LONGEST_NAME_IN_MARKDOWN))
+            {
+                writeln!(out, "| {} | {} |", figures.join(" | "), code(&name))?;
             }
             writeln!(out)?;
         }

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use hashbrown::{HashMap, HashSet};
 use unicode_width::UnicodeWidthStr;
 
 use super::shorten::width_of;
-use super::{Cell, Format, Layout, Table, shorten};
+use super::{Cell, Format, Layout, Table, shorten, shorten_apart};
 
 /// Unless the format has `:nolimit`.
 const WIDEST_CELL: usize = 100;
@@ -41,6 +42,8 @@ const SQUEEZED_NAME: usize = 24;
 struct Column {
     index: usize,
     width: usize,
+    /// The width that its widest cell would need.
+    whole_width: usize,
     is_text: bool,
     content: Content,
 }
@@ -55,7 +58,8 @@ enum Content {
 
 impl Column {
     fn add(&mut self, cell: &Cell, shown: String, widest: usize) {
-        self.width = width_of(&shown).min(widest).max(self.width);
+        self.whole_width = self.whole_width.max(width_of(&shown));
+        self.width = self.whole_width.min(widest).max(self.width);
         self.is_text |= matches!(cell, Cell::Text(_));
         match &self.content {
             _ if matches!(cell, Cell::Integer(_) | Cell::Decimal(..)) => self.content = Content::Varied,
@@ -129,6 +133,22 @@ fn hidden(table: &Table, column: &Column) -> String {
     }
 }
 
+/// The short form of each text of a column. Empty if all fit.
+fn short_forms(layout: &Layout, table: &Table, column: &Column) -> HashMap<String, String> {
+    if !column.is_text || column.whole_width <= column.width {
+        return HashMap::new();
+    }
+    let (mut seen, mut texts) = (HashSet::new(), Vec::new());
+    for text in table.rows.iter().map(|row| layout.shown(&row[column.index])) {
+        if !seen.contains(&text) {
+            seen.insert(text.clone());
+            texts.push(text);
+        }
+    }
+    let short = shorten_apart(&texts, column.width);
+    texts.into_iter().zip(short).collect()
+}
+
 pub fn write(layout: &Layout, table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let widest = if layout.clips { layout.terminal_width.unwrap_or(WIDEST_CELL) } else { usize::MAX };
     let mut columns: Vec<Column> = table
@@ -138,6 +158,7 @@ pub fn write(layout: &Layout, table: &Table, out: &mut dyn Write) -> io::Result<
         .map(|(index, title)| Column {
             index,
             width: title.width(),
+            whole_width: 0,
             is_text: false,
             content: Content::NoRows,
         })
@@ -152,9 +173,15 @@ pub fn write(layout: &Layout, table: &Table, out: &mut dyn Write) -> io::Result<
     let dropped = terminal
         .map_or(Vec::new(), |width| fit(&mut columns, table, width - 1, if is_ruled { 3 } else { 2 }));
 
+    let short: Vec<_> = columns.iter().map(|column| short_forms(layout, table, column)).collect();
     let line = |cell_of: &dyn Fn(&Column) -> String| {
-        let padded = columns.iter().map(|column| {
-            let cell = if column.is_text { shorten(&cell_of(column), column.width) } else { cell_of(column) };
+        let padded = columns.iter().zip(&short).map(|(column, short)| {
+            let whole = cell_of(column);
+            let cell = match short.get(&whole) {
+                Some(short) => short.clone(),
+                None if column.is_text => shorten(&whole, column.width),
+                None => whole,
+            };
             let padding = " ".repeat(column.width.saturating_sub(cell.width()));
             if column.is_text { cell + &padding } else { padding + &cell }
         });

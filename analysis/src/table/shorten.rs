@@ -15,11 +15,11 @@ pub fn shorten(text: &str, width: usize) -> String {
     if width_of(text) <= width {
         return text.into();
     }
-    if !text.contains("::") && !text.contains('<') && !text.ends_with(')') {
+    if !is_cpp(text) {
         return clip(text, width);
     }
     let text = without_parameters(text.strip_prefix("void ").unwrap_or(text));
-    let bare = without_namespaces(&text.replace("(anonymous namespace)::", "").replace("<unnamed>::", ""));
+    let bare = without_namespaces(&text);
     let folded = (0..=DEEPEST_KEPT).rev().map(|depth| fold_templates(&bare, depth));
     [text, bare.clone()]
         .into_iter()
@@ -28,7 +28,58 @@ pub fn shorten(text: &str, width: usize) -> String {
         .unwrap_or_else(|| clip(&fold_templates(&bare, 0), width))
 }
 
-fn clip(text: &str, limit: usize) -> String {
+fn is_cpp(text: &str) -> bool {
+    text.contains("::") || text.contains('<') || text.ends_with(')')
+}
+
+/// The least that [`shorten`] keeps of a name.
+pub(super) fn outline(text: &str, width: usize) -> String {
+    if !is_cpp(text) {
+        return clip(text, width);
+    }
+    let text = without_parameters(text.strip_prefix("void ").unwrap_or(text));
+    clip(&fold_templates(&without_namespaces(&text), 0), width)
+}
+
+/// A C++ name with all its template arguments, but without what a demangler puts around them: namespaces, casts,
+/// parameters, and the lambdas around a lambda.
+pub(super) fn plain_words(text: &str) -> String {
+    if !is_cpp(text) {
+        return text.into();
+    }
+    let text = without_parameters(text.strip_prefix("void ").unwrap_or(text));
+    let text = without_namespaces(&without_outer_lambdas(&text)).replace(", void ", ", ");
+    let (mut plain, mut openings) = (String::new(), Vec::new());
+    for (at, character) in text.char_indices() {
+        if character == '(' {
+            openings.push(plain.len());
+        }
+        plain.push(character);
+        if character == ')'
+            && let Some(opening) = openings.pop()
+        {
+            let rest = &text[at + 1..];
+            if rest.starts_with("::") || rest.starts_with(|next: char| next.is_ascii_digit()) {
+                plain.truncate(opening);
+            } else if plain[opening..].starts_with("(instance ") && plain[..opening].ends_with(") ") {
+                plain.pop();
+                plain.replace_range(opening - 1..opening + "(instance ".len(), "#");
+            }
+        }
+    }
+    plain
+}
+
+fn without_outer_lambdas(text: &str) -> String {
+    let text = text.replace("::operator ()() const", "::operator()() const");
+    let mut parts: Vec<&str> = text.split("::operator()() const").collect();
+    let last = parts.pop().unwrap_or_default();
+    let outside =
+        |part: &str| part.rfind("::[lambda").or_else(|| part.rfind("::{lambda")).unwrap_or(part.len());
+    parts.into_iter().map(|part| &part[..outside(part)]).collect::<String>() + last
+}
+
+pub(super) fn clip(text: &str, limit: usize) -> String {
     let mut width = 0;
     let fits = |character: &char| {
         width += character.width().unwrap_or(0);
@@ -50,6 +101,7 @@ fn without_parameters(text: &str) -> String {
 }
 
 fn without_namespaces(text: &str) -> String {
+    let text = text.replace("(anonymous namespace)::", "").replace("<unnamed>::", "");
     let mut parts: Vec<&str> = text.split("::").collect();
     let last = parts.pop().unwrap_or_default();
     let is_word = |character: char| character.is_alphanumeric() || character == '_';

@@ -15,7 +15,7 @@ use super::facts::Facts;
 use crate::replay::Change;
 use crate::spelling::Spelling;
 use crate::steps::Step;
-use crate::table::shorten;
+use crate::table::shorten_apart;
 use crate::timeline::WorkName;
 
 const MOST_STEPS: usize = 1000;
@@ -152,7 +152,7 @@ impl CriticalPath {
                 What::Call(name) => Spelling::Unversioned.of(trace, name),
                 What::Range(name) => Spelling::Stem.of(trace, name),
             };
-            shorten(&name, LONGEST_NAME).to_string()
+            shorten_apart(&[name], LONGEST_NAME).remove(0)
         };
         let link = |segment: &Segment| Link {
             kind: segment.kind.name(),

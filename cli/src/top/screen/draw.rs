@@ -1,6 +1,6 @@
 //! Lays the view out on a screen of any size. All text is made printable here.
 
-use cutrace_analysis::table::shorten;
+use cutrace_analysis::table::shorten_apart;
 use cutrace_text::{printable, wrapped};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -75,10 +75,13 @@ fn draw_panel(panel: &Panel, index: usize, scroll: usize, area: Rect, frame: &mu
         let figures = figures.into_iter().map(|figure| Line::from(figure).right_aligned());
         Row::new(figures.chain([Line::from(format!(" {text}"))]))
     };
-    let rows = shown.iter().map(|cells| {
-        let (text, figures) = cells.split_last().expect("a row has its text");
-        row(figures.to_vec(), shorten(&printable(text), text_width.max(1)))
-    });
+    let (texts, figures): (Vec<String>, Vec<Vec<String>>) = shown
+        .iter()
+        .map(|cells| cells.split_last().expect("a row has its text"))
+        .map(|(text, figures)| (printable(text), figures.to_vec()))
+        .unzip();
+    let texts = shorten_apart(&texts, text_width.max(1));
+    let rows = figures.into_iter().zip(texts).map(|(figures, text)| row(figures, text));
     let header = row(panel.columns.iter().map(|&column| column.into()).collect(), title);
     let widths = widths.iter().map(|&width| Constraint::Length(width as u16)).chain([Constraint::Fill(1)]);
     frame.render_widget(Table::new(rows, widths).header(header.style(Style::new().reversed())), area);
