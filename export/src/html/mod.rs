@@ -65,7 +65,11 @@ struct Page<'a> {
 
 impl Page<'_> {
     const MOST_STUTTERS: usize = 10;
-    const STYLES: &'static str = concat!(include_str!("page/report.css"), include_str!("page/memory.css"));
+    const STYLES: &'static str = concat!(
+        include_str!("page/report.css"),
+        include_str!("page/memory.css"),
+        include_str!("page/timeline.css")
+    );
     const SCRIPTS: [&'static str; 3] =
         [include_str!("page/timeline.js"), include_str!("page/flame.js"), include_str!("page/tables.js")];
 
