@@ -50,6 +50,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     // The tables hold only what passes the filter, and the diagnosis needs every thread.
     trace.filter = filter;
+    let mut trace = trace.counted_from_start();
     let tables = html::tables_for(&trace, &arguments.hardware);
     let filter = trace.filter.take();
     let mut timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);

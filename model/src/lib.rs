@@ -62,6 +62,7 @@ mod metadata;
 mod open;
 mod progress;
 mod reading;
+mod rebased;
 mod recorded;
 mod switches;
 mod thread_names;

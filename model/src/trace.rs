@@ -27,7 +27,7 @@ pub struct Trace {
     pub filter: Option<Filter>,
     /// Is told how far each reading has come.
     pub progress: Progress,
-    origin: Origin,
+    pub(crate) origin: Origin,
 }
 
 impl Deref for Trace {

@@ -90,6 +90,8 @@ pub struct Metadata {
     pub exported_by: Option<String>,
     /// The trace's start. That is 0, except in an export of Nsight Systems, where it is the first event's.
     pub start: Nanos,
+    /// The file's own time at time 0. Only [`Trace::counted_from_start`](crate::Trace::counted_from_start) moves it from 0.
+    pub zero_in_file: Nanos,
     /// The time of the trace's end.
     pub duration: Nanos,
     /// CLOCK_MONOTONIC_RAW at time 0.

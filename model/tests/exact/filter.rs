@@ -87,3 +87,32 @@ fn a_name_with_no_counter_passes_the_ranges_of_that_stem_unless_some_have_it_in_
     assert_eq!(passing("load"), "load 20..25");
     assert_eq!(passing("blocks.N.mlp"), "blocks.4.mlp 40..45");
 }
+
+#[test]
+fn a_trace_that_is_counted_from_its_start_has_the_same_events_under_the_same_filter() {
+    const LATE: i64 = 60_000;
+    let mut builder = TraceBuilder::new();
+    let main = builder.process("train", 100);
+    for start in [LATE, LATE + 50] {
+        builder.range(main, "step", start..start + 40);
+        let call = builder.cuda_call(main, "cuLaunchKernel", start + 10..start + 20);
+        builder.kernel(call, "gemm", start + 30..start + 45);
+    }
+    builder.metadata.start = Nanos(LATE);
+    let mut trace = builder.build();
+    let began_at = trace.start_time().unwrap();
+    let spec = FilterSpec { time: Some((Some(Nanos(LATE + 42)), None)), ..range("step", None) };
+    trace.filter = Some(Filter::new(&trace, &spec).unwrap());
+
+    let (trace, mut times) = (trace.counted_from_start(), Vec::new());
+    trace.for_each_event(|event| {
+        times.push((
+            event.start.0,
+            event.end.unwrap().0,
+            event.gpu_work().map(|work| work.launch.unwrap().start.0),
+        ));
+    });
+    assert_eq!(times, [(30, 45, Some(10)), (60, 70, None), (50, 90, None), (80, 95, Some(60))]);
+    assert_eq!([trace.start.0, trace.duration.0, trace.zero_in_file.0], [0, 95, LATE]);
+    assert_eq!(trace.start_time().unwrap().as_nanosecond() - began_at.as_nanosecond(), LATE.into());
+}
