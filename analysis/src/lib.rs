@@ -5,7 +5,7 @@
 pub mod alignment;
 pub mod arithmetic;
 pub mod call_tree;
-mod cause;
+pub mod cause;
 pub mod counters;
 mod dependencies;
 pub mod diagnosis;

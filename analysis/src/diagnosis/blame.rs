@@ -186,6 +186,8 @@ pub struct Blame {
     pub nanos: u64,
     pub count: u64,
     pub longest: (u64, Nanos),
+    /// The thread that is to blame for the longest.
+    pub longest_thread: Option<ThreadId>,
     /// The start and the end of the latest time.
     last: (Nanos, Nanos),
     pub calls: Shares<NameId>,
@@ -208,10 +210,16 @@ pub struct Blame {
 }
 
 impl Blame {
+    fn offer_longest(&mut self, case: (u64, Nanos), thread: Option<ThreadId>) {
+        if case > self.longest {
+            (self.longest, self.longest_thread) = (case, thread);
+        }
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         self.nanos = self.nanos.saturating_add(other.nanos);
         self.count += other.count;
-        self.longest = self.longest.max(other.longest);
+        self.offer_longest(other.longest, other.longest_thread);
         self.places.absorb(&other.places);
         self.threads.absorb(&other.threads);
         self.samples.absorb(&other.samples);
@@ -264,7 +272,7 @@ impl<'a> Ledger<'a> for Blames<'a> {
             slice.call.is_none() && slice.thread.is_some() && blame.last.1 == slice.start && blame.count > 0;
         blame.last = (if goes_on { blame.last.0 } else { slice.start }, slice.end);
         blame.count += u64::from(!goes_on);
-        blame.longest = blame.longest.max((slice.end.since(blame.last.0), blame.last.0));
+        blame.offer_longest((slice.end.since(blame.last.0), blame.last.0), slice.thread);
         blame.calls.add(slice.call.map(|call| call.name), nanos);
         blame.subjects.add(subject(slice), nanos);
         blame.places.add_slice(track, slice);

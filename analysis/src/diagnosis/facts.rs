@@ -22,6 +22,12 @@ pub struct Subject<'a> {
     pub steady_nanos: u64,
 }
 
+impl Subject<'_> {
+    pub fn gpu_id(&self) -> Option<GpuId> {
+        self.gpu.map(|gpu| gpu.0)
+    }
+}
+
 /// What the findings are made from.
 pub struct Facts<'a> {
     pub explainer: &'a Explainer<'a>,

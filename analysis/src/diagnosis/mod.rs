@@ -21,8 +21,8 @@ mod whole;
 pub mod words;
 
 pub use self::collectives::Collectives;
-pub use self::critical_path::CriticalPath;
-pub use self::findings::Finding;
+pub use self::critical_path::{CriticalPath, PathKind, PathPlace, PathSegment, PathSubject};
+pub use self::findings::{Finding, Site};
 pub use self::frames::{Bound, FrameReport, Stutter};
 pub use self::idle::{Explainer, Ledger};
 pub use self::memory::MemoryReport;

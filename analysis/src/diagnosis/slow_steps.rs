@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Site;
 use super::idle::Explainer;
 use super::profile::{Difference, Profile};
 use crate::steps::{Step, Steps};
@@ -39,6 +40,8 @@ pub struct SlowStep {
     pub pid: u32,
     pub start_ns: i64,
     pub time_ns: u64,
+    #[serde(skip)]
+    pub(super) site: Site,
 }
 
 pub fn report(explainer: &Explainer, steps: &Steps) -> StepReport {
@@ -97,6 +100,7 @@ impl StepReport {
                     pid: pid_of(step),
                     start_ns: step.start.0,
                     time_ns: step.nanos(),
+                    site: Site::of_process(step.process, step.thread),
                 })
                 .collect(),
             differences: Vec::new(),

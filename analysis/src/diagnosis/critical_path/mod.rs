@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use cutrace_model::Nanos;
 use serde::Serialize;
 
-use self::walk::{Kind, Place, Segment, What, segments_of};
+use self::walk::segments_of;
+pub use self::walk::{PathKind, PathPlace, PathSegment, PathSubject};
 use super::blame::Shares;
 use super::facts::Facts;
 use crate::replay::Change;
@@ -20,6 +21,7 @@ use crate::timeline::WorkName;
 
 const MOST_STEPS: usize = 1000;
 const MOST_LINKS: usize = 10_000;
+const MOST_SEGMENTS: usize = 200_000;
 const NAMES_IN_A_PART: usize = 5;
 const LONGEST_NAME: usize = 200;
 
@@ -41,6 +43,9 @@ pub struct CriticalPath {
     pub chain: Vec<Link>,
     pub recorded_dependencies: u64,
     pub inferred_dependencies: u64,
+    /// The chains of the median step and of as many of the first as fit, each with its latest segment first.
+    #[serde(skip)]
+    pub chains: Vec<Vec<PathSegment>>,
 }
 
 #[derive(Serialize)]
@@ -143,35 +148,36 @@ impl CriticalPath {
 
         let processes = trace.processes();
         let process_of = |place| match place {
-            Place::Thread(thread) => timeline.process_of(thread),
-            Place::Stream(process, _) => process,
+            PathPlace::Thread(thread) => timeline.process_of(thread),
+            PathPlace::Stream(process, _) => process,
         };
         let spell = |what| {
             let name = match what {
-                What::Work(name) => WorkName::text(name, trace),
-                What::Call(name) => Spelling::Unversioned.of(trace, name),
-                What::Range(name) => Spelling::Stem.of(trace, name),
+                PathSubject::Work(name) => WorkName::text(name, trace),
+                PathSubject::Call(name) => Spelling::Unversioned.of(trace, name),
+                PathSubject::Range(name) => Spelling::Stem.of(trace, name),
             };
             shorten_apart(&[name], LONGEST_NAME).remove(0)
         };
-        let link = |segment: &Segment| Link {
+        let link = |segment: &PathSegment| Link {
             kind: segment.kind.name(),
             name: segment.what.map(spell),
             start_ns: segment.start.0,
             end_ns: segment.end.0,
             pid: processes[&process_of(segment.place)].pid,
-            tid: if let Place::Thread(thread) = segment.place {
+            tid: if let PathPlace::Thread(thread) = segment.place {
                 Some(trace.thread(thread).tid)
             } else {
                 None
             },
-            stream: if let Place::Stream(_, stream) = segment.place { Some(stream) } else { None },
+            stream: if let PathPlace::Stream(_, stream) = segment.place { Some(stream) } else { None },
         };
         let (mut by_kind, mut by_process) =
-            (BTreeMap::<Kind, Shares<Option<What>>>::new(), Shares::default());
+            (BTreeMap::<PathKind, Shares<Option<PathSubject>>>::new(), Shares::default());
         let (mut of_steps, mut chain) = (Vec::new(), Vec::new());
+        let (mut chains, mut segment_count) = (Vec::new(), 0);
         for (at, &(step, replayed_ns)) in steps.iter().enumerate() {
-            let (segments, mut parts) = (segments_of(graph, &step), BTreeMap::<Kind, u64>::new());
+            let (segments, mut parts) = (segments_of(graph, &step), BTreeMap::<PathKind, u64>::new());
             for segment in &segments {
                 let nanos = segment.end.since(segment.start);
                 by_kind.entry(segment.kind).or_default().add(Some(segment.what), nanos);
@@ -190,8 +196,12 @@ impl CriticalPath {
             if at == median {
                 chain = segments.iter().take(MOST_LINKS).rev().map(link).collect();
             }
+            segment_count += segments.len();
+            if at == median || segment_count <= MOST_SEGMENTS {
+                chains.push(segments);
+            }
         }
-        let part = |(kind, shares): (Kind, Shares<Option<What>>)| {
+        let part = |(kind, shares): (PathKind, Shares<Option<PathSubject>>)| {
             let named = shares
                 .ranked()
                 .into_iter()
@@ -223,6 +233,7 @@ impl CriticalPath {
             processes: by_process.ranked().into_iter().filter(|_| is_shared).map(of_process).collect(),
             steps: of_steps,
             chain,
+            chains,
             recorded_dependencies: graph.recorded_count,
             inferred_dependencies: graph.inferred_count,
         })

@@ -9,7 +9,7 @@ use crate::steps::Step;
 use crate::timeline::{WorkKind, WorkName};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum PathKind {
     Compute,
     Communication,
     Copies,
@@ -18,7 +18,7 @@ pub enum Kind {
     Unexplained,
 }
 
-impl Kind {
+impl PathKind {
     fn of(work: WorkKind) -> Self {
         match work {
             WorkKind::Compute => Self::Compute,
@@ -46,24 +46,24 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum What {
+pub enum PathSubject {
     Work(WorkName),
     Call(NameId),
     Range(NameId),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum PathPlace {
     Thread(ThreadId),
     /// A process, and one of its streams.
     Stream(u32, u64),
 }
 
 #[derive(Clone, Copy)]
-pub struct Segment {
-    pub kind: Kind,
-    pub what: Option<What>,
-    pub place: Place,
+pub struct PathSegment {
+    pub kind: PathKind,
+    pub what: Option<PathSubject>,
+    pub place: PathPlace,
     pub start: Nanos,
     pub end: Nanos,
 }
@@ -76,11 +76,11 @@ struct Walker<'a> {
     /// Each wait that is followed is an earlier one, so the walk ends whatever the times are.
     waits_below: u32,
     /// The latest first.
-    segments: Vec<Segment>,
+    segments: Vec<PathSegment>,
 }
 
 impl Walker<'_> {
-    fn add(&mut self, kind: Kind, what: Option<What>, place: Place, start: Nanos, end: Nanos) {
+    fn add(&mut self, kind: PathKind, what: Option<PathSubject>, place: PathPlace, start: Nanos, end: Nanos) {
         let nanos = end.since(start).min(self.left);
         self.left -= nanos;
         let start = Nanos(end.0.saturating_sub_unsigned(nanos));
@@ -88,11 +88,11 @@ impl Walker<'_> {
             _ if nanos == 0 => {}
             Some(later)
                 if (later.kind, later.what, later.place, later.start) == (kind, what, place, end)
-                    && matches!(place, Place::Thread(_)) =>
+                    && matches!(place, PathPlace::Thread(_)) =>
             {
                 later.start = start
             }
-            _ => self.segments.push(Segment { kind, what, place, start, end }),
+            _ => self.segments.push(PathSegment { kind, what, place, start, end }),
         }
     }
 
@@ -102,7 +102,9 @@ impl Walker<'_> {
             let (place, earlier) = match source {
                 Source::WorkEnd(id) => (self.place_of(id), Some(self.through_work(id, time))),
                 Source::WorkStart(id) => (self.place_of(id), self.before_work(id)),
-                Source::Thread(thread, _) => (Place::Thread(thread), self.along_thread(thread, &mut time)),
+                Source::Thread(thread, _) => {
+                    (PathPlace::Thread(thread), self.along_thread(thread, &mut time))
+                }
                 Source::Meeting(meeting, _) => {
                     let last = self.graph.meetings[meeting as usize].last();
                     (source, time) = (arrival(last.participant, last.start), last.start);
@@ -111,7 +113,7 @@ impl Walker<'_> {
             };
             match earlier {
                 Some(earlier) => (source, time) = earlier,
-                None => self.add(Kind::Unexplained, None, place, Nanos(i64::MIN), time),
+                None => self.add(PathKind::Unexplained, None, place, Nanos(i64::MIN), time),
             }
             if earlier.is_none() {
                 return;
@@ -119,15 +121,15 @@ impl Walker<'_> {
         }
     }
 
-    fn place_of(&self, id: WorkId) -> Place {
-        Place::Stream(self.graph.work(id).process, self.graph.work(id).stream)
+    fn place_of(&self, id: WorkId) -> PathPlace {
+        PathPlace::Stream(self.graph.work(id).process, self.graph.work(id).stream)
     }
 
     fn through_work(&mut self, id: WorkId, end: Nanos) -> (Source, Nanos) {
         let work = self.graph.work(id);
         let last = self.graph.meeting_of(id).map(|meeting| self.graph.meetings[meeting as usize].last());
         let start = last.map_or(work.start, |last| Nanos(work.end.0.saturating_sub_unsigned(last.nanos())));
-        self.add(Kind::of(work.kind), Some(What::Work(work.name)), self.place_of(id), start, end);
+        self.add(PathKind::of(work.kind), Some(PathSubject::Work(work.name)), self.place_of(id), start, end);
         last.map_or((Source::WorkStart(id), work.start), |last| {
             (arrival(last.participant, last.start), last.start)
         })
@@ -139,17 +141,17 @@ impl Walker<'_> {
         let is_in_its_call = matches!(source, Source::Thread(..))
             && work.launch.is_some_and(|launch| launch.end >= work.start);
         let cause = if is_in_its_call { Cause::Launching } else { cause_of_delay(work, ready) };
-        let call = work.launch.filter(|_| is_in_its_call).map(|launch| What::Call(launch.name));
+        let call = work.launch.filter(|_| is_in_its_call).map(|launch| PathSubject::Call(launch.name));
         let rival = if cause == Cause::Unknown { self.rival_of(id, ready) } else { None };
         match rival.map(|rival| (rival, self.graph.work(rival))) {
             Some((id, rival)) => self.add(
-                Kind::of(rival.kind),
-                Some(What::Work(rival.name)),
+                PathKind::of(rival.kind),
+                Some(PathSubject::Work(rival.name)),
                 self.place_of(id),
                 ready,
                 work.start,
             ),
-            None => self.add(Kind::Other(cause), call, self.place_of(id), ready, work.start),
+            None => self.add(PathKind::Other(cause), call, self.place_of(id), ready, work.start),
         }
         Some((source, ready))
     }
@@ -170,8 +172,9 @@ impl Walker<'_> {
         let mut slices = Vec::new();
         self.graph.timeline.walk(thread, start, end, &mut |slice| slices.push(slice));
         for slice in slices.iter().rev() {
-            let what = slice.call.map(|call| What::Call(call.name)).or(slice.range.map(What::Range));
-            self.add(Kind::Other(slice.cause), what, Place::Thread(thread), slice.start, slice.end);
+            let what =
+                slice.call.map(|call| PathSubject::Call(call.name)).or(slice.range.map(PathSubject::Range));
+            self.add(PathKind::Other(slice.cause), what, PathPlace::Thread(thread), slice.start, slice.end);
         }
     }
 
@@ -195,16 +198,22 @@ impl Walker<'_> {
         );
         let kind = match wait.kind {
             WaitKind::Synchronisation if call.is_some_and(|call| call.cause == Cause::Allocation) => {
-                Kind::Other(Cause::Allocation)
+                PathKind::Other(Cause::Allocation)
             }
-            WaitKind::Synchronisation | WaitKind::BlockingCopy => Kind::Other(Cause::Synchronisation),
-            WaitKind::Presenting => Kind::Other(Cause::Presenting),
-            WaitKind::FullQueue | WaitKind::HandOff => Kind::Other(Cause::Launching),
-            WaitKind::OtherThread | WaitKind::Unfollowed | WaitKind::Creation => Kind::Other(Cause::Wait),
-            WaitKind::Contention => Kind::Other(call.map_or(Cause::Lock, |call| call.cause)),
-            WaitKind::Collective => Kind::Communication,
+            WaitKind::Synchronisation | WaitKind::BlockingCopy => PathKind::Other(Cause::Synchronisation),
+            WaitKind::Presenting => PathKind::Other(Cause::Presenting),
+            WaitKind::FullQueue | WaitKind::HandOff => PathKind::Other(Cause::Launching),
+            WaitKind::OtherThread | WaitKind::Unfollowed | WaitKind::Creation => PathKind::Other(Cause::Wait),
+            WaitKind::Contention => PathKind::Other(call.map_or(Cause::Lock, |call| call.cause)),
+            WaitKind::Collective => PathKind::Communication,
         };
-        self.add(kind, call.map(|call| What::Call(call.name)), Place::Thread(thread), ready, wait.end);
+        self.add(
+            kind,
+            call.map(|call| PathSubject::Call(call.name)),
+            PathPlace::Thread(thread),
+            ready,
+            wait.end,
+        );
         self.waits_below = place;
         if let (WaitKind::Contention, Source::Thread(holder, _)) = (wait.kind, source) {
             self.add_own_time(holder, wait.start, ready);
@@ -239,11 +248,13 @@ fn last_of(graph: &Graph, step: &Step) -> Option<Source> {
 }
 
 /// The latest first.
-pub fn segments_of(graph: &Graph, step: &Step) -> Vec<Segment> {
+pub fn segments_of(graph: &Graph, step: &Step) -> Vec<PathSegment> {
     let mut walker = Walker { graph, left: step.nanos(), waits_below: u32::MAX, segments: Vec::new() };
     match last_of(graph, step) {
         Some(source) => walker.follow(source, step.end),
-        None => walker.add(Kind::Unexplained, None, Place::Stream(step.process, 0), step.start, step.end),
+        None => {
+            walker.add(PathKind::Unexplained, None, PathPlace::Stream(step.process, 0), step.start, step.end)
+        }
     }
     walker.segments
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cutrace_text::{counted, duration, percent};
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::collectives::{Lateness, kind_name};
 use crate::diagnosis::facts::Facts;
@@ -57,7 +57,8 @@ pub fn awaited_rank(facts: &Facts, lateness: &[Lateness]) -> Option<Finding> {
         (nanos, facts.steady_nanos()),
         (longest.nanos(), longest.start),
         remedy,
-    );
+    )
+    .at(Site::of_process(process, own[0].period().1));
     let kind = format!("{} of it is in {}{size}.", percent(most, nanos), kind_name(trace, name));
     Some(finding.with([first, kind]).with(doing).with(inferred).cured_by(Cure::Lateness(process)))
 }

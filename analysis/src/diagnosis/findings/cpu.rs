@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use crate::cause::Cause;
 use crate::diagnosis::blame::{Blame, Shares};
 use crate::diagnosis::facts::Facts;
@@ -112,6 +112,7 @@ pub fn coarsely_preempted(facts: &Facts) -> Option<Finding> {
         (nanos, facts.steady_nanos()),
         (worst.1.since(worst.0), worst.0),
         GIVE_IT_A_CORE,
-    );
+    )
+    .at(Site::of(None, Some(thread)));
     Some(finding.with(competitors(facts, &threads)).with([coarse.into()]))
 }

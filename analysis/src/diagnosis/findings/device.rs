@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::finding::{Finding, LEAST_PERCENT, reaches};
+use super::finding::{Finding, LEAST_PERCENT, Site, reaches};
 use crate::diagnosis::blame::{Places, Shares};
 use crate::diagnosis::facts::{Facts, Subject, busy_time};
 use crate::diagnosis::savings::Cure;
@@ -26,6 +26,12 @@ struct Exposed<'a> {
 impl Exposed<'_> {
     fn longest(&self) -> (u64, Nanos) {
         self.works.iter().map(|work| (work.end.since(work.start), work.start)).max().unwrap_or_default()
+    }
+
+    /// That of the longest work.
+    fn site(&self) -> Site {
+        let longest = self.works.iter().max_by_key(|work| (work.end.since(work.start), work.start));
+        longest.map(|work| Site::of_work(self.subject.gpu_id(), work)).unwrap_or_default()
     }
 }
 
@@ -105,6 +111,7 @@ pub fn copies(facts: &Facts) -> Vec<Finding> {
             )
         };
         let finding = Finding::new(kind, title.into(), (nanos, steady), worst.longest(), remedy)
+            .at(worst.site())
             .mattering_from(least)
             .with(by_name.into_iter().map(describe));
         let finding = finding.with(
@@ -150,6 +157,7 @@ pub fn communication(facts: &Facts) -> Option<Finding> {
             least.longest(),
             remedy,
         )
+        .at(least.site())
         .mattering_from(LEAST_PERCENT_IF_SOUND)
         .with([evidence])
         .with(words::launching_code(facts.timeline, least.works.iter().copied()))

@@ -5,7 +5,7 @@ use cutrace_model::{Nanos, ThreadId};
 use cutrace_text::{counted, duration, percent};
 use hashbrown::HashMap;
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use super::remedies;
 use crate::cause::{Cause, is_vulkan_call};
 use crate::dependencies::{CLOCK_ERROR, Wait, WaitKind};
@@ -135,10 +135,11 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
             launching: 0,
         };
         facts.explainer.explain_gpu(subject.gpu?.1, timeline.start, timeline.end, &mut aftermath);
-        Some((aftermath, subject.steady_nanos, subject.blames.nanos(|cause| !cause.is_set_apart())))
+        let idle = subject.blames.nanos(|cause| !cause.is_set_apart());
+        Some((aftermath, subject.steady_nanos, idle, subject.gpu_id()))
     };
     let all: Vec<_> = facts.subjects.iter().filter(|_| !drains.0.is_empty()).filter_map(follow).collect();
-    let (worst, steady, idle) = all.iter().max_by_key(|(aftermath, ..)| aftermath.by_drain.total())?;
+    let (worst, steady, idle, gpu) = all.iter().max_by_key(|(aftermath, ..)| aftermath.by_drain.total())?;
     let nanos = Some(worst.by_drain.total()).filter(|&nanos| matters(nanos, *steady))?;
     let mut waits: Vec<Drain> = drains.0.values().flatten().copied().collect();
     waits.sort_by_key(|Drain { wait, .. }| (wait.start, wait.thread));
@@ -198,10 +199,11 @@ pub fn find<'a>(facts: &Facts<'a>, drains: &Drains<'a>, named: &[Reason]) -> Opt
         "{} of the GPU's idle time follows them, within the lead that they took from the host.",
         percent(worst.nanos, *idle)
     );
-    let (&(_, start), &longest) = worst.by_drain.0.iter().max_by_key(|&(key, nanos)| (nanos, key))?;
-    let end = waits.iter().find(|drain| drain.wait.start == start)?.wait.end;
+    let (&(thread, start), &longest) = worst.by_drain.0.iter().max_by_key(|&(key, nanos)| (nanos, key))?;
+    let end = waits.iter().find(|drain| (drain.wait.thread, drain.wait.start) == (thread, start))?.wait.end;
     let finding = Finding::new(KIND, title, (nanos, *steady), (longest, end), remedy);
     let finding = finding
+        .at(Site::of(*gpu, Some(thread)))
         .with(evidence.into_iter().flatten())
         .with(words::places(trace, &places, whole, None))
         .with([follows]);

@@ -1,15 +1,38 @@
 //! One finding, and when it matters. Users' scripts read the names of the fields here.
 
-use cutrace_model::Nanos;
+use cutrace_model::{GpuId, Nanos, ThreadId};
 use cutrace_text::duration;
 use serde::Serialize;
 
 use crate::diagnosis::savings::Cure;
 use crate::memory::size;
+use crate::timeline::Work;
 
 /// A finding needs this share of the steady time.
 pub const LEAST_PERCENT: u64 = 5;
 const LEAST_NANOS: u64 = 1_000_000;
+
+/// Who took part in a finding's longest case, as far as that is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Site {
+    pub gpu: Option<GpuId>,
+    pub process: Option<u32>,
+    pub thread: Option<ThreadId>,
+}
+
+impl Site {
+    pub fn of_process(process: u32, thread: Option<ThreadId>) -> Self {
+        Self { gpu: None, process: Some(process), thread }
+    }
+
+    pub(in crate::diagnosis) fn of(gpu: Option<GpuId>, thread: Option<ThreadId>) -> Self {
+        Self { gpu, process: None, thread }
+    }
+
+    pub(in crate::diagnosis) fn of_work(gpu: Option<GpuId>, work: &Work) -> Self {
+        Self { gpu, process: Some(work.process), thread: work.launch.map(|launch| launch.thread) }
+    }
+}
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -39,6 +62,8 @@ pub struct Finding {
     /// Where its longest case is.
     pub start_ns: i64,
     pub end_ns: i64,
+    #[serde(skip)]
+    pub site: Site,
 }
 
 impl Finding {
@@ -65,6 +90,7 @@ impl Finding {
             remedy,
             start_ns: longest.1.0,
             end_ns: longest.1.0.saturating_add_unsigned(longest.0),
+            site: Site::default(),
         }
     }
 
@@ -98,6 +124,10 @@ impl Finding {
 
     pub(in crate::diagnosis) fn mattering_from(self, least_percent: u64) -> Self {
         Self { least_percent, ..self }
+    }
+
+    pub(in crate::diagnosis) fn at(self, site: Site) -> Self {
+        Self { site, ..self }
     }
 
     pub(in crate::diagnosis) fn cured_by(self, cure: Cure) -> Self {

@@ -2,13 +2,14 @@
 
 use cutrace_model::Nanos;
 
-use super::finding::Finding;
+use super::finding::{Finding, Site};
 use super::trigger;
 use crate::diagnosis::hang::Case;
 use crate::progress::Period;
 
 /// Its share is that of all the time that was analysed, since the steady time may end where the hang begins.
 pub fn put_first(findings: &mut Vec<Finding>, case: Case, analysed_nanos: u64) {
+    let site = Site::of(None, case.threads.first().copied());
     let Case { title, evidence, remedy, time, .. } = case;
     // Advice to shorten a wait that never ends would only mislead.
     findings.retain(|other| {
@@ -17,5 +18,5 @@ pub fn put_first(findings: &mut Vec<Finding>, case: Case, analysed_nanos: u64) {
     });
     let hang =
         Finding::new("hang", title, (time.nanos(), analysed_nanos), (time.nanos(), time.start), remedy);
-    findings.insert(0, hang.with(evidence));
+    findings.insert(0, hang.at(site).with(evidence));
 }

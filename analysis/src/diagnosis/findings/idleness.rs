@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cpu;
-use super::finding::{Finding, LEAST_PERCENT, reaches};
+use super::finding::{Finding, LEAST_PERCENT, Site, reaches};
 use super::remedies::{self, describe};
 use crate::cause::{Cause, is_vulkan_call};
 use crate::diagnosis::blame::{Blame, Others, Reason, TINY_KERNEL, is_tiny};
@@ -280,6 +280,7 @@ fn finding(
     let topic = range.map(|range| Spelling::Stem.of(trace, range)).unwrap_or_default();
     Some(
         Finding { topic, ..Finding::new(kind, title, (nanos, steady), blame.longest, remedy) }
+            .at(Site::of(subject.gpu_id(), blame.longest_thread))
             .mattering_from(least)
             .cured_by(cure)
             .with(evidence),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use super::idleness;
 use crate::cause::Cause;
 use crate::diagnosis::blame::Blames;
@@ -57,7 +57,8 @@ pub fn contended(facts: &Facts, earlier: &[Finding]) -> Option<Finding> {
         (nanos, facts.steady_nanos().max(nanos)),
         blame.longest,
         remedy,
-    );
+    )
+    .at(Site::of(None, blame.longest_thread));
     let finding =
         finding.with([first]).with(words::own_code(timeline.trace, &blame.places.frames, blame.nanos));
     let finding = finding.with(idleness::others(facts, blame)).with(last);

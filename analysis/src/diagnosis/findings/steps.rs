@@ -1,6 +1,6 @@
 //! Findings from the steps: a few that are slow, and a process that is slower than its peers.
 
-use super::finding::{Finding, matters, reaches};
+use super::finding::{Finding, Site, matters, reaches};
 use super::{idleness, remedies};
 use crate::cause::Cause;
 use crate::diagnosis::collectives::Lateness;
@@ -63,6 +63,7 @@ pub fn slow(facts: &Facts, report: Option<&StepReport>, earlier: &[Finding]) -> 
     let remedy = "Move what only these steps do off the critical path, or spread it over all of them.";
     Some(
         Finding::new(SLOW, title(report), times, (slowest.time_ns, Nanos(slowest.start_ns)), remedy)
+            .at(slowest.site)
             .mattering_from(LEAST_PERCENT_OF_STALLS)
             .with(report.evidence())
             .cured_by(Cure::Known { saving: times.0, step: None }),
@@ -112,6 +113,7 @@ pub fn slowest_process(facts: &Facts, lateness: &[Lateness]) -> Option<Finding> 
     let remedy = "Even out the work between the processes, and check its GPU, its disk and its cores. `--filter-process` analyses it alone.";
     Some(
         Finding::new("slowest_process", format!("The slowest process is {name}"), times, longest, remedy)
+            .at(Site::of_process(steps[0].process, steps[0].thread))
             .with([evidence])
             .with(more)
             .cured_by(Cure::Lateness(steps[0].process)),

@@ -103,7 +103,8 @@ pub fn add(facts: &Facts, reports: &[FrameReport], findings: &mut Vec<Finding>) 
     let (doing, remedy) = describe(*cause, report.is_of_vulkan());
     let (times, longest) =
         ((report.stutter_excess_ns, facts.steady_nanos()), (most[0].time_ns, Nanos(most[0].start_ns)));
-    let finding = Finding::new(KIND, format!("Frames stuttered, mostly {doing}"), times, longest, remedy);
+    let finding = Finding::new(KIND, format!("Frames stuttered, mostly {doing}"), times, longest, remedy)
+        .at(most[0].site);
     // One hitch is seen, however small a share of the run it is.
     let finding = Finding { topic: String::new(), ..finding }.mattering_from(0);
     findings.push(finding.with(evidence).cured_by(Cure::Known { saving: times.0, step: None }));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, busy_time};
 use crate::timeline::GpuTrack;
@@ -71,7 +71,8 @@ fn of_gpu(facts: &Facts, gpu: GpuId, gpu_track: &GpuTrack) -> Option<Finding> {
         (nanos, facts.steady_nanos()),
         longest,
         remedy,
-    );
+    )
+    .at(Site::of(Some(gpu), None));
     Some(
         finding
             .with([format!(

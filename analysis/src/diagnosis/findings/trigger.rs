@@ -3,7 +3,7 @@
 use cutrace_model::{Nanos, ThreadId};
 use cutrace_text::{counted, duration, stem};
 
-use super::finding::Finding;
+use super::finding::{Finding, Site};
 use crate::diagnosis::facts::{Facts, busy_time};
 use crate::diagnosis::frames::Stutters;
 use crate::diagnosis::profile::{Period, Profile};
@@ -89,7 +89,8 @@ fn slow_frame(facts: &Facts, title: String) -> Option<Finding> {
         (frame.excess(), facts.steady_nanos()),
         (frame.time_ns, Nanos(frame.start_ns)),
         remedy,
-    );
+    )
+    .at(frame.site);
     Some(
         finding
             .mattering_from(0)
@@ -131,7 +132,8 @@ pub fn find(facts: &Facts) -> Option<Finding> {
         .map(|most| format!("It spent {}{more} {}.", duration(most.time_ns as i64), most.what));
     let remedy = "Move that out of the range, or off its thread. Any other finding is about the whole dump.";
     let finding =
-        Finding::new(KIND, title, (excess, facts.steady_nanos()), (nanos(&incident), incident.2), remedy);
+        Finding::new(KIND, title, (excess, facts.steady_nanos()), (nanos(&incident), incident.2), remedy)
+            .at(Site::of_process(incident.0, incident.1));
     Some(
         finding
             .mattering_from(0)

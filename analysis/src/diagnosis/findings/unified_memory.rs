@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use cutrace_model::{MigrationCause, Nanos};
 use cutrace_text::{counted, duration};
 
-use super::finding::{Finding, matters};
+use super::finding::{Finding, Site, matters};
 use crate::cause::Cause;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, Subject};
@@ -125,6 +125,7 @@ pub fn find(facts: &Facts) -> Option<Finding> {
             longest,
             remedy,
         )
+        .at(Site::of(worst.subject.gpu_id(), None))
         .with(worst.directions(facts))
         .with(evidence.into_iter().flatten())
         .cured_by(cure),

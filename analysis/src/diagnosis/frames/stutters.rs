@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::gpu_parts::{GpuParts, most_telling};
 use super::shares::{cause_of_call, walk};
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::{self, Frames, Shares, ThreadActivity};
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::profile::Difference;
@@ -33,6 +34,8 @@ pub struct Stutter {
     pub usual_ns: u64,
     /// What it spent more time on than those did, the main reason first.
     pub spent: Vec<Difference>,
+    #[serde(skip)]
+    pub site: Site,
 }
 
 impl Stutter {
@@ -177,6 +180,7 @@ impl<'a> Stutters<'a> {
             time_ns: frame.nanos(),
             usual_ns: frame.usual,
             spent: largest.into_iter().map(describe).collect(),
+            site: Site::of_process(self.frame_loop.process, Some(frame.thread)),
         }
     }
 }

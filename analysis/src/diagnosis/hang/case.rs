@@ -18,7 +18,7 @@ pub struct Case {
     pub remedy: &'static str,
     pub time: Period,
     /// All that are stuck. The one that the others wait for is first.
-    pub(super) threads: Vec<ThreadId>,
+    pub threads: Vec<ThreadId>,
     /// That of what is overdue.
     pub(super) rhythm: Rhythm,
     /// The least stall, besides that of the rhythm.

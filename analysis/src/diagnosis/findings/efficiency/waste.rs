@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use crate::dependencies::WorkId;
 use crate::diagnosis::blame::Places;
 use crate::diagnosis::facts::Facts;
-use crate::diagnosis::findings::finding::{Finding, reaches};
+use crate::diagnosis::findings::finding::{Finding, Site, reaches};
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::hardware::{Limits, Peaks};
@@ -167,6 +167,7 @@ impl Rule {
             (longest.nanos(), longest.work.start),
             self.remedy,
         )
+        .at(Site::of_work(longest.form.gpu, longest.work))
         .mattering_from(self.least_percent)
         .with(groups.iter().map(|group| (self.describe)(device, group)))
         .with(others)
