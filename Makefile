@@ -121,7 +121,7 @@ lint: $(DEPS)/python/linters $(DEPS)/node/linters
 	$(DEPS)/python/bin/mypy .ci/import_cycles.py examples collector/src/session/sitecustomize.py
 	$(DEPS)/python/bin/shellcheck $(SCRIPTS)
 	$(NODE_BIN)/biome ci --error-on-warnings
-	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js
+	$(NODE_BIN)/tsc --allowJs --checkJs --noEmit --strict --target esnext --moduleDetection force $(PAGE)/*.js $(PAGE)/timeline/*.js
 
 format: $(DEPS)/python/linters $(DEPS)/node/linters
 	cargo fmt --all

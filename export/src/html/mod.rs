@@ -3,11 +3,10 @@
 mod charts;
 mod flame;
 mod memory;
-mod overview;
 mod roofline;
-mod segments;
 mod tables;
 mod text;
+mod timeline;
 
 use anyhow::Result;
 use askama::Template;
@@ -16,11 +15,11 @@ use thousands::Separable;
 use self::charts::{GpuBar, StepChart};
 use self::flame::Flame;
 use self::memory::MemoryChart;
-use self::overview::{Detail, Overview};
 use self::roofline::Roofline;
 use self::tables::Sheet;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
+pub(crate) use self::timeline::{Room, TimelineSection};
 use cutrace_analysis::call_tree::{CallTree, Scope};
 use cutrace_analysis::diagnosis::{Diagnosis, Finding};
 use cutrace_analysis::diff::Diff;
@@ -38,6 +37,12 @@ pub struct Comparison {
     pub diff: Diff,
 }
 
+/// How much the page shows besides its timeline. It is halved until the page is small enough.
+#[derive(Clone, Copy)]
+struct Detail {
+    rows: usize,
+}
+
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {
@@ -47,7 +52,7 @@ struct Page<'a> {
     diagnosis: &'a Diagnosis,
     findings: &'a [Finding],
     gpus: Vec<GpuBar>,
-    overview: Overview,
+    timeline: &'a TimelineSection<'a>,
     steps: Option<&'a StepChart>,
     roofline: Option<&'a Roofline>,
     memory: Option<&'a MemoryChart>,
@@ -70,8 +75,7 @@ impl Page<'_> {
         include_str!("page/memory.css"),
         include_str!("page/timeline.css")
     );
-    const SCRIPTS: [&'static str; 3] =
-        [include_str!("page/timeline.js"), include_str!("page/flame.js"), include_str!("page/tables.js")];
+    const SCRIPTS: [&'static str; 2] = [include_str!("page/flame.js"), include_str!("page/tables.js")];
 
     /// The pieces of a text, each with whether it was between backquotes.
     fn spans(&self, text: &str) -> Vec<(String, bool)> {
@@ -171,7 +175,8 @@ pub fn page(
     let memory = MemoryChart::of(timeline, &diagnosis);
     let mut log: Vec<&Diagnostic> = timeline.trace.diagnostics.iter().collect();
     log.sort_by_key(|entry| (std::cmp::Reverse(entry.severity), entry.time));
-    let mut detail = Detail { segments: 120_000, rows: 256 };
+    let section = TimelineSection::new(timeline, steps.as_ref(), &diagnosis, Room::default())?;
+    let mut detail = Detail { rows: 256 };
     loop {
         let page = Page {
             name,
@@ -181,7 +186,7 @@ pub fn page(
             diagnosis: &diagnosis,
             findings: &diagnosis.findings[..diagnosis.findings.len().min(MOST_FINDINGS)],
             gpus: diagnosis.gpus.iter().take(detail.rows).map(GpuBar::new).collect(),
-            overview: Overview::new(timeline, steps.as_ref(), &diagnosis, detail),
+            timeline: &section,
             steps: chart.as_ref(),
             roofline: roofline.as_ref(),
             memory: memory.as_ref(),
@@ -203,6 +208,6 @@ pub fn page(
         if text.len() <= MOST_BYTES || detail.rows == 1 {
             return Ok(text);
         }
-        detail = Detail { segments: detail.segments / 2, rows: detail.rows / 2 };
+        detail = Detail { rows: detail.rows / 2 };
     }
 }
