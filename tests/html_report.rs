@@ -44,6 +44,16 @@ fn it_leads_from_the_diagnosis_to_the_timeline_by_mouse_and_by_keyboard() {
 }
 
 #[test]
+fn firefox_shows_what_chromium_shows() {
+    skip_without!(Chromium, Firefox);
+    let run = reported("slow_steps");
+    let [chromium, firefox] = ["chromium", "firefox"]
+        .map(|browser| run.sandbox.check_page_in(browser, PAGE, "timeline tables slow_steps"));
+    assert_contains(&firefox, "Step 9, Step 19");
+    assert_eq!(firefox, chromium);
+}
+
+#[test]
 fn tables_sort_and_search_and_slow_steps_are_marked() {
     skip_without!(Chromium);
     let run = reported("slow_steps");

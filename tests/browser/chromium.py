@@ -2,9 +2,9 @@
 
 import shutil
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import sync_playwright
+from tab import watched_tab
 
 QUIET = [
     "--disable-gpu",
@@ -16,13 +16,6 @@ QUIET = [
 ]
 
 
-@dataclass
-class Tab:
-    page: Page
-    errors: list = field(default_factory=list)
-    refused: list = field(default_factory=list)
-
-
 @contextmanager
 def open_tab(allowed, **options):
     """`allowed` is a tuple of the starts of addresses. `options` are those of a browser context."""
@@ -30,19 +23,5 @@ def open_tab(allowed, **options):
     assert program, "there is no chromium on PATH"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        options = {"viewport": {"width": 1280, "height": 800}, "service_workers": "block", **options}
-        context = browser.new_context(**options)
-        context.set_default_timeout(80_000)
-        tab = Tab(context.new_page())
-
-        def refuse(route):
-            tab.refused.append(route.request.url)
-            route.abort()
-
-        context.route(lambda url: not url.startswith(allowed), refuse)
-        context.route_web_socket("**", lambda socket: tab.refused.append(socket.url))
-        tab.page.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
-        tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
-        tab.page.on("dialog", lambda dialog: (tab.errors.append(dialog.message), dialog.dismiss()))
-        yield tab
+        yield watched_tab(browser, allowed, options)
         browser.close()

@@ -1,13 +1,12 @@
-"""report.py PAGE CHECK...: runs each of these functions of this file on a newly loaded report.
+"""report.py chromium|firefox PAGE CHECK...: runs each of these functions of this file on a newly loaded report.
 
 Every check also fails on an error in the console, and on a request for anything but the page.
 """
 
+import importlib
 import json
 import sys
 from pathlib import Path
-
-from chromium import open_tab
 
 PAINTED_PIXELS = """canvas => canvas.getContext("2d").getImageData(100, 0, canvas.width, canvas.height).data
     .filter((_, at, all) => at % 4 === 0 && Math.abs(all[at] - all[at + 2]) > 30).length"""
@@ -126,9 +125,10 @@ def names(page):
     print(json.dumps([labels, column(page.locator("section:has(h2:text-is('NVTX ranges'))"), 1)]))
 
 
-address = Path(sys.argv[1]).as_uri()
-with open_tab((address,)) as tab:
-    for check in sys.argv[2:]:
+browser, path, *checks = sys.argv[1:]
+address = Path(path).as_uri()
+with importlib.import_module(browser).open_tab((address,)) as tab:
+    for check in checks:
         tab.page.goto("about:blank")
         tab.page.goto(address)
         globals()[check](tab.page)

@@ -1,4 +1,4 @@
-//! The timeline and the report, as Chromium shows them.
+//! The timeline and the report, as a browser shows them.
 
 use super::recorded::FILE;
 use super::{CUTRACE, Recorded, Sandbox, python, run, run_with_input};
@@ -18,8 +18,14 @@ impl Sandbox {
     /// Runs functions of tests/browser/report.py on a page, and returns what they printed. `checks` is split at spaces.
     #[track_caller]
     pub fn check_page(&self, page: &str, checks: &str) -> String {
+        self.check_page_in("chromium", page, checks)
+    }
+
+    /// As [`Self::check_page`], in `chromium` or `firefox`.
+    #[track_caller]
+    pub fn check_page_in(&self, browser: &str, page: &str, checks: &str) -> String {
         let mut command = self.command(&python("tests/browser/report.py"));
-        command.arg(self.path(page)).args(checks.split(' '));
+        command.arg(browser).arg(self.path(page)).args(checks.split(' '));
         run(command).succeeded().stdout
     }
 }

@@ -13,6 +13,7 @@ const NO_SKIPS: &str = "CUTRACE_TEST_NO_SKIPS";
 pub enum Need {
     Allocators,
     Chromium,
+    Firefox,
     Git,
     Glmark2,
     LockedMemory,
@@ -48,6 +49,9 @@ impl Need {
         match self {
             Self::Allocators => has_library("libjemalloc.so.2") && has_library("libtcmalloc_minimal.so.4"),
             Self::Chromium => has_program("chromium"),
+            Self::Firefox => {
+                (has_program("firefox-esr") || has_program("firefox")) && Self::PythonClients.is_met()
+            }
             Self::Git => has_program("git"),
             Self::Glmark2 => has_program("glmark2"),
             Self::LockedMemory => succeeds("ulimit -l 8192"),
@@ -84,6 +88,7 @@ impl Need {
         match self {
             Self::Allocators => "jemalloc and tcmalloc (libjemalloc2, libtcmalloc-minimal4)",
             Self::Chromium => "chromium on PATH",
+            Self::Firefox => "Firefox on PATH (firefox-esr), and Python 3.11 or later",
             Self::Git => "git on PATH",
             Self::Glmark2 => "glmark2 on PATH (glmark2-x11)",
             Self::LockedMemory => "the right to lock 8 MiB of memory (`ulimit -l 8192`)",
