@@ -6,4 +6,4 @@ mod tree;
 mod walk;
 
 pub use self::scope::Scope;
-pub use self::tree::{CallTree, Node, Times};
+pub use self::tree::{CallTree, NameKind, Node, Times};

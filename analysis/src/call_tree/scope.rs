@@ -3,6 +3,7 @@
 use cutrace_model::{GraphNode, RangeClass, Trace};
 use cutrace_text::{layer_path, layer_stem, stem};
 
+use super::tree::NameKind;
 use crate::python::{self, Function};
 use crate::timeline::Span;
 
@@ -39,6 +40,18 @@ fn module_role(text: &str) -> Option<Role<String>> {
     whole
         .or_else(|| of_fsdp("FSDP::pre_forward (").map(Role::Before))
         .or_else(|| of_fsdp("FSDP::post_forward (").map(Role::After))
+}
+
+pub(super) fn kind_of(trace: &Trace, range: &Span) -> NameKind {
+    if range.class == RangeClass::Module || module_role(&trace.names.text(range.name)).is_some() {
+        NameKind::Module
+    } else if range.class == RangeClass::PythonFrame {
+        NameKind::Python
+    } else if range.is_operator() {
+        NameKind::Operator
+    } else {
+        NameKind::Range
+    }
 }
 
 impl Scope {

@@ -20,6 +20,18 @@ impl Times {
     }
 }
 
+/// What a name stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NameKind {
+    Range,
+    Python,
+    Module,
+    Operator,
+    GpuWork,
+    Call,
+    IdleCause,
+}
+
 /// One name, under one chain of others.
 pub struct Node {
     parent: NodeId,
@@ -33,6 +45,8 @@ pub struct Node {
 pub struct CallTree {
     /// Each is here once.
     pub names: Vec<String>,
+    /// For each of `names`. A name that stands for several things has the kind of the last.
+    pub kinds: Vec<NameKind>,
     /// The root is first, and stands for what lies in no range. A node comes after its parent.
     nodes: Vec<Node>,
     places: HashMap<String, usize>,
@@ -46,6 +60,7 @@ impl CallTree {
         let root = Node { parent: Self::ROOT, name: 0, calls: 0, own: Times::default() };
         Self {
             names: vec![String::new()],
+            kinds: vec![NameKind::Range],
             nodes: vec![root],
             places: HashMap::new(),
             children: HashMap::new(),
@@ -55,8 +70,15 @@ impl CallTree {
     pub(super) fn place_of(&mut self, name: String) -> usize {
         *self.places.entry(name).or_insert_with_key(|name| {
             self.names.push(name.clone());
+            self.kinds.push(NameKind::Range);
             self.names.len() - 1
         })
+    }
+
+    pub(super) fn place_of_kind(&mut self, name: String, kind: NameKind) -> usize {
+        let place = self.place_of(name);
+        self.kinds[place] = kind;
+        place
     }
 
     pub(super) fn child(&mut self, parent: NodeId, name: usize) -> NodeId {

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use cutrace_model::{NameId, Nanos, StackId, ThreadId, Trace};
 use hashbrown::HashMap;
 
-use super::scope::{Role, Scope};
-use super::tree::{CallTree, NodeId};
+use super::scope::{Role, Scope, kind_of};
+use super::tree::{CallTree, NameKind, NodeId};
 use crate::diagnosis::words::cut_to_size;
 use crate::diagnosis::{Explainer, Ledger};
 use crate::intervals::between_edges;
@@ -112,7 +112,7 @@ impl Walk<'_> {
         let (mut units, mut begun) = (Vec::new(), HashMap::<usize, Vec<Nanos>>::new());
         for range in timeline.thread_track(thread).ranges.iter().filter(|_| timeline.is_chosen(thread)) {
             let role = roles.entry(range.name).or_insert_with(|| {
-                let mut place = |name| tree.place_of(cut_to_size(name));
+                let mut place = |name| tree.place_of_kind(cut_to_size(name), kind_of(timeline.trace, range));
                 Some(match scope.role(timeline.trace, range)? {
                     Role::Whole(name) => Role::Whole(place(name)),
                     Role::Before(name) => Role::Before(place(name)),
@@ -205,13 +205,19 @@ impl Walk<'_> {
     fn leaf(&mut self, node: NodeId, leaf: Option<Leaf>) -> NodeId {
         let (Self { tree, timeline, leaves, .. }, Some(leaf)) = (&mut *self, leaf) else { return node };
         let name = *leaves.entry(leaf).or_insert_with(|| {
-            tree.place_of(cut_to_size(match leaf {
-                Leaf::Work(WorkName::Kernel(name)) => Spelling::Base.of(timeline.trace, name),
-                Leaf::Work(WorkName::CommandBuffer(name)) => Spelling::Mangled.of(timeline.trace, name),
-                Leaf::Work(WorkName::Other(name)) | Leaf::Cause(name) => name.into(),
-                Leaf::Line(name) => timeline.trace.names.text(name).into(),
-                Leaf::Call(name) => Spelling::Unversioned.of(timeline.trace, name),
-            }))
+            let (name, kind) = match leaf {
+                Leaf::Work(WorkName::Kernel(name)) => {
+                    (Spelling::Base.of(timeline.trace, name), NameKind::GpuWork)
+                }
+                Leaf::Work(WorkName::CommandBuffer(name)) => {
+                    (Spelling::Mangled.of(timeline.trace, name), NameKind::GpuWork)
+                }
+                Leaf::Work(WorkName::Other(name)) => (name.into(), NameKind::GpuWork),
+                Leaf::Cause(name) => (name.into(), NameKind::IdleCause),
+                Leaf::Line(name) => (timeline.trace.names.text(name).into(), NameKind::Python),
+                Leaf::Call(name) => (Spelling::Unversioned.of(timeline.trace, name), NameKind::Call),
+            };
+            tree.place_of_kind(cut_to_size(name), kind)
         });
         tree.child(node, name)
     }

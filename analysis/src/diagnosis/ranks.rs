@@ -13,6 +13,9 @@ pub struct Rank {
     pub rank: Option<u32>,
     pub host: String,
     pub pid: u32,
+    /// Its number in the trace.
+    #[serde(skip)]
+    pub process: u32,
     pub steps: usize,
     pub p50_ns: u64,
     pub max_ns: u64,
@@ -59,6 +62,7 @@ pub(super) fn of_steps(
             rank: image.rank,
             host: image.host.clone(),
             pid: image.pid,
+            process: steps[0].process,
             steps: steps.len(),
             p50_ns: nanos[(nanos.len() - 1) / 2],
             max_ns: nanos[nanos.len() - 1],

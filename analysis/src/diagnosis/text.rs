@@ -121,6 +121,18 @@ impl Diagnosis {
 
     /// What a finding's cure would gain, in words, if that is known.
     pub fn gain_of(&self, finding: &Finding) -> Option<String> {
+        self.gain(finding, "")
+    }
+
+    /// As [`Self::gain_of`], and it says what its share is of.
+    pub fn explained_gain_of(&self, finding: &Finding) -> Option<String> {
+        self.gain(
+            finding,
+            &format!(" of the run's {} of steady time", time(self.steady_ns.max(finding.saving_ns?))),
+        )
+    }
+
+    fn gain(&self, finding: &Finding, of_what: &str) -> Option<String> {
         // Where a loader sets the pace, a cure moves the waits among the steps, and their median can grow by chance.
         let is_shorter = |&after: &u64| self.steps.as_ref().is_some_and(|steps| after < steps.p50_ns);
         let step = self.step_change(finding.step_p50_ns.filter(is_shorter)).unwrap_or_default();
@@ -128,7 +140,11 @@ impl Diagnosis {
         Some(if saving < finding.time_ns / 100 {
             format!("almost none for the whole run, which waits for something else too.{step}")
         } else {
-            format!("at most {} ({}).{step}", time(saving), percent(saving, self.steady_ns.max(saving)))
+            format!(
+                "at most {} ({}{of_what}).{step}",
+                time(saving),
+                percent(saving, self.steady_ns.max(saving))
+            )
         })
     }
 

@@ -17,6 +17,9 @@ const FILLERS: [&str; 4] = ["cuda", "impl", "kernel", "lambda"];
 ///
 /// Each form has the start of its name, and the words that set it apart from those that it resembles.
 pub fn shorten_apart<S: AsRef<str>>(names: &[S], width: usize) -> Vec<String> {
+    if names.iter().all(|name| width_of(name.as_ref()) <= width) {
+        return names.iter().map(|name| name.as_ref().into()).collect();
+    }
     let (mut places, mut entries) = (HashMap::<&str, usize>::new(), Vec::new());
     for name in names.iter().map(S::as_ref) {
         places.entry(name).or_insert_with(|| {
@@ -26,7 +29,7 @@ pub fn shorten_apart<S: AsRef<str>>(names: &[S], width: usize) -> Vec<String> {
     }
     for family in alike(&entries, |entry| &entry.outline) {
         for (&index, kept) in family.iter().zip(rare_words(&entries, &family)) {
-            entries[index].kept = kept;
+            entries[index].kept.extend(kept);
             entries[index].cut(width);
         }
     }
@@ -61,8 +64,10 @@ impl<'a> Entry<'a> {
             kept: Vec::new(),
             short: shorten(name, width),
         };
+        // A path says most at its end, which has the file and the line.
+        entry.kept.extend(entry.text.rfind('/').map(|at| at..entry.text.len()));
         // Many kernels are only a wrapper, such as `Kernel2<…>`, whose first arguments say what it runs.
-        if entry.short.contains("<…>") {
+        if entry.short.contains("<…>") || !entry.kept.is_empty() {
             entry.cut(width);
         }
         entry
@@ -257,6 +262,12 @@ mod tests {
         );
         assert_eq!(shorten_apart(&["forward::inner::scale", "scale"], 12)[1], "scale");
         assert_apart(&["forward::inner::scale".into(), "scale".into()], 12);
+    }
+
+    #[test]
+    fn a_line_of_python_keeps_its_file_and_its_number() {
+        let name = "run_on_input (library/model_hub/adapters/text_model.py:28)";
+        assert_eq!(shorten_apart(&[name], 40), ["run_on_input (library…/text_model.py:28)"]);
     }
 
     #[test]

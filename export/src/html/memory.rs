@@ -7,7 +7,7 @@ use cutrace_analysis::memory::{Curve, Label, Part, size};
 use cutrace_analysis::timeline::Timeline;
 use cutrace_text::duration;
 
-use super::text::clipped;
+use super::text::{clipped, embedded_json, prose};
 
 const MOST_PLOTS: usize = 8;
 /// The style sheet has a colour for each.
@@ -40,6 +40,8 @@ pub struct Plot {
     pub never_freed: Option<String>,
     /// From the top down. Each is drawn down to the axis, and those after it cover its lower part.
     pub layers: Vec<Layer>,
+    /// As JSON, for each column: its time, the total, and the bytes of each of `layers`.
+    pub readings: String,
 }
 
 pub struct Layer {
@@ -68,14 +70,15 @@ impl MemoryChart {
                     Some(label @ Label { part: Part::Unused, .. }) => ("unused".into(), label.words(trace)),
                     Some(label) => (format!("holder{at}"), label.words(trace)),
                 };
-                Layer {
-                    class,
-                    label: clipped(&label, 200),
-                    at_peak: size(at_peak),
-                    path: outline(&curve, at, top),
-                }
+                Layer { class, label: prose(&label), at_peak: size(at_peak), path: outline(&curve, at, top) }
+            };
+            let reading = |(x, column): (usize, &Vec<i64>)| {
+                let time = start.0.saturating_add((end.since(start) as f64 * x as f64 / WIDTH as f64) as i64);
+                let sizes = [height(column)].into_iter().chain(column.iter().rev().copied()).map(size);
+                Vec::from_iter([duration(time)].into_iter().chain(sizes))
             };
             Plot {
+                readings: embedded_json(&Vec::from_iter(curve.columns.iter().enumerate().map(reading))),
                 title: clipped(&peak.title, 80),
                 top: size(top),
                 peak: peak.summary(),

@@ -1,11 +1,13 @@
 //! `cutrace report`: one page that needs nothing else. Its template, styles and scripts are in `page/`.
 
-mod charts;
+mod bars;
 mod flame;
 mod memory;
 mod overview;
 mod roofline;
 mod segments;
+mod sheet;
+mod steps;
 mod tables;
 mod text;
 
@@ -13,16 +15,17 @@ use anyhow::Result;
 use askama::Template;
 use thousands::Separable;
 
-use self::charts::{GpuBar, StepChart};
+use self::bars::{GpuBar, Part, RankBar};
 use self::flame::Flame;
 use self::memory::MemoryChart;
 use self::overview::{Detail, Overview};
 use self::roofline::Roofline;
-use self::tables::Sheet;
+use self::sheet::{FIRST_ROWS, Sheet, fair_share};
+use self::steps::StepChart;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
 use cutrace_analysis::call_tree::{CallTree, Scope};
-use cutrace_analysis::diagnosis::{Diagnosis, Finding};
+use cutrace_analysis::diagnosis::{Diagnosis, Finding, StepSplit};
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::flops::FlopSums;
 use cutrace_analysis::steps::Steps;
@@ -31,6 +34,8 @@ use cutrace_model::{Diagnostic, Severity};
 use cutrace_text::{counted, duration};
 
 const MOST_BYTES: usize = 4_500_000;
+/// What the tables may take before the timeline is summarised for their sake. They also get all the room that is left.
+const TABLES_RESERVE: usize = 1_500_000;
 const MOST_FINDINGS: usize = 20;
 
 pub struct Comparison {
@@ -43,7 +48,7 @@ pub struct Comparison {
 struct Page<'a> {
     name: &'a str,
     facts: Vec<(&'static str, String)>,
-    comparison: Option<(&'a Comparison, Sheet)>,
+    comparison: Option<(&'a Comparison, &'a Sheet)>,
     diagnosis: &'a Diagnosis,
     findings: &'a [Finding],
     gpus: Vec<GpuBar>,
@@ -53,11 +58,13 @@ struct Page<'a> {
     memory: Option<&'a MemoryChart>,
     flame: Option<Flame>,
     gpu_flames: Vec<Flame>,
-    ranks: Option<Sheet>,
-    /// With its title.
-    path: Option<(String, Sheet)>,
-    collectives: Option<Sheet>,
-    sheets: Vec<Sheet>,
+    ranks: Option<&'a Sheet>,
+    rank_bars: &'a [RankBar],
+    path: Option<&'a Sheet>,
+    collectives: Option<&'a Sheet>,
+    sheets: &'a [&'a Sheet],
+    /// The most that the rows of one sheet may take.
+    sheet_bytes: usize,
     log: Vec<&'a Diagnostic>,
     log_count: usize,
     detail: Detail,
@@ -67,11 +74,30 @@ impl Page<'_> {
     const MOST_STUTTERS: usize = 10;
     const STYLES: &'static str = concat!(
         include_str!("page/report.css"),
+        include_str!("page/charts.css"),
+        include_str!("page/tables.css"),
         include_str!("page/memory.css"),
-        include_str!("page/timeline.css")
+        include_str!("page/timeline.css"),
+        include_str!("page/print.css")
     );
     const SCRIPTS: [&'static str; 3] =
         [include_str!("page/timeline.js"), include_str!("page/flame.js"), include_str!("page/tables.js")];
+    /// The scripts that the timeline does not need.
+    const MORE_SCRIPTS: [&'static str; 5] = [
+        include_str!("page/links.js"),
+        include_str!("page/arrows.js"),
+        include_str!("page/readout.js"),
+        include_str!("page/memory.js"),
+        include_str!("page/print.js"),
+    ];
+
+    fn gpu_legend(&self) -> Vec<(String, &'static str)> {
+        bars::legend(self.gpus.iter().flat_map(|gpu| &gpu.parts))
+    }
+
+    fn rank_legend(&self) -> Vec<(String, &'static str)> {
+        bars::legend(self.rank_bars.iter().flat_map(|rank| &rank.parts))
+    }
 
     /// The pieces of a text, each with whether it was between backquotes.
     fn spans(&self, text: &str) -> Vec<(String, bool)> {
@@ -166,18 +192,28 @@ pub fn page(
     let mut flops = FlopSums::default();
     flops.add(timeline);
     let (code, roofline) =
-        (Tables::of_code(timeline, steps.as_ref(), &flops), Roofline::of(timeline, &flops));
+        (tables::of_code(timeline, steps.as_ref(), &flops), Roofline::of(timeline, &flops));
     let chart = steps.as_ref().map(|steps| StepChart::new(timeline, steps));
     let memory = MemoryChart::of(timeline, &diagnosis);
     let mut log: Vec<&Diagnostic> = timeline.trace.diagnostics.iter().collect();
     log.sort_by_key(|entry| (std::cmp::Reverse(entry.severity), entry.time));
+    let changes = comparison.map(|comparison| tables::of_changes(&comparison.diff));
+    let ranks = (!diagnosis.ranks.is_empty()).then(|| tables::of_ranks(&diagnosis.ranks));
+    let splits = steps.as_ref().map(|steps| StepSplit::all(timeline, steps, &diagnosis.ranks));
+    let rank_bars = RankBar::all(&splits.unwrap_or_default());
+    let path = diagnosis.critical_path.as_ref().map(tables::of_path);
+    let collectives =
+        (!diagnosis.collectives.kinds.is_empty()).then(|| tables::of_collectives(&diagnosis.collectives));
+    let sheets = tables.with(&code);
+    let all_sheets: Vec<&Sheet> =
+        [&changes, &ranks, &path, &collectives].into_iter().flatten().chain(sheets.clone()).collect();
+    let mut room = TABLES_RESERVE;
     let mut detail = Detail { segments: 120_000, rows: 256 };
     loop {
-        let page = Page {
+        let mut page = Page {
             name,
             facts: facts(timeline),
-            comparison: comparison
-                .map(|comparison| (comparison, Sheet::of_changes(&comparison.diff, detail.rows))),
+            comparison: comparison.zip(changes.as_ref()),
             diagnosis: &diagnosis,
             findings: &diagnosis.findings[..diagnosis.findings.len().min(MOST_FINDINGS)],
             gpus: diagnosis.gpus.iter().take(detail.rows).map(GpuBar::new).collect(),
@@ -187,22 +223,28 @@ pub fn page(
             memory: memory.as_ref(),
             flame: Flame::of_samples(timeline, detail.rows),
             gpu_flames: tree.as_ref().map(|tree| Flame::of_gpus(tree, detail.rows)).unwrap_or_default(),
-            ranks: (!diagnosis.ranks.is_empty()).then(|| Sheet::of_ranks(&diagnosis.ranks, detail.rows)),
-            path: diagnosis
-                .critical_path
-                .as_ref()
-                .map(|path| (diagnosis.path_title(path), Sheet::of_path(path))),
-            collectives: (!diagnosis.collectives.kinds.is_empty())
-                .then(|| Sheet::of_collectives(&diagnosis.collectives, detail.rows)),
-            sheets: [code.sheets(detail.rows), tables.sheets(detail.rows)].concat(),
+            ranks: ranks.as_ref(),
+            rank_bars: &rank_bars,
+            path: path.as_ref(),
+            collectives: collectives.as_ref(),
+            sheets: &sheets,
+            sheet_bytes: fair_share(&all_sheets, room),
             log: log.iter().copied().take(detail.rows).collect(),
             log_count: log.len(),
             detail,
         };
         let text = page.render()?;
         if text.len() <= MOST_BYTES || detail.rows == 1 {
-            return Ok(text);
+            if page.sheet_bytes == usize::MAX {
+                return Ok(text);
+            }
+            let taken: usize = all_sheets.iter().map(|sheet| sheet.json(page.sheet_bytes).len()).sum();
+            // A count of rows in a remark can get a few digits longer.
+            let spare = MOST_BYTES.saturating_sub(text.len() + 1000);
+            page.sheet_bytes = fair_share(&all_sheets, taken + spare);
+            return Ok(page.render()?);
         }
+        room -= room / 4;
         detail = Detail { segments: detail.segments / 2, rows: detail.rows / 2 };
     }
 }

@@ -7,16 +7,18 @@ use cutrace_analysis::counters::{MemoryLevel, RooflinePoint, roofline_points};
 use cutrace_analysis::flops::{FlopSums, Row, RowKey};
 use cutrace_analysis::hardware::{DataType, Peaks};
 use cutrace_analysis::spelling::Spelling;
+use cutrace_analysis::table::shorten_apart;
 use cutrace_analysis::timeline::Timeline;
 use cutrace_model::Trace;
 
-use super::text::{clipped, time};
+use super::text::{LONGEST_WHOLE_NAME, clipped, time};
 
-/// The edges of the plot, in the units of the drawing.
-const LEFT: f64 = 64.0;
-const RIGHT: f64 = 790.0;
-const TOP: f64 = 12.0;
-const BOTTOM: f64 = 356.0;
+/// The edges of the plot, as percentages of its size, so that it can stretch while its texts do not.
+const LEFT: f64 = 0.0;
+const RIGHT: f64 = 100.0;
+const TOP: f64 = 0.0;
+const BOTTOM: f64 = 100.0;
+const NAME_WIDTH: usize = 72;
 const MOST_POINTS: usize = 200;
 const LARGEST_RADIUS: f64 = 14.0;
 /// With more, a few tiny operators would squeeze all that matters into a corner.
@@ -39,7 +41,9 @@ pub struct Point {
     pub y: f64,
     pub radius: f64,
     pub colour: &'static str,
-    pub title: String,
+    pub name: String,
+    pub whole_name: String,
+    pub figures: String,
 }
 
 pub struct Roof {
@@ -188,19 +192,21 @@ impl Roofline {
                     "{types}: {rate:.*} TFLOP/s",
                     if *rate < 10.0 { 2 } else { usize::from(*rate < 100.0) }
                 ),
-                label_y: upwards.place(*rate) - 4.0,
+                label_y: upwards.place(*rate),
             }
         };
-        let point = |sample: &Sample| {
+        let names = shorten_apart(&Vec::from_iter(samples.iter().map(|sample| &sample.name)), NAME_WIDTH);
+        let point = |(sample, name): (&Sample, String)| {
             let [intensity, rate] = sample.place();
             Point {
                 x: across.place(intensity),
                 y: upwards.place(rate),
                 radius: (LARGEST_RADIUS * (sample.nanos / longest).sqrt()).round().max(3.0),
                 colour: sample.kind.1,
-                title: format!(
-                    "{}: {rate:.2} TFLOP/s, {intensity:.2} FLOPs a byte, {} in all",
-                    clipped(&sample.name, 200),
+                name: clipped(&name, 2 * NAME_WIDTH),
+                whole_name: clipped(&sample.name, LONGEST_WHOLE_NAME),
+                figures: format!(
+                    "{rate:.2} TFLOP/s, {intensity:.2} FLOPs a byte, {} in all",
                     time(sample.nanos as u64)
                 ),
             }
@@ -211,7 +217,7 @@ impl Roofline {
         let outside =
             samples.iter().any(is_outside).then(|| "A point beyond a scale is drawn at its edge.".into());
         Some(Self {
-            points: samples.iter().map(point).collect(),
+            points: samples.iter().zip(names).map(point).collect(),
             roofs: rates.iter().map(roof).collect(),
             ticks: [across.ticks(), upwards.ticks()],
             legend: samples.iter().map(|sample| sample.kind).collect(),

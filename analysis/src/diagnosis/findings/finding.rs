@@ -26,6 +26,9 @@ pub struct Finding {
     pub time_ns: u64,
     /// Its share of the time without start-up, shutdown and waiting for requests.
     pub percent: f64,
+    /// The time of which `percent` is a share.
+    #[serde(skip)]
+    pub whole_ns: u64,
     /// For a finding about memory, which has no time: the bytes that have piled up, or that were refused.
     pub bytes: Option<u64>,
     /// At most how much shorter the run would be without the cause. `None` if that cannot be told.
@@ -57,6 +60,7 @@ impl Finding {
             title,
             time_ns: nanos,
             percent: percent_of(nanos, steady),
+            whole_ns: steady.max(nanos),
             bytes: None,
             saving_ns: None,
             step_p50_ns: None,
@@ -131,6 +135,7 @@ pub fn add_up(all: Vec<Finding>, steady: u64) -> Option<Finding> {
     reaches(time_ns, steady, least_percent).then(|| Finding {
         time_ns,
         percent: percent_of(time_ns, steady),
+        whole_ns: steady.max(time_ns),
         saving_ns,
         ..worst
     })
