@@ -103,7 +103,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Whether cutrace wrote the file.
-    pub(crate) fn is_ours(&self) -> bool {
+    pub fn is_ours(&self) -> bool {
         self.trace.exported_by.as_ref().is_none_or(|exporter| exporter.starts_with("cutrace"))
     }
 

@@ -55,7 +55,7 @@ pub struct Room {
 
 impl Default for Room {
     fn default() -> Self {
-        Self { events: 300_000, bytes: 2_400_000 }
+        Self { events: 300_000, bytes: 1_950_000 }
     }
 }
 

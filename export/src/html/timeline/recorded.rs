@@ -92,7 +92,9 @@ impl<'a, 'b> Reader<'a, 'b> {
             Detail::OsCall(ref call) => self.add_os_call(event, call),
             Detail::Flat(Flat::LibraryCall(ref call)) => self.add_library_call(event, call),
             Detail::Overhead(overhead) => {
-                let (name, colour) = (Name::Fixed(overhead.description()), Colour::Cause(Cause::Tracer));
+                // The kinds are ours, and say nothing of another profiler's.
+                let text = if self.timeline.is_ours() { overhead.description() } else { "Profiler overhead" };
+                let (name, colour) = (Name::Fixed(text), Colour::Cause(Cause::Tracer));
                 let label = Label { name, colour, noun: "overhead" };
                 self.add_to_thread(event, TrackKind::Calls, label, || details(u32::MAX, []));
             }

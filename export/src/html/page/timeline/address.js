@@ -34,12 +34,25 @@ function spellState() {
   return `#${set.map(([key, value]) => `${key}=${value}`).join(";")}`;
 }
 
+/**
+ * @param {string} hash
+ * @param {string} [kept] What the history's entry holds besides.
+ */
+function replaceAddress(hash, kept) {
+  try {
+    // A bare hash would be resolved against the address of the page around a frame.
+    history.replaceState(kept ?? null, "", location.href.split("#")[0] + hash);
+  } catch {
+    // A sandboxed frame may not change its address. The timeline works without that.
+  }
+}
+
 function saveSoon() {
   isUnsaved = true;
   if (saveTimer !== undefined) return;
   const save = () => {
     saveTimer = isUnsaved ? setTimeout(save, SAVE_INTERVAL) : undefined;
-    if (isUnsaved) history.replaceState(null, "", spellState());
+    if (isUnsaved) replaceAddress(spellState());
     isUnsaved = false;
   };
   saveTimer = setTimeout(save);
@@ -105,23 +118,20 @@ function enterTimeline() {
   element("timeline").scrollIntoView();
 }
 
-addEventListener("hashchange", () => {
-  if (!follow(location.hash)) {
+addEventListener("hashchange", ({ newURL }) => {
+  // A save may have changed the address again since.
+  const { hash } = newURL ? new URL(newURL) : location;
+  if (!follow(hash)) {
     // The address now names another section, so the history's entry keeps the timeline's state for a reload.
     isUnsaved = false;
-    history.replaceState({ timeline: spellState() }, "");
-  } else if (location.hash.startsWith("#at=")) {
+    replaceAddress(hash, spellState());
+  } else if (hash.startsWith("#at=")) {
     enterTimeline();
   }
 });
-document.addEventListener("click", ({ target }) => {
-  // A link that is followed again before the address has moved on would change nothing.
-  const link = target instanceof Element ? target.closest("a") : null;
-  if (link?.hash === location.hash && link.hash.startsWith("#at=") && follow(link.hash)) setTimeout(enterTimeline);
-});
 
 const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
-if (!follow(location.hash)) follow(history.state?.timeline ?? "");
+if (!follow(location.hash)) follow(history.state ?? "");
 else if (arrival?.type !== "reload") enterTimeline();
 watch(["view", "marked", "selected", "raised", "toggled", "query", "showsPath"], saveSoon);
 element("timeline").ariaBusy = "false";

@@ -18,6 +18,7 @@ function makeLine({ text, event, note }) {
   const link = make("a", { href: "#timeline", draggable: false }, text);
   link.addEventListener("click", (click) => {
     click.preventDefault();
+    click.stopPropagation();
     jumpTo(event);
   });
   return make("dd", {}, link, ...tail);
