@@ -21,7 +21,9 @@ use crate::timeline::WorkName;
 
 const MOST_STEPS: usize = 1000;
 const MOST_LINKS: usize = 10_000;
+/// Past this many segments, chains are kept only for the median step and the longest.
 const MOST_SEGMENTS: usize = 200_000;
+const LONGEST_KEPT: usize = 4;
 const NAMES_IN_A_PART: usize = 5;
 const LONGEST_NAME: usize = 200;
 
@@ -43,7 +45,7 @@ pub struct CriticalPath {
     pub chain: Vec<Link>,
     pub recorded_dependencies: u64,
     pub inferred_dependencies: u64,
-    /// The chains of the median step and of as many of the first as fit, each with its latest segment first.
+    /// The chains of as many steps as fit, each with its latest segment first.
     #[serde(skip)]
     pub chains: Vec<Vec<PathSegment>>,
 }
@@ -143,6 +145,7 @@ impl CriticalPath {
         by_length.sort_by_key(|&at| steps[at].0.nanos());
         let (median, shortest_listed) =
             (by_length[(steps.len() - 1) / 2], steps.len().saturating_sub(MOST_STEPS));
+        let always_kept = [&[median], &by_length[steps.len().saturating_sub(LONGEST_KEPT)..]].concat();
         let mut listed = by_length.split_off(shortest_listed);
         listed.sort_unstable();
 
@@ -197,7 +200,7 @@ impl CriticalPath {
                 chain = segments.iter().take(MOST_LINKS).rev().map(link).collect();
             }
             segment_count += segments.len();
-            if at == median || segment_count <= MOST_SEGMENTS {
+            if always_kept.contains(&at) || segment_count <= MOST_SEGMENTS {
                 chains.push(segments);
             }
         }

@@ -180,10 +180,15 @@ impl<'a> Groups<'a> {
                 TrackKind::Rest => "events".into(),
             };
             let image = images.as_ref().zip(kind.process()).map(|(images, process)| images[&process]);
-            let whose = image.map(|image| {
-                image.rank.map_or(format!(", pid {}", image.pid), |rank| format!(", rank {rank}"))
-            });
-            clipped(&(title + &whose.unwrap_or_default()), LONGEST_TITLE)
+            let whose = image
+                .map(|image| image.rank.map_or(format!("pid {}", image.pid), |rank| format!("rank {rank}")));
+            // What tells the tracks apart comes first, since a narrow screen cuts the end.
+            let title = match whose {
+                Some(whose) if kind.is_recorded() => format!("{title}, {whose}"),
+                Some(whose) => format!("{whose}, {title}"),
+                None => title,
+            };
+            clipped(&title, LONGEST_TITLE)
         };
         kinds.iter().map(title).collect()
     }

@@ -121,7 +121,7 @@ fn remarks_on_time(timeline: &Timeline, diagnosis: &Diagnosis) -> impl Iterator<
             "The timeline has all that happened from the first chosen range to the end of the last one's work.".into()
         }),
         diagnosis.critical_path.as_ref().filter(|path| path.chains.len() < path.count).map(|path| {
-            format!("The critical path is drawn for {} of {}.", path.chains.len().separate_with_commas(), counted(path.count, "step"))
+            format!("The critical path is drawn for {} of {}: the first, the median and the longest.", path.chains.len().separate_with_commas(), counted(path.count, "step"))
         }),
     ];
     remarks.into_iter().flatten()

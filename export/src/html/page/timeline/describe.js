@@ -19,6 +19,7 @@ import {
 } from "./data.js";
 import { counted, separated, spell, spellExactly } from "./format.js";
 import { around, eventsOnPath, launchOf, originOf, sourceOf, worksOf } from "./relations.js";
+import { state } from "./state.js";
 import { filterFor } from "./view.js";
 
 /**
@@ -122,8 +123,11 @@ function codeFacts(event, thread) {
  * @returns {Fact[]}
  */
 function launchFacts(work) {
-  const [call, outer] = [launchOf(work), around(work, ["work"]).reverse()];
-  if (labelOf(work).colour === "pass") return [["Inside", outer.map(lineFor)]];
+  if (labelOf(work).colour === "pass") {
+    const outer = around(work, ["work"]).filter((other) => laneOf(other).track === laneOf(work).track);
+    return [["Inside", outer.reverse().map(lineFor)]];
+  }
+  const call = launchOf(work);
   if (call === undefined) {
     const why = has(work, FLAGS.launchLeftOut)
       ? "Its thread is not on this page."
@@ -161,7 +165,9 @@ function contextOf(event) {
 function describeJoined(segment) {
   const { title, group } = laneOf(segment).track;
   const more = `Make a report with ${filterFor(timesOf(segment))}, or open the trace with cutrace view.`;
-  const lines = contentsOf(segment).map(({ label, count }) => ({
+  const isFound = (/** @type {{label: number}} */ { label }) => Number(state.foundLabels[label] ?? false);
+  const contents = contentsOf(segment).sort((one, other) => isFound(other) - isFound(one));
+  const lines = contents.map(({ label, count }) => ({
     text: labels[label].name,
     note: `× ${separated(count)}`,
   }));

@@ -166,8 +166,11 @@ function paintRow(easel, row) {
   const owners = new Int32Array(width + 2).fill(-1);
   const wideBars = [];
   for (let event = firstFrom(lane, state.view.start); event < lane.past && starts[event] <= state.view.end; event++) {
-    const [x, right] = [Math.max(left, xOf(starts[event])), Math.min(width, xOf(ends[event]))];
-    const [first, last, fill] = [Math.floor(x), Math.floor(right), fillOf(event)];
+    const x = Math.max(left, xOf(starts[event]));
+    const right = Math.min(width, xOf(ends[event]));
+    const first = Math.floor(x);
+    const last = Math.floor(right);
+    const fill = fillOf(event);
     if (right - x >= NARROW) {
       wideBars.push({ event, x, wide: right - x });
       fills[first] += (first + 1 - x) * fill;
@@ -178,13 +181,27 @@ function paintRow(easel, row) {
       const covered = (Math.min(right, pixel + 1) - Math.max(x, pixel)) * fill;
       const claim = covered + (isDimmed(event) ? 1 : 3);
       fills[pixel] += covered;
-      if (claim > claims[pixel]) [claims[pixel], owners[pixel]] = [claim, event];
+      if (claim <= claims[pixel]) continue;
+      claims[pixel] = claim;
+      owners[pixel] = event;
     }
   }
   for (const [x, event] of owners.entries()) {
     if (event >= 0) paintBar(easel, row, { event, x, wide: 1, fill: fills[x] });
   }
   for (const bar of wideBars) paintWide(easel, row, bar);
+}
+
+/**
+ * Where an event is drawn, if it is in the view's time.
+ * @param {number} event
+ * @param {Scale} scale
+ */
+export function boxOf(event, scale) {
+  if (ends[event] < state.view.start || starts[event] > state.view.end) return undefined;
+  const [left, { top, height }] = [Math.max(scale.left, scale.xOf(starts[event])), rowOf(event)];
+  const width = Math.max(1, Math.min(scale.width, scale.xOf(ends[event])) - left);
+  return { left, top, width, height: Math.max(1, height - 1) };
 }
 
 /**

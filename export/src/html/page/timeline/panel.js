@@ -2,13 +2,16 @@
 
 import { labelOf, laneOf } from "./data.js";
 import { describe, spellLength } from "./describe.js";
-import { canvas, element, make } from "./dom.js";
+import { canvas, element, make, scroller } from "./dom.js";
 import { capitalised } from "./format.js";
 import { launchOf } from "./relations.js";
 import { cameFrom, counterpart, jumpTo } from "./selection.js";
 import { state, watch } from "./state.js";
 
 /** @import { Fact, Line } from "./describe.js" */
+
+/** A longer list waits for a click. */
+const FIRST_LINES = 4;
 
 /** @param {Line} line */
 function makeLine({ text, event, note }) {
@@ -20,11 +23,25 @@ function makeLine({ text, event, note }) {
     click.preventDefault();
     click.stopPropagation();
     jumpTo(event);
+    scroller.scrollIntoView({ block: "nearest" });
   });
   return make("dd", {}, link, ...tail);
 }
 
-const makeFact = (/** @type {Fact} */ [term, lines]) => make("div", {}, make("dt", {}, term), ...lines.map(makeLine));
+/** @param {Fact} fact */
+function makeFact([term, lines]) {
+  const count = lines.length > FIRST_LINES + 1 ? FIRST_LINES : lines.length;
+  const made = make("div", {}, make("dt", {}, term), ...lines.slice(0, count).map(makeLine));
+  if (count === lines.length) return made;
+  const more = make("button", { type: "button", className: "more-lines" }, `and ${lines.length - count} more`);
+  more.addEventListener("click", () => {
+    more.parentElement?.replaceWith(...lines.slice(count).map(makeLine));
+    made.tabIndex = -1;
+    made.focus({ preventScroll: true });
+  });
+  made.append(make("dd", {}, more));
+  return made;
+}
 
 /**
  * @param {number} event
@@ -44,7 +61,6 @@ function fillPanel(event) {
   element("panel-name").textContent = name;
   element("panel-own").replaceChildren(...own.map(makeFact));
   element("panel-context").replaceChildren(...context.map(makeFact));
-  element("panel-text").scrollTop = 0;
   element("copy").textContent = "Copy";
   element("counterpart").textContent = other === undefined ? "" : wayTo(event, other);
   for (const id of ["counterpart", "both"]) element(id).hidden = other === undefined;
@@ -85,4 +101,4 @@ export async function copyPanel() {
   }
 }
 
-watch(["selected"], updatePanel);
+watch(["selected", "foundLabels"], updatePanel);

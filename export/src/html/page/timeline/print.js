@@ -1,13 +1,14 @@
 // Paints the view for paper, where nothing scrolls: in strips that each have the axis, and between which a page may break.
 
 import { element, make } from "./dom.js";
-import { AXIS, easelFor, FONT, fitted, paintAxis, paintTracks } from "./paint.js";
+import { AXIS, boxOf, easelFor, FONT, fitted, paintAxis, paintTracks } from "./paint.js";
 import { layout, ROW } from "./rows.js";
+import { state } from "./state.js";
 import { scaleFor } from "./view.js";
 
 /** @import { Band } from "./rows.js" */
 
-const [PAPER_WIDTH, STRIP_HEIGHT, MOST_STRIPS, PAPER_DENSITY] = [900, 360, 12, 2.5];
+const [PAPER_WIDTH, STRIP_HEIGHT, MOST_STRIPS, PAPER_DENSITY] = [900, 400, 12, 2.5];
 const PAPER_COLOURS = { text: "#1b1f27", faint: "#5b6472", tint: "#eef1f5", link: "#1f5fd0" };
 
 /** Each strip ends before a group if it can, and else before a row. */
@@ -33,6 +34,9 @@ function paintStrip(band) {
   paintAxis(easel);
   pen.translate(0, AXIS - band.top);
   paintTracks(easel, band);
+  const box = state.selected === undefined ? undefined : boxOf(state.selected, scale);
+  pen.strokeStyle = colour("text");
+  if (box && box.top >= band.top) pen.strokeRect(box.left, box.top, box.width, box.height);
   for (const { top, height, text, note } of layout.titles) {
     if (top < band.top || top >= band.top + band.height) continue;
     const isGroup = note !== undefined;

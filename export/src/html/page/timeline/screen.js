@@ -1,10 +1,10 @@
 // Keeps the picture on the screen up to date. The canvas is only as high as the window on the tracks.
 
-import { ends, groups, starts } from "./data.js";
+import { groups } from "./data.js";
 import { canvas, element, scroller } from "./dom.js";
-import { AXIS, easelFor, paintAxis, paintTracks } from "./paint.js";
+import { AXIS, boxOf, easelFor, paintAxis, paintTracks } from "./paint.js";
 import { partnerOf } from "./relations.js";
-import { layout, rowOf } from "./rows.js";
+import { layout } from "./rows.js";
 import { state, watch } from "./state.js";
 import { screenScale } from "./view.js";
 
@@ -16,12 +16,9 @@ let isDrawPending = false;
  * @param {number | undefined} event
  */
 function placeOutline(outline, event) {
-  outline.hidden = event === undefined || ends[event] < state.view.start || starts[event] > state.view.end;
-  if (event === undefined) return;
-  const [{ xOf, left, width }, { top, height }] = [screenScale(), rowOf(event)];
-  const x = Math.max(left, xOf(starts[event]));
-  const wide = Math.max(1, Math.min(width, xOf(ends[event])) - x);
-  Object.assign(outline.style, { left: `${x}px`, top: `${top}px`, width: `${wide}px`, height: `${height - 1}px` });
+  const box = event === undefined ? undefined : boxOf(event, screenScale());
+  outline.hidden = !box;
+  for (const [side, pixels] of Object.entries(box ?? {})) outline.style.setProperty(side, `${pixels}px`);
 }
 
 function placeOutlines() {

@@ -43,7 +43,7 @@ function matchLabels(query) {
 function runSearch() {
   if (searchBox.value !== state.query) searchBox.value = state.query;
   Object.assign(hits, { events: [], before: [0], unsure: 0 });
-  if (!state.query) return change({ found: undefined });
+  if (!state.query) return change({ found: undefined, foundLabels: [] });
   const { matches, isLiteral } = matchLabels(state.query);
   /** @type {Map<number, number>} */
   const counts = new Map();
@@ -57,7 +57,7 @@ function runSearch() {
   }
   Object.assign(hits, { isLiteral, events: [...counts.keys()].sort((one, other) => starts[one] - starts[other]) });
   for (const [at, event] of hits.events.entries()) hits.before.push(hits.before[at] + (counts.get(event) ?? 0));
-  change({ found: new Set(hits.events) });
+  change({ found: new Set(hits.events), foundLabels: matches });
 }
 
 const placeInHits = () => (state.selected === undefined ? -1 : hits.events.indexOf(state.selected));

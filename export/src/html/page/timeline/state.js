@@ -13,6 +13,7 @@ import { data } from "./data.js";
  * @property {Set<string>} toggled The ids of the groups and tracks that are not folded as they were at first.
  * @property {string} query
  * @property {Set<number> | undefined} found The events that the query matches.
+ * @property {boolean[]} foundLabels Whether it matches each label.
  * @property {boolean} showsPath Whether all that is off the critical path is dimmed.
  */
 
@@ -25,6 +26,7 @@ export const state = {
   toggled: new Set(),
   query: "",
   found: undefined,
+  foundLabels: [],
   showsPath: false,
 };
 

@@ -75,7 +75,7 @@ export function bringIntoView({ start, end }) {
 export function filterFor({ start, end }) {
   const seconds = (/** @type {number} */ nanos) =>
     `${(Math.max(0, nanos + data.zeroInFile) / 1e9).toFixed(9).replace(/\.?0+$/, "")}s`;
-  return `--filter-time ${seconds(Math.floor(start))}/${seconds(Math.ceil(end))}`;
+  return `--filter-time ${seconds(Math.floor(start))}/${seconds(Math.ceil(Math.max(end, start + 1)))}`;
 }
 
 function describeView() {
