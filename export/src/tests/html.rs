@@ -3,8 +3,8 @@
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::timeline::Timeline;
 use cutrace_model::{Detail, Filter, FilterSpec, Nanos, Severity, Trace, TraceBuilder};
-use serde_json::Value;
 
+use super::timeline_data::TimelineData;
 use super::traces::{leave_open, log, one_process};
 use crate::html::{self, Comparison};
 
@@ -17,31 +17,6 @@ fn page_of(trace: &Trace) -> String {
 /// Each text that lies between `before` and the next `after`.
 fn between<'a>(page: &'a str, before: &str, after: &str) -> Vec<&'a str> {
     page.split(before).skip(1).map(|rest| rest.split_once(after).unwrap().0).collect()
-}
-
-fn overview(page: &str) -> Value {
-    serde_json::from_str(between(page, r#"id="overview">"#, "</script>")[0]).unwrap()
-}
-
-/// The timeline's headings, and its rows as `title: label (colour) start..end, ...` in milliseconds.
-fn overview_rows(page: &str) -> Vec<String> {
-    let (overview, mut lines) = (overview(page), Vec::new());
-    for row in overview["rows"].as_array().unwrap() {
-        lines.extend(row["heading"].as_str().map(String::from));
-        let numbers: Vec<i64> = serde_json::from_value(row["segments"].clone()).unwrap();
-        let (mut reached, mut segments) = (overview["start"].as_i64().unwrap(), Vec::new());
-        for &[gap, length, label, ..] in numbers.as_chunks::<5>().0 {
-            let [text, colour] = [0, 1].map(|at| overview["labels"][label as usize][at].as_str().unwrap());
-            segments.push(format!(
-                "{text} ({colour}) {}..{}",
-                (reached + gap) / MS,
-                (reached + gap + length) / MS
-            ));
-            reached += gap + length;
-        }
-        lines.push(format!("{}: {}", row["title"].as_str().unwrap(), segments.join(", ")));
-    }
-    lines
 }
 
 /// A range `step` of each of these lengths in milliseconds, with a kernel that fills nearly all of it.
@@ -69,22 +44,6 @@ fn sleepy() -> Trace {
     let call = builder.cuda_call(main, "cuLaunchKernel", 30 * MS..30 * MS);
     builder.kernel(call, "ncclDevKernel_AllReduce", 30 * MS..40 * MS);
     builder.build()
-}
-
-#[test]
-fn the_timeline_has_a_gpus_work_why_it_idled_and_a_threads_ranges_and_calls() {
-    assert_eq!(
-        overview_rows(&page_of(&sleepy())),
-        [
-            "GPU 0, Test GPU",
-            "work: gemm() (compute) 0..10, ncclDevKernel_AllReduce (communication) 30..40",
-            "idle, and why: sleeping: usleep (sleep) 10..30",
-            "app 100, in process 100 (app)",
-            "ranges: epoch (range) 0..40",
-            ": load (range) 10..30",
-            "calls: usleep (sleep) 10..30",
-        ]
-    );
 }
 
 #[test]
@@ -140,24 +99,6 @@ fn a_table_starts_with_the_name_and_sorts_by_exact_numbers() {
 }
 
 #[test]
-fn the_timeline_shows_twelve_threads_with_launchers_first_and_says_so() {
-    let (mut builder, main) = one_process();
-    for tid in 101..114 {
-        let thread = builder.thread(main, "worker", tid);
-        builder.range(thread, "work", 0..MS);
-        if tid == 113 {
-            let call = builder.cuda_call(thread, "cuLaunchKernel", 0..1);
-            builder.kernel(call, "gemm", 1..MS);
-        }
-    }
-    let page = page_of(&builder.build());
-    let threads: Vec<String> =
-        overview_rows(&page).into_iter().filter(|line| line.starts_with("worker")).collect();
-    assert_eq!((threads.len(), threads[0].as_str()), (12, "worker 113, in process 100 (app)"));
-    assert!(page.contains("It shows 12 of 13 threads."));
-}
-
-#[test]
 fn the_step_chart_has_a_bar_for_each_step_and_marks_the_slow_one() {
     let page = page_of(&steps(&[10, 10, 10, 10, 10, 40, 10, 10]).build());
     let chart = between(&page, r#"<div class="chart""#, "</div>")[0];
@@ -168,7 +109,7 @@ fn the_step_chart_has_a_bar_for_each_step_and_marks_the_slow_one() {
     let slow: Vec<&str> =
         between(chart, "<a ", "></a>").into_iter().filter(|bar| bar.contains("slow")).collect();
     let [slow] = slow[..] else { panic!("{slow:?}") };
-    assert_eq!(between(slow, "#at=", "\""), ["50000000,90000000"]);
+    assert_eq!(between(slow, "#at=", "\""), ["50000000,90000000;rows=gpu0,thread0"]);
     assert!(slow.ends_with(r#"title="Step 5: 40.0 ms, slow" class="slow""#), "{slow}");
     assert_eq!(between(chart, "bottom: ", "%"), ["25.0"]);
 }
@@ -233,7 +174,7 @@ fn a_name_that_is_markup_stays_text_everywhere() {
     }
     assert_eq!(page.matches("</script>").count(), page_of(&sleepy()).matches("</script>").count());
     let shown = name.replace('\u{202e}', "\\u{202e}");
-    assert!(overview_rows(&page).contains(&format!("ranges: {shown} (range) 0..1")));
+    assert_eq!(TimelineData::of_page(&page).named(&shown).len(), 2);
 }
 
 #[test]
@@ -265,7 +206,8 @@ fn a_filtered_page_says_so_and_has_only_the_chosen_process() {
     let timeline = Timeline::read(&trace, Some(&filter));
     let page =
         html::page("trace", Some("--filter-process other"), &timeline, &html::tables(&trace), None).unwrap();
-    assert_eq!(overview_rows(&page), ["other 200, in process 200 (other)", "ranges: shown (range) 0..1"]);
+    let data = TimelineData::of_page(&page);
+    assert_eq!(["shown", "hidden"].map(|name| data.named(name).len()), [1, 0]);
     assert!(page.contains("chosen by <code>--filter-process other</code>"));
     assert!(page.contains("<dt>Processes</dt><dd>1</dd>") && page.contains("<dt>Command</dt><dd>other</dd>"));
 }
@@ -275,7 +217,7 @@ fn past_its_bound_on_gpu_work_the_page_covers_the_start_and_its_tables_cover_all
     let trace = steps(&[10; 48]).build();
     let timeline = Timeline::read_at_most(&trace, None, 10);
     let page = html::page("trace", None, &timeline, &html::tables(&trace), None).unwrap();
-    assert_eq!(overview_rows(&page)[1].matches("gemm").count(), 10);
+    assert_eq!(TimelineData::of_page(&page).named("gemm").len(), 10);
     assert!(page.contains("There are too many events to hold"));
     assert!(between(&page, "<h2>Kernels", "</table>")[0].contains(r#"data-number="48""#));
     assert_eq!(html::shortening(&Timeline::read_at_most(&trace, None, 48)), None);
@@ -294,22 +236,6 @@ fn a_comparison_comes_first_and_marks_what_got_slower() {
             r#"<td>gemm</td><td>kernel</td><td class="worse">slower</td><td data-number="10000000">"#
         )
     );
-}
-
-#[test]
-fn a_page_that_would_be_too_large_is_summarised_until_it_fits_and_says_so() {
-    let (mut builder, main) = one_process();
-    // In full, the timeline's labels alone would take 4.8 MB.
-    // JSON spells each `<` in six bytes.
-    let (count, padding) = (7000, "<".repeat(112));
-    for number in 0..count {
-        builder.range(main, &format!("{number:05}{padding}"), number * MS..(number + 1) * MS);
-    }
-    let page = page_of(&builder.build());
-    assert!(page.len() <= 4_500_000, "{}", page.len());
-    assert!(page.contains("Summarised: "));
-    let numbers: Vec<i64> = serde_json::from_value(overview(&page)["rows"][0]["segments"].clone()).unwrap();
-    assert_eq!(numbers.as_chunks::<5>().0.iter().map(|&[.., events, _]| events).sum::<i64>(), count);
 }
 
 #[test]
@@ -374,7 +300,7 @@ fn a_kernel_with_no_shapes_is_put_on_the_roofline_by_its_counters() {
 }
 
 #[test]
-fn frames_have_their_section_and_passes_their_rows_and_their_names_stay_text() {
+fn frames_have_their_section_and_their_names_stay_text() {
     let ((mut builder, main), mut now) = (one_process(), 0);
     for frame in 0..20 {
         let (submit, slow) =
@@ -396,12 +322,6 @@ fn frames_have_their_section_and_passes_their_rows_and_their_names_stay_text() {
         assert!(section.contains(words), "{words} in {section}");
     }
     assert!(!page.contains("<img>") && page.contains(r#"title="Frame 5: 39.0 ms, slow""#));
-    let rows = overview_rows(&page);
-    assert!(
-        rows[2].starts_with("passes and labels: main (range) 1..8, main")
-            && rows[3].starts_with(": <img> (range) 2..3,"),
-        "{rows:?}"
-    );
     for title in ["Vulkan on the GPU", "Vulkan calls", "Frames"] {
         assert!(page.contains(&format!("<section><h2>{title}</h2>")), "{title}");
     }

@@ -3,6 +3,7 @@
 mod flat_kinds;
 mod growth;
 mod html;
+mod html_timeline;
 mod jsonlines;
 mod nsys_json;
 mod parquet;
@@ -10,6 +11,7 @@ mod perfetto;
 mod pprof;
 mod readers;
 mod sqlite;
+mod timeline_data;
 mod traces;
 mod vulkan;
 

@@ -42,12 +42,12 @@ use cutrace_text::counted;
 /// A browser has to hold the JSON as one string.
 const MOST_PLAIN_BYTES: u64 = 100_000_000;
 /// A GPU or a thread gets a group of its own for each so many events that there is room for.
-const EVENTS_FOR_A_GROUP: usize = 300;
+const EVENTS_FOR_A_GROUP: usize = 250;
 
 /// What the timeline may take.
 #[derive(Clone, Copy)]
 pub struct Room {
-    /// Those that are shown by themselves.
+    /// The trace's events that are shown by themselves.
     pub events: usize,
     /// Before base64, which adds a third.
     pub bytes: usize,
@@ -55,7 +55,7 @@ pub struct Room {
 
 impl Default for Room {
     fn default() -> Self {
-        Self { events: 300_000, bytes: 1_950_000 }
+        Self { events: 250_000, bytes: 1_950_000 }
     }
 }
 
@@ -138,10 +138,9 @@ impl Sources<'_> {
         if let Some(path) = &self.diagnosis.critical_path {
             derived::add_critical_path(&mut sieve, timeline, path);
         }
-        sieve.join_the_excess();
 
-        let Sieve { exact, joined, tracks, labels, properties, .. } = sieve;
-        let exact_count = exact.len();
+        let (exact, exact_count) = sieve.finish();
+        let Sieve { joined, tracks, labels, properties, .. } = sieve;
         let laid = layout::lay_out(
             (self.groups, &owners, &queue_names),
             &tracks.values,
