@@ -34,6 +34,7 @@ mod hardware_suite;
 mod hazards;
 mod hostile_names;
 mod html_report;
+mod html_usability;
 mod imports;
 mod kernel_counters;
 mod libraries;

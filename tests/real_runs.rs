@@ -322,3 +322,13 @@ fn a_resnet_in_fp32_is_told_of_the_tensor_cores_and_gets_no_utilisation_without_
     assert_tells(finding, &["aten::cudnn_convolution_backward", "what fp16 would save"]);
     assert!(found["flops"]["percent"].is_null());
 }
+
+#[test]
+fn no_kernel_reads_like_another_in_a_table() {
+    for name in ["h100-2gpu.sqlite", "torch/qwen-h100.json.gz", "torch/vllm-decode-graph.json.gz"] {
+        let table = read(&["stats", "-q", "-f", "table:nohdr", "-r", "cuda_gpu_kern_sum", &real!(name)]);
+        let names: Vec<&str> = table.lines().filter_map(|line| line.rsplit('|').nth(1)).collect();
+        assert!(names.len() > 20, "{table}");
+        assert_eq!(BTreeSet::from_iter(&names).len(), names.len(), "{table}");
+    }
+}

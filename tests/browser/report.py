@@ -1,4 +1,4 @@
-"""report.py chromium|firefox PAGE CHECK...: runs each of these functions of this file on a newly loaded report.
+"""report.py chromium|firefox PAGE CHECK...: runs each of these functions, of this file or of usability.py, on a newly loaded report.
 
 Every check also fails on an error in the console, and on a request for anything but the page.
 """
@@ -7,6 +7,8 @@ import importlib
 import json
 import sys
 from pathlib import Path
+
+import usability
 
 PAINTED_PIXELS = """canvas => canvas.getContext("2d").getImageData(100, 0, canvas.width, canvas.height).data
     .filter((_, at, all) => at % 4 === 0 && Math.abs(all[at] - all[at + 2]) > 30).length"""
@@ -120,16 +122,21 @@ def flame(page):
 
 
 def names(page):
-    assert page.locator("script").count() == 4 and page.locator("img").count() == 0
+    assert page.locator("script:not([type]), img").count() == 0
     labels = [label for label, _ in json.loads(page.text_content("#overview"))["labels"]]
-    print(json.dumps([labels, column(page.locator("section:has(h2:text-is('NVTX ranges'))"), 1)]))
+    ranges = page.locator("#table-nvtx-ranges")
+    cells = column(ranges, 1)
+    for shortened in ranges.locator(".name").all():
+        shortened.click()
+    assert page.locator("img").count() == 0
+    print(json.dumps([labels, cells + ranges.locator(".whole code").all_text_contents()]))
 
 
 browser, path, *checks = sys.argv[1:]
 address = Path(path).as_uri()
-with importlib.import_module(browser).open_tab((address,)) as tab:
+with importlib.import_module(browser).open_tab((address, Path("notebook.html").resolve().as_uri())) as tab:
     for check in checks:
         tab.page.goto("about:blank")
         tab.page.goto(address)
-        globals()[check](tab.page)
+        (globals().get(check) or getattr(usability, check))(tab.page)
     assert not tab.errors and not tab.refused, tab

@@ -64,8 +64,9 @@ impl<'a> Entry<'a> {
             kept: Vec::new(),
             short: shorten(name, width),
         };
-        // A path says most at its end, which has the file and the line.
-        entry.kept.extend(entry.text.rfind('/').map(|at| at..entry.text.len()));
+        // A line of Python says most at the end of its path, which has the file and the number.
+        let file = entry.text.rfind('/').filter(|&at| entry.text[at..].contains(".py"));
+        entry.kept.extend(file.map(|at| at..entry.text.len()));
         // Many kernels are only a wrapper, such as `Kernel2<…>`, whose first arguments say what it runs.
         if entry.short.contains("<…>") || !entry.kept.is_empty() {
             entry.cut(width);

@@ -10,6 +10,8 @@ use super::{Cell, Format, Layout, Table, shorten, shorten_apart};
 
 /// Unless the format has `:nolimit`.
 const WIDEST_CELL: usize = 100;
+/// The bytes of a column's distinct names that are held to tell them apart. Later names are shortened one by one.
+const MOST_TOLD_APART: usize = 1 << 20;
 /// Columns are dropped before a name is made narrower than this.
 const NARROWEST_NAME: usize = 32;
 /// What a narrow terminal loses, in order, by a part of the title.
@@ -133,18 +135,22 @@ fn hidden(table: &Table, column: &Column) -> String {
     }
 }
 
-/// The short form of each text of a column. Empty if all fit.
+/// The short form of each text of a column, up to [`MOST_TOLD_APART`]. Empty if all fit.
 fn short_forms(layout: &Layout, table: &Table, column: &Column) -> HashMap<String, String> {
     if !column.is_text || column.whole_width <= column.width {
         return HashMap::new();
     }
-    let (mut seen, mut texts) = (HashSet::new(), Vec::new());
+    let (mut seen, mut texts, mut bytes) = (HashSet::new(), Vec::new(), 0);
     for text in table.rows.iter().map(|row| layout.shown(&row[column.index])) {
-        if !seen.contains(&text) {
-            seen.insert(text.clone());
+        if seen.insert(text.clone()) {
+            bytes += text.len();
             texts.push(text);
         }
+        if bytes > MOST_TOLD_APART {
+            break;
+        }
     }
+    drop(seen);
     let short = shorten_apart(&texts, column.width);
     texts.into_iter().zip(short).collect()
 }

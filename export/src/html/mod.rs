@@ -241,6 +241,7 @@ pub fn page(
             let taken: usize = all_sheets.iter().map(|sheet| sheet.json(page.sheet_bytes).len()).sum();
             // A count of rows in a remark can get a few digits longer.
             let spare = MOST_BYTES.saturating_sub(text.len() + 1000);
+            drop(text);
             page.sheet_bytes = fair_share(&all_sheets, taken + spare);
             return Ok(page.render()?);
         }

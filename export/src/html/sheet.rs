@@ -106,7 +106,7 @@ impl Sheet {
                 .collect(),
             remarks: Vec::new(),
             row_count: rows.len(),
-            rows: rows.iter().map(embedded_json).collect(),
+            rows: rows.into_iter().map(|row| embedded_json(&row)).collect(),
             command: command.into(),
         }
     }
@@ -154,8 +154,9 @@ impl Sheet {
         &self.rows[..self.rows.iter().take_while(fits).count()]
     }
 
+    /// The elements of the array of rows.
     pub fn json(&self, most_bytes: usize) -> String {
-        format!("[{}]", self.rows_within(most_bytes).join(","))
+        self.rows_within(most_bytes).join(",")
     }
 
     /// What the reader must be told, if some rows do not fit.

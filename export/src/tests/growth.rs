@@ -150,10 +150,21 @@ fn no_reader_holds_all_the_long_names() {
     let built = measure(|| trace = Some(open_ranges(Shape::Nested, 600, |step| format!("{padding}{step}."))));
     assert!(built.bytes_current < 10 * MB as i64, "{built:?}");
     let trace = trace.unwrap();
-    for (reader, read) in readers() {
+    for (reader, read) in readers().into_iter().filter(|reader| reader.0 != "report") {
         let used = measure(|| read(&trace));
         assert!(used.bytes_max < 8 * MB && used.bytes_current < MB as i64, "{reader}: {used:?}");
     }
+}
+
+/// The page carries whole names until it is full, so its bound is a few times its own size.
+#[test]
+fn the_report_holds_no_more_of_the_long_names_than_fill_its_page() {
+    let (_, report) = readers().into_iter().find(|reader| reader.0 == "report").unwrap();
+    let padding = "x".repeat(15_990);
+    // These names take 32 MB.
+    let trace = open_ranges(Shape::Nested, 2000, |step| format!("{padding}{step}."));
+    let used = measure(|| report(&trace));
+    assert!(used.bytes_max < 24_000_000 && used.bytes_current < 1_000_000, "{used:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::timeline::Timeline;
 use cutrace_model::{Detail, Filter, FilterSpec, Nanos, Severity, Trace, TraceBuilder};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::traces::{leave_open, log, one_process};
 use crate::html::{self, Comparison};
@@ -42,6 +42,12 @@ fn overview_rows(page: &str) -> Vec<String> {
         lines.push(format!("{}: {}", row["title"].as_str().unwrap(), segments.join(", ")));
     }
     lines
+}
+
+/// All the rows that the page holds of a table.
+fn rows(page: &str, title: &str) -> Vec<Vec<Value>> {
+    let section = between(page, &format!("<h2>{title}</h2>"), "</section>")[0];
+    serde_json::from_str(between(section, "data-rows=", "</script>")[0].split_once('>').unwrap().1).unwrap()
 }
 
 /// A range `step` of each of these lengths in milliseconds, with a kernel that fills nearly all of it.
@@ -91,7 +97,7 @@ fn the_timeline_has_a_gpus_work_why_it_idled_and_a_threads_ranges_and_calls() {
 fn a_gpus_bar_has_its_busy_time_and_then_each_cause_of_idling() {
     let page = page_of(&sleepy());
     assert_eq!(
-        between(&page, r#"<i style="width: "#, r#""></i>"#),
+        between(between(&page, r#"id="gpus">"#, "</section>")[0], r#"<i style="width: "#, r#""></i>"#),
         [
             r#"25.00%; background: var(--compute)" title="compute: 10.0 ms"#,
             r#"25.00%; background: var(--communication)" title="communication: 10.0 ms"#,
@@ -99,6 +105,7 @@ fn a_gpus_bar_has_its_busy_time_and_then_each_cause_of_idling() {
         ]
     );
     assert_eq!(between(&page, r#"<span class="idle">"#, "<"), ["50.0% idle"]);
+    assert!(page.contains("50.0% idle<small> of 40.0 ms</small>"));
 }
 
 #[test]
@@ -129,13 +136,114 @@ fn a_table_starts_with_the_name_and_sorts_by_exact_numbers() {
         ["Range", "Time (%)", "Total Time", "Instances"]
     );
     assert_eq!(
-        between(ranges, "<td", "</td>")[..4],
+        between(ranges, "<td", "</td>")[..3],
+        [">epoch", r#" class="number">66.7"#, r#" class="number">40.0 ms"#]
+    );
+    assert_eq!(
+        rows(&page, "NVTX ranges")[0][..4],
+        [json!("epoch"), json!("66.7"), json!(40 * MS), json!("1")]
+    );
+}
+
+#[test]
+fn a_table_holds_all_its_rows_with_their_whole_names() {
+    let (mut builder, main) = one_process();
+    let name = |number: i64| format!("void scale<{}, Op{number}>(float*)", ["float"; 300].join(", "));
+    for number in 0..400 {
+        let call = builder.cuda_call(main, "cuLaunchKernel", number * MS..number * MS + 1);
+        builder.kernel(call, &name(number), number * MS + 1..number * MS + 1000 - number);
+    }
+    let page = page_of(&builder.build());
+    let rows = rows(&page, "Kernels");
+    assert_eq!(rows.len(), 400);
+    let short = "scale<float, float, float, float, float, float, float, fl…Op399…";
+    assert_eq!(rows[399][0], json!({"text": short, "whole": name(399)}));
+    assert!(!page.contains("This file holds only"));
+}
+
+#[test]
+fn a_table_too_large_for_the_page_fills_it_and_leaves_the_small_ones_whole() {
+    let (mut builder, main) = one_process();
+    for (at, letter) in (0..).zip('a'..='t') {
+        builder.range(main, &format!("{letter}{}", "<".repeat(50_000)), at * MS..(at + 1) * MS);
+        builder.os_call(main, &letter.to_string(), "", at * MS..at * MS + 1);
+    }
+    let page = page_of(&builder.build());
+    assert!((4_200_000..=4_500_000).contains(&page.len()), "{}", page.len());
+    assert_eq!([rows(&page, "NVTX ranges").len(), rows(&page, "OS calls").len()], [14, 20]);
+    assert_eq!(
+        between(&page, "This file holds only ", "</p>"),
         [
-            ">epoch",
-            r#" data-number="66.66666666666667">66.7"#,
-            r#" data-number="40000000">40.0 ms"#,
-            r#" data-number="1">1"#
+            "the first 14 of 20 rows, so a search or a sort misses the rest. <code>cutrace stats -r nvtx_sum:stem</code> has them all."
         ]
+    );
+}
+
+#[test]
+fn a_findings_shares_say_what_they_are_of() {
+    let page = page_of(&sleepy());
+    let card = between(&page, r#"<div class="stake">"#, "on the timeline")
+        .into_iter()
+        .find(|card| card.contains("usleep"))
+        .unwrap();
+    for words in [
+        "<b>50.0%</b>",
+        "of the steady time",
+        "20.0 ms of 40.0 ms",
+        "at most 20.0 ms (50.0% of the run&#39;s 40.0 ms of steady time).",
+    ] {
+        assert!(card.contains(words), "{words} in {card}");
+    }
+}
+
+#[test]
+fn each_ranks_median_step_is_split_and_the_one_that_the_others_wait_for_is_marked() {
+    let mut builder = TraceBuilder::new();
+    for (rank, compute) in [(0, 4), (1, 8), (2, 4)] {
+        let main = builder.process("train", 100 + rank);
+        builder.process_of(main).rank = Some(rank);
+        for start in (0..6).map(|step| step * 10 * MS) {
+            builder.range(main, "step", start..start + 10 * MS);
+            // The collective begins beside the computing.
+            for (name, from, to) in [("gemm", 1, 1 + compute), ("ncclDevKernel_AllReduce", compute, 10)] {
+                let call =
+                    builder.cuda_call(main, "cuLaunchKernel", start + from * MS - 1..start + from * MS);
+                builder.kernel(call, name, start + from * MS..start + to * MS).device = rank;
+            }
+        }
+    }
+    let page = page_of(&builder.build());
+    let bars = between(between(&page, r#"id="ranks">"#, "</section>")[0], "<summary>", "</summary>");
+    let split = |bar: &&str| {
+        (between(bar, "<b>", "<").concat(), between(bar, "title=\"", "\"").join(", "), bar.contains("worse"))
+    };
+    let wanted = [(0, 4, false), (1, 8, true), (2, 4, false)].map(|(rank, compute, is_marked)| {
+        let parts = format!(
+            "compute: {compute}.0 ms, GPU idle: 1.0 ms, communication, with no compute beside it: {}.0 ms",
+            9 - compute
+        );
+        (format!("Rank {rank}"), parts, is_marked)
+    });
+    assert_eq!(Vec::from_iter(bars.iter().map(split)), wanted);
+}
+
+#[test]
+fn the_flame_graph_of_the_gpu_colours_each_box_by_what_it_is() {
+    let mut builder = TraceBuilder::new();
+    let main = builder.process("train", 1);
+    for (depth, name) in (0..).zip(["forward", "nn.Module: Linear_0", "aten::mm"]) {
+        builder.range(main, name, depth..100 - depth);
+    }
+    let call = builder.cuda_call(main, "cuLaunchKernel", 10..20);
+    builder.kernel(call, "gemm", 100..100 + MS);
+    let page = page_of(&builder.build());
+    let graph = between(&page, r#"<details class="graph""#, "</details>")[0];
+    let colours = between(graph, "--colour: var(--", ")");
+    let meaning =
+        |colour: &&str| between(graph, &format!("background: var(--{colour})\"></i>"), "<").concat();
+    assert_eq!(
+        Vec::from_iter(colours.iter().map(meaning)),
+        ["range", "module", "operator", "work on the GPU"]
     );
 }
 
@@ -169,7 +277,7 @@ fn the_step_chart_has_a_bar_for_each_step_and_marks_the_slow_one() {
         between(chart, "<a ", "></a>").into_iter().filter(|bar| bar.contains("slow")).collect();
     let [slow] = slow[..] else { panic!("{slow:?}") };
     assert_eq!(between(slow, "#at=", "\""), ["50000000,90000000"]);
-    assert!(slow.ends_with(r#"title="Step 5: 40.0 ms, slow" class="slow""#), "{slow}");
+    assert!(slow.ends_with(r#"title="Step 5: 40.0 ms, slow" class="slow marked""#), "{slow}");
     assert_eq!(between(chart, "bottom: ", "%"), ["25.0"]);
 }
 
@@ -201,15 +309,24 @@ fn the_flame_graph_puts_each_function_under_its_caller_and_leaves_out_the_narrow
     }
     let page = page_of(&builder.build());
     assert_eq!(
-        between(&page, r#"tabindex="-1" style=""#, "\">"),
+        between(&page, r#"tabindex="-1" style=""#, "; --colour"),
         [
-            r#"--row: 1; --left: 0; --width: 400" title="main in app: 100.0%"#,
-            r#"--row: 2; --left: 0; --width: 199" title="load in app: 49.8%"#,
-            r#"--row: 3; --left: 0; --width: 100" title="parse in app: 25.0%"#,
-            r#"--row: 2; --left: 200; --width: 200" title="train in app: 50.0%"#,
+            "--row: 1; --left: 0; --width: 400",
+            "--row: 2; --left: 0; --width: 199",
+            "--row: 3; --left: 0; --width: 100",
+            "--row: 2; --left: 200; --width: 200",
         ]
     );
-    assert!(page.contains("Those with fewer than 2 samples are left out."));
+    assert_eq!(
+        between(&page, r#"data-figures="In app: "#, "</button>"),
+        [
+            r#"400 samples, 100.0% of 400 samples">main"#,
+            r#"199 samples, 49.8% of 400 samples">load"#,
+            r#"100 samples, 25.0% of 400 samples">parse"#,
+            r#"200 samples, 50.0% of 400 samples">train"#,
+        ]
+    );
+    assert!(page.contains("Those under 2 samples are left out."));
 }
 
 #[test]
@@ -231,7 +348,7 @@ fn a_name_that_is_markup_stays_text_everywhere() {
     for markup in ["<img", "<!--", "onerror=\"", "\u{202e}"] {
         assert!(!page.contains(markup), "{markup}");
     }
-    assert_eq!(page.matches("</script>").count(), page_of(&sleepy()).matches("</script>").count());
+    assert_eq!(page.matches("</script>").count(), page.matches("<script type=").count());
     let shown = name.replace('\u{202e}', "\\u{202e}");
     assert!(overview_rows(&page).contains(&format!("ranges: {shown} (range) 0..1")));
 }
@@ -277,7 +394,7 @@ fn past_its_bound_on_gpu_work_the_page_covers_the_start_and_its_tables_cover_all
     let page = html::page("trace", None, &timeline, &html::tables(&trace), None).unwrap();
     assert_eq!(overview_rows(&page)[1].matches("gemm").count(), 10);
     assert!(page.contains("There are too many events to hold"));
-    assert!(between(&page, "<h2>Kernels", "</table>")[0].contains(r#"data-number="48""#));
+    assert_eq!(rows(&page, "Kernels")[0][3], "48");
     assert_eq!(html::shortening(&Timeline::read_at_most(&trace, None, 48)), None);
 }
 
@@ -289,11 +406,10 @@ fn a_comparison_comes_first_and_marks_what_got_slower() {
         Comparison { names: ["a".into(), "b".into()], diff: Diff::of(timelines.each_ref(), None) };
     let page = html::page("b", None, &timelines[1], &html::tables(&after), Some(&comparison)).unwrap();
     assert_eq!(between(&page, "<h2>", "<")[..2], ["What changed", "Diagnosis"]);
-    assert!(
-        page.contains(
-            r#"<td>gemm</td><td>kernel</td><td class="worse">slower</td><td data-number="10000000">"#
-        )
-    );
+    let changes = rows(&page, "What changed");
+    let gemm = changes.iter().find(|row| row[0] == "gemm").unwrap();
+    assert_eq!(gemm[2], json!({"text": "slower", "class": "worse"}));
+    assert_eq!(gemm[3], json!({"text": "+10.0 ms", "number": 1e7}));
 }
 
 #[test]
@@ -347,8 +463,8 @@ fn the_roofline_puts_a_product_at_its_peak_on_the_flat_of_the_roof() {
     (timeline.hardware.peak_tflops, timeline.hardware.peak_tbps) = (vec!["100".parse().unwrap()], Some(1.0));
     let page = html::page("trace", None, &timeline, &html::tables(&trace), None).unwrap();
     // Across from 10 to 1,000 FLOPs a byte, and upwards from 10 to 1,000 TFLOP/s.
-    assert_eq!(between(&page, r#"<polyline points=""#, "\""), ["64,356 427,184 790,184 "]);
-    assert_eq!(between(&page, "<circle ", " r="), [r#"cx="639.4" cy="184""#]);
+    assert_eq!(between(&page, r#"<polyline points=""#, "\""), ["0,100 50,50 100,50 "]);
+    assert_eq!(between(&page, "<circle ", " r="), [r#"cx="79.3%" cy="50%""#]);
     assert!(page.contains("aten::mm of m=5000 n=10000 k=1000, fp32: 100.00 TFLOP/s, 384.62 FLOPs a byte"));
 }
 
@@ -395,6 +511,10 @@ fn frames_have_their_section_and_passes_their_rows_and_their_names_stay_text() {
     ] {
         assert!(section.contains(words), "{words} in {section}");
     }
+    assert_eq!(
+        between(section, "title=\"", "\""),
+        ["on the CPU: 1.0 ms", "waiting for the GPU: 7.0 ms", "presenting: 1.0 ms"]
+    );
     assert!(!page.contains("<img>") && page.contains(r#"title="Frame 5: 39.0 ms, slow""#));
     let rows = overview_rows(&page);
     assert!(
@@ -403,6 +523,6 @@ fn frames_have_their_section_and_passes_their_rows_and_their_names_stay_text() {
         "{rows:?}"
     );
     for title in ["Vulkan on the GPU", "Vulkan calls", "Frames"] {
-        assert!(page.contains(&format!("<section><h2>{title}</h2>")), "{title}");
+        assert!(page.contains(&format!("\"><h2>{title}</h2>")), "{title}");
     }
 }

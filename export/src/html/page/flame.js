@@ -8,7 +8,8 @@ for (const flame of /** @type {NodeListOf<HTMLElement>} */ (document.querySelect
     return { button, row, left, right: left + width };
   });
   /** @typedef {(typeof boxes)[0]} Box */
-  const overlap = (/** @type {Box} */ one, /** @type {Box} */ other) => one.left < other.right && other.left < one.right;
+  const overlap = (/** @type {Box} */ one, /** @type {Box} */ other) =>
+    one.left < other.right && other.left < one.right;
   // The one box at which Tab stops.
   let stop = boxes[0];
 

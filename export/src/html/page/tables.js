@@ -11,12 +11,22 @@ const MORE_ROWS = 100;
 const PRINTED_ROWS = 250;
 const collator = new Intl.Collator(undefined, { numeric: true });
 
+/**
+ * As `toFixed`, but an exact tie goes to the even digit, as it does in the rest of cutrace.
+ * @param {number} value
+ * @param {number} digits
+ */
+function fixed(value, digits) {
+  const isTie = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
+  return (isTie ? (2 * Math.round((value * 10 ** digits) / 2)) / 10 ** digits : value).toFixed(digits);
+}
+
 /** @param {number} nanos */
 function duration(nanos) {
   const size = Math.abs(nanos);
   if (size < 1e3) return `${nanos} ns`;
-  if (size < 999_950) return `${(nanos / 1e3).toFixed(1)} µs`;
-  return size < 999_950_000 ? `${(nanos / 1e6).toFixed(1)} ms` : `${(nanos / 1e9).toFixed(3)} s`;
+  if (size < 999_950) return `${fixed(nanos / 1e3, 1)} µs`;
+  return size < 999_950_000 ? `${fixed(nanos / 1e6, 1)} ms` : `${fixed(nanos / 1e9, 3)} s`;
 }
 
 /** @param {Value} value */
