@@ -70,11 +70,11 @@ fn they_stay_text_in_the_html_report() {
     let (run, names) = recorded();
     std::fs::copy(run.sandbox.path("report1.cutrace"), run.sandbox.path("<img src=x>")).unwrap();
     run.sandbox.cutrace(&["report", "-o", "page.html", "report1.cutrace", "<img src=x>"]).succeeded();
-    let [labels, cells]: [Vec<String>; 2] =
-        serde_json::from_str(&run.sandbox.check_page("page.html", "names")).unwrap();
+    let cells: Vec<String> = serde_json::from_str(&run.sandbox.check_page("page.html", "names")).unwrap();
+    let labels = run.sandbox.drive_timeline("chromium", "page.html", &["select:</script>", "names"]);
     for name in &names[6..] {
         assert!(
-            labels.contains(name) && cells.contains(&format!("{name}:{name}")),
+            labels.lines().any(|label| label == name) && cells.contains(&format!("{name}:{name}")),
             "{name} in {labels:?} {cells:?}"
         );
     }

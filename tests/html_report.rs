@@ -1,7 +1,5 @@
 //! `cutrace report`, in a browser. The export crate tests what the page holds.
 
-use crate::support::gpu::gpu_sandbox;
-use crate::support::live::puppet;
 use crate::support::*;
 
 const PAGE: &str = "report1.html";
@@ -20,12 +18,12 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 }
 
 #[test]
-fn it_leads_from_the_diagnosis_to_the_timeline_by_mouse_and_by_keyboard() {
+fn it_has_its_sections_in_order_and_works_by_keyboard_and_in_both_themes() {
     skip_without!(Chromium);
     let run = reported("sleeping");
     let title = run.diagnosis("")["findings"][0]["title"].as_str().unwrap().to_owned();
     assert_in_order(
-        &run.sandbox.check_page(PAGE, "text timeline keyboard themes"),
+        &run.sandbox.check_page(PAGE, "text keyboard themes"),
         &[
             "Diagnosis",
             &title,
@@ -37,8 +35,6 @@ fn it_leads_from_the_diagnosis_to_the_timeline_by_mouse_and_by_keyboard() {
             "NVTX ranges",
             "OS calls",
             "Diagnostics",
-            // What the keyboard selected.
-            "sleeping: usleep",
         ],
     );
 }
@@ -47,8 +43,8 @@ fn it_leads_from_the_diagnosis_to_the_timeline_by_mouse_and_by_keyboard() {
 fn firefox_shows_what_chromium_shows() {
     skip_without!(Chromium, Firefox);
     let run = reported("slow_steps");
-    let [chromium, firefox] = ["chromium", "firefox"]
-        .map(|browser| run.sandbox.check_page_in(browser, PAGE, "timeline tables slow_steps"));
+    let [chromium, firefox] =
+        ["chromium", "firefox"].map(|browser| run.sandbox.check_page_in(browser, PAGE, "tables slow_steps"));
     assert_contains(&firefox, "Step 9, Step 19");
     assert_eq!(firefox, chromium);
 }
@@ -82,21 +78,6 @@ fn two_traces_start_with_what_changed() {
     assert_in_order(
         &sandbox.check_page("after.html", "text"),
         &["What changed", "before.cutrace", "multiply", "Diagnosis"],
-    );
-}
-
-#[test]
-fn a_browser_draws_the_summarised_timeline_of_a_large_trace() {
-    skip_without!(Chromium);
-    let run = gpu_sandbox().with_lossless_floods().record(
-        Way::Profile,
-        "",
-        &puppet("gpu, launch 1 1000, sync, ranges same 200000"),
-    );
-    run.read("report");
-    assert_in_order(
-        &run.sandbox.check_page(PAGE, "text timeline"),
-        &["Summarised", "1,000", "NVTX ranges", "200,000"],
     );
 }
 

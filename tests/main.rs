@@ -55,6 +55,7 @@ mod real_programs;
 mod real_runs;
 mod remote;
 mod report_formats;
+mod report_timeline;
 mod reports;
 mod signatures;
 mod stacks;

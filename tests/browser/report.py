@@ -10,11 +10,9 @@ from pathlib import Path
 
 import usability
 
-PAINTED_PIXELS = """canvas => canvas.getContext("2d").getImageData(100, 0, canvas.width, canvas.height).data
-    .filter((_, at, all) => at % 4 === 0 && Math.abs(all[at] - all[at + 2]) > 30).length"""
-
 
 def shown(page):
+    page.wait_for_selector("#timeline[aria-busy=false]")
     return [float(page.get_attribute("#shown", f"data-{end}")) for end in ("start", "end")]
 
 
@@ -26,33 +24,8 @@ def text(page):
     print(page.inner_text("main"))
 
 
-def timeline(page):
-    rows = page.locator("#rows")
-    # The grid and the labels are grey. How much has colour depends on how long each part of the run took.
-    assert rows.evaluate(PAINTED_PIXELS) > 0
-    start, end = whole = shown(page)
-    page.click("text=Zoom in")
-    half = shown(page)
-    assert abs(2 * (half[1] - half[0]) - (end - start)) < 1
-
-    rows.scroll_into_view_if_needed()
-    box = page.locator("#scroller").bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + 35
-    page.mouse.move(x, y)
-    page.mouse.down()
-    page.mouse.move(x - 100, y)
-    page.mouse.up()
-    assert shown(page)[0] > half[0]
-    page.keyboard.down("Control")
-    page.mouse.wheel(0, -100)
-    page.keyboard.up("Control")
-    page.wait_for_function(f"() => shown.dataset.end - shown.dataset.start < {0.9 * (half[1] - half[0])}")
-    page.click("text=Show all")
-    assert shown(page) == whole
-
-
 def keyboard(page):
-    """From the top, with no mouse: to the first finding's case, along the timeline, and to a sorted table."""
+    """From the top, with no mouse: to a sorted table."""
 
     def tab_to(selector):
         for _ in range(100):
@@ -61,23 +34,6 @@ def keyboard(page):
                 return
         raise AssertionError(f"Tab does not reach {selector}")
 
-    whole = shown(page)
-    tab_to(".findings a")
-    start, end = map(int, page.get_attribute(":focus", "href").removeprefix("#at=").split(","))
-    page.keyboard.press("Enter")
-    page.wait_for_selector("#rows:focus")
-    linked = shown(page)
-    assert whole[0] <= linked[0] <= start < end <= linked[1] <= whole[1]
-    assert linked != whole and linked[1] - linked[0] == 3 * (end - start)
-    page.keyboard.press("ArrowDown")
-    page.keyboard.press("ArrowDown")
-    print(page.inner_text("#selection"))
-    page.keyboard.press("+")
-    closer = shown(page)
-    page.keyboard.press("ArrowLeft")
-    assert linked[0] < shown(page)[0] < closer[0]
-    page.keyboard.press("0")
-    assert shown(page) == whole
     tab_to("th button")
     page.keyboard.press("Enter")
     assert page.locator("th[aria-sort]").count() == 1
@@ -123,13 +79,12 @@ def flame(page):
 
 def names(page):
     assert page.locator("script:not([type]), img").count() == 0
-    labels = [label for label, _ in json.loads(page.text_content("#overview"))["labels"]]
     ranges = page.locator("#table-nvtx-ranges")
     cells = column(ranges, 1)
     for shortened in ranges.locator(".name").all():
         shortened.click()
     assert page.locator("img").count() == 0
-    print(json.dumps([labels, cells + ranges.locator(".whole code").all_text_contents()]))
+    print(json.dumps(cells + ranges.locator(".whole code").all_text_contents()))
 
 
 browser, path, *checks = sys.argv[1:]

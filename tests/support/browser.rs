@@ -28,4 +28,12 @@ impl Sandbox {
         command.arg(browser).arg(self.path(page)).args(checks.split(' '));
         run(command).succeeded().stdout
     }
+
+    /// Takes steps of tests/browser/timeline.py on a page's timeline, and returns what they said.
+    #[track_caller]
+    pub fn drive_timeline(&self, browser: &str, page: &str, steps: &[&str]) -> String {
+        let mut command = self.command(&python("tests/browser/timeline.py"));
+        command.arg(browser).arg(self.path(page)).args(steps);
+        run(command).succeeded().stdout
+    }
 }

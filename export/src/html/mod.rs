@@ -133,6 +133,10 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
             "Shown",
             (!is_whole).then(|| format!("{} to {}", duration(timeline.start.0), duration(timeline.end.0))),
         ),
+        (
+            "Times count from",
+            (trace.zero_in_file.0 != 0).then(|| format!("{} in the file", duration(trace.zero_in_file.0))),
+        ),
         ("GPUs", gpus),
         (
             "Processes",
@@ -174,8 +178,12 @@ fn facts(timeline: &Timeline) -> Vec<(&'static str, String)> {
 pub fn shortening(timeline: &Timeline) -> Option<String> {
     timeline.is_shortened.then(|| {
         format!(
-            "There are too many events to hold, so all but the tables of kernels, copies, ranges and calls ends at {}. `--filter-time` chooses another part, and `cutrace analyze` reads it all.",
-            duration(timeline.end.0)
+            "There are too many events to hold, so all but the tables of kernels, copies, ranges and calls ends at {}{}. `--filter-time` chooses another part, and `cutrace analyze` reads it all.",
+            duration(timeline.end.0),
+            match timeline.trace.zero_in_file.0 {
+                0 => String::new(),
+                zero => format!(" ({} in the file)", duration(timeline.end.0.saturating_add(zero))),
+            }
         )
     })
 }

@@ -373,9 +373,12 @@ fn all_times_of_a_trace_that_starts_late_count_from_its_start() {
     builder.os_call(main, "usleep", "", LATE + 10 * MS..LATE + 30 * MS);
     builder.metadata.start = Nanos(LATE);
     let page = page_of(&builder.build().counted_from_start(), None);
-    for words in
-        ["took 20.0 ms, at 10.0 ms.", "#at=10000000,30000000", "which is at 60.000000000 s in the file"]
-    {
+    for words in [
+        "took 20.0 ms, at 10.0 ms.",
+        "#at=10000000,30000000",
+        "which is at 60.000000000 s in the file",
+        "<dt>Times count from</dt><dd>60.000 s in the file",
+    ] {
         assert!(page.contains(words), "{words}");
     }
     assert_eq!(times(&TimelineData::of_page(&page).named("gemm")), [(0, 10 * MS), (30 * MS, 40 * MS)]);

@@ -21,13 +21,15 @@ let isUnsaved = false;
 
 function spellState() {
   const pair = (/** @type {Times} */ { start, end }) => `${Math.round(start)},${Math.round(end)}`;
+  // `encodeURIComponent` would throw for half of a surrogate pair.
+  const query = `${new URLSearchParams({ "": state.query })}`.slice(1);
   const fields = {
     view: pair(state.view),
     at: state.marked && pair(state.marked),
     rows: state.raised.join(),
     fold: [...state.toggled].join(),
     event: state.selected?.toString(),
-    find: encodeURIComponent(state.query.toWellFormed()),
+    find: query,
     path: state.showsPath && "1",
   };
   const set = Object.entries(fields).filter(([, value]) => value);
@@ -134,4 +136,4 @@ const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getE
 if (!follow(location.hash)) follow(history.state ?? "");
 else if (arrival?.type !== "reload") enterTimeline();
 watch(["view", "marked", "selected", "raised", "toggled", "query", "showsPath"], saveSoon);
-element("timeline").ariaBusy = "false";
+element("timeline").setAttribute("aria-busy", "false");

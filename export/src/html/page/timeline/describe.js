@@ -18,7 +18,7 @@ import {
   timesOf,
 } from "./data.js";
 import { counted, separated, spell, spellExactly } from "./format.js";
-import { around, eventsOnPath, launchOf, originOf, sourceOf, worksOf } from "./relations.js";
+import { around, isOnPath, launchOf, originOf, sourceOf, worksOf } from "./relations.js";
 import { state } from "./state.js";
 import { filterFor } from "./view.js";
 
@@ -190,13 +190,12 @@ function describeJoined(segment) {
  */
 function describeExact(event) {
   const [{ name, noun }, { title, role, group, isRecorded }] = [labelOf(event), laneOf(event).track];
-  const isOnPath = isRecorded && eventsOnPath().has(event);
   const own = [
     ...timeFacts(event),
     fact("Note", caveatsOf(event)),
     group.id === "run" ? fact("Row", [title]) : placeFact("Where", group, role === "work" ? title : undefined),
     ...propertiesOf(event).map(([term, value]) => fact(term, [value])),
-    fact("Critical path", isOnPath ? ["Some or all of its time is on it"] : []),
+    fact("Critical path", isRecorded && isOnPath(event) ? ["Some or all of its time is on it"] : []),
   ];
   return { noun, name, own, context: contextOf(event) };
 }

@@ -1,15 +1,14 @@
 // What each key does. A button does what the key in its `data-key` does.
 
-import { laneOf, lanes, timesOf } from "./data.js";
+import { laneOf, timesOf } from "./data.js";
 import { canvas, element } from "./dom.js";
 import { copyPanel } from "./panel.js";
+import { hasPath } from "./relations.js";
 import { isFolded, rowOf, scrollToBand, setFolded, unfoldTo } from "./rows.js";
 import { focusSearch, goToHit } from "./search.js";
 import { focusTime, goBack, goToCounterpart, moveAcross, moveAlong, select, showBoth } from "./selection.js";
 import { change, state, watch } from "./state.js";
 import { goTo, pan, showAll, zoom } from "./view.js";
-
-const hasPath = lanes.some((lane) => lane.track.role === "path");
 
 /** Opens whatever squeezes the selected event, or else folds its group. */
 function toggleFold() {

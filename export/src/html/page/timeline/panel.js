@@ -76,7 +76,7 @@ function updatePanel() {
   panel.hidden = state.selected === undefined;
   if (state.selected === undefined) element("selection").textContent = "";
   else fillPanel(state.selected);
-  if (hadFocus && !focused?.checkVisibility()) canvas.focus({ preventScroll: true });
+  if (hadFocus && !focused?.getClientRects().length) canvas.focus({ preventScroll: true });
 }
 
 /** @param {number} event */

@@ -96,6 +96,22 @@ export function sourceOf(event) {
  */
 export const partnerOf = (event) => launchOf(event) ?? worksOf(event).at(0) ?? sourceOf(event);
 
+const pathLanes = lanes.filter((lane) => lane.track.role === "path");
+export const hasPath = pathLanes.length > 0;
+
+/**
+ * Whether some part of the critical path stands for this event.
+ * @param {number} event
+ */
+export function isOnPath(event) {
+  for (const lane of pathLanes) {
+    for (let part = firstFrom(lane, starts[event]); part < lane.past && starts[part] <= ends[event]; part++) {
+      if (sourceOf(part) === event) return true;
+    }
+  }
+  return false;
+}
+
 /** @type {Set<number> | undefined} */
 let pathEvents;
 
@@ -103,7 +119,7 @@ let pathEvents;
 export function eventsOnPath() {
   if (pathEvents) return pathEvents;
   pathEvents = new Set();
-  for (const { first, past } of lanes.filter((lane) => lane.track.role === "path")) {
+  for (const { first, past } of pathLanes) {
     for (let part = first; part < past; part++) pathEvents.add(part).add(sourceOf(part) ?? part);
   }
   return pathEvents;

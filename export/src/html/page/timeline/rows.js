@@ -82,7 +82,9 @@ function orderedGroups() {
  */
 export function setFolded(parts, wanted) {
   const ids = parts.filter((part) => isFolded(part) !== wanted).map((part) => part.id);
-  if (ids.length) change({ toggled: state.toggled.symmetricDifference(new Set(ids)) });
+  const toggled = new Set(state.toggled);
+  for (const id of ids) if (!toggled.delete(id)) toggled.add(id);
+  if (ids.length) change({ toggled });
 }
 
 /** @param {Title} title */
@@ -93,7 +95,8 @@ function makeTitle({ top, height, text, note, folds }) {
   Object.assign(title.style, { top: `${top}px`, height: `${height}px` });
   if (folds) {
     // The keyboard folds from the picture, so that it need not pass through every title.
-    Object.assign(title, { tabIndex: -1, ariaExpanded: `${!isFolded(folds)}` });
+    title.tabIndex = -1;
+    title.setAttribute("aria-expanded", `${!isFolded(folds)}`);
     title.addEventListener("mousedown", (event) => event.preventDefault());
     title.addEventListener("click", () => setFolded([folds], !isFolded(folds)));
   }

@@ -50,5 +50,6 @@ watch(["view", "marked", "selected", "raised", "toggled", "found", "showsPath"],
 scroller.addEventListener("scroll", redraw);
 new ResizeObserver(redraw).observe(scroller);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+element("loading").hidden = true;
 element("no-events").hidden = groups.length > 0;
 draw();
