@@ -1,5 +1,6 @@
-"""report.py chromium|firefox PAGE CHECK...: runs each of these functions, of this file or of usability.py, on a newly loaded report.
+"""report.py chromium|firefox PAGE CHECK...: runs each check on a newly loaded report.
 
+A check is a function of this file or of usability.py.
 Every check also fails on an error in the console, and on a request for anything but the page.
 """
 

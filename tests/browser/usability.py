@@ -70,7 +70,7 @@ def drawn_as_written(page):
             .map(page => [...page.querySelectorAll("td")].map(cell => cell.textContent))""",
         source(page),
     )
-    assert len(drawn) > 100 and written == drawn, [pair for pair in zip(written, drawn) if len(set(pair)) > 1]
+    assert len(drawn) > 100 and written == drawn, set(written) ^ set(drawn)
 
 
 def whole_name(page):

@@ -20,7 +20,7 @@ use self::flame::Flame;
 use self::memory::MemoryChart;
 use self::overview::{Detail, Overview};
 use self::roofline::Roofline;
-use self::sheet::{FIRST_ROWS, Sheet, fair_share};
+use self::sheet::{FIRST_ROWS, MOST_BYTES, Sheet, fair_share};
 use self::steps::StepChart;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
@@ -33,7 +33,6 @@ use cutrace_analysis::timeline::Timeline;
 use cutrace_model::{Diagnostic, Severity};
 use cutrace_text::{counted, duration};
 
-const MOST_BYTES: usize = 4_500_000;
 /// What the tables may take before the timeline is summarised for their sake. They also get all the room that is left.
 const TABLES_RESERVE: usize = 1_500_000;
 const MOST_FINDINGS: usize = 20;

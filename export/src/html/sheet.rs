@@ -7,6 +7,8 @@ use super::text::{clipped, embedded_json};
 use cutrace_analysis::table::{Cell, Table, shorten_apart};
 use cutrace_text::{counted, duration, printable};
 
+/// The most that a page may take, and so the most that a sheet has use for.
+pub const MOST_BYTES: usize = 4_500_000;
 /// How many rows are shown before the reader asks for more.
 pub const FIRST_ROWS: usize = 12;
 const NAME_WIDTH: usize = 64;
@@ -116,7 +118,7 @@ impl Sheet {
         let least_bytes = |cell: &Cell| 4 + if let Cell::Text(text) = cell { text.len() } else { 0 };
         let mut bytes = 0;
         let could_fit = |row: &Vec<Cell>| {
-            let is_room_left = bytes < super::MOST_BYTES;
+            let is_room_left = bytes < MOST_BYTES;
             bytes += row.iter().map(least_bytes).sum::<usize>();
             is_room_left
         };
