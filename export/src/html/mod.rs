@@ -3,13 +3,12 @@
 mod bars;
 mod flame;
 mod memory;
-mod overview;
 mod roofline;
-mod segments;
 mod sheet;
 mod steps;
 mod tables;
 mod text;
+mod timeline;
 
 use anyhow::Result;
 use askama::Template;
@@ -18,12 +17,12 @@ use thousands::Separable;
 use self::bars::{GpuBar, Part, RankBar};
 use self::flame::Flame;
 use self::memory::MemoryChart;
-use self::overview::{Detail, Overview};
 use self::roofline::Roofline;
 use self::sheet::{FIRST_ROWS, MOST_BYTES, Sheet, fair_share};
 use self::steps::StepChart;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
+pub(crate) use self::timeline::{Room, TimelineSection};
 use cutrace_analysis::call_tree::{CallTree, Scope};
 use cutrace_analysis::diagnosis::{Diagnosis, Finding, StepSplit};
 use cutrace_analysis::diff::Diff;
@@ -33,13 +32,19 @@ use cutrace_analysis::timeline::Timeline;
 use cutrace_model::{Diagnostic, Severity};
 use cutrace_text::{counted, duration};
 
-/// What the tables may take before the timeline is summarised for their sake. They also get all the room that is left.
+/// What the tables may take beside the largest timeline. They also get all the room that is left.
 const TABLES_RESERVE: usize = 1_500_000;
 const MOST_FINDINGS: usize = 20;
 
 pub struct Comparison {
     pub names: [String; 2],
     pub diff: Diff,
+}
+
+/// How much the page shows besides its timeline. It is halved until the page is small enough.
+#[derive(Clone, Copy)]
+struct Detail {
+    rows: usize,
 }
 
 #[derive(Template)]
@@ -51,7 +56,7 @@ struct Page<'a> {
     diagnosis: &'a Diagnosis,
     findings: &'a [Finding],
     gpus: Vec<GpuBar>,
-    overview: Overview,
+    timeline: &'a TimelineSection<'a>,
     steps: Option<&'a StepChart>,
     roofline: Option<&'a Roofline>,
     memory: Option<&'a MemoryChart>,
@@ -79,10 +84,10 @@ impl Page<'_> {
         include_str!("page/timeline.css"),
         include_str!("page/print.css")
     );
-    const SCRIPTS: [&'static str; 3] =
-        [include_str!("page/timeline.js"), include_str!("page/flame.js"), include_str!("page/tables.js")];
-    /// The scripts that the timeline does not need.
-    const MORE_SCRIPTS: [&'static str; 5] = [
+    /// The timeline has a script of its own.
+    const SCRIPTS: [&'static str; 7] = [
+        include_str!("page/flame.js"),
+        include_str!("page/tables.js"),
         include_str!("page/links.js"),
         include_str!("page/arrows.js"),
         include_str!("page/readout.js"),
@@ -207,7 +212,8 @@ pub fn page(
     let all_sheets: Vec<&Sheet> =
         [&changes, &ranks, &path, &collectives].into_iter().flatten().chain(sheets.clone()).collect();
     let mut room = TABLES_RESERVE;
-    let mut detail = Detail { segments: 120_000, rows: 256 };
+    let section = TimelineSection::new(timeline, steps.as_ref(), &diagnosis, Room::default())?;
+    let mut detail = Detail { rows: 256 };
     loop {
         let mut page = Page {
             name,
@@ -216,7 +222,7 @@ pub fn page(
             diagnosis: &diagnosis,
             findings: &diagnosis.findings[..diagnosis.findings.len().min(MOST_FINDINGS)],
             gpus: diagnosis.gpus.iter().take(detail.rows).map(GpuBar::new).collect(),
-            overview: Overview::new(timeline, steps.as_ref(), &diagnosis, detail),
+            timeline: &section,
             steps: chart.as_ref(),
             roofline: roofline.as_ref(),
             memory: memory.as_ref(),
@@ -245,6 +251,6 @@ pub fn page(
             return Ok(page.render()?);
         }
         room -= room / 4;
-        detail = Detail { segments: detail.segments / 2, rows: detail.rows / 2 };
+        detail = Detail { rows: detail.rows / 2 };
     }
 }
