@@ -89,6 +89,7 @@ struct Walk<'a> {
     tree: &'a mut CallTree,
     timeline: &'a Timeline<'a>,
     scope: Scope,
+    kernel_spelling: Spelling,
     roles: HashMap<NameId, Option<Role<usize>>>,
     /// By thread.
     pieces: Vec<Pieces>,
@@ -203,11 +204,13 @@ impl Walk<'_> {
 
     /// The node itself, unless the scope has leaves.
     fn leaf(&mut self, node: NodeId, leaf: Option<Leaf>) -> NodeId {
-        let (Self { tree, timeline, leaves, .. }, Some(leaf)) = (&mut *self, leaf) else { return node };
+        let (Self { tree, timeline, leaves, kernel_spelling, .. }, Some(leaf)) = (&mut *self, leaf) else {
+            return node;
+        };
         let name = *leaves.entry(leaf).or_insert_with(|| {
             let (name, kind) = match leaf {
                 Leaf::Work(WorkName::Kernel(name)) => {
-                    (Spelling::Base.of(timeline.trace, name), NameKind::GpuWork)
+                    (kernel_spelling.of(timeline.trace, name), NameKind::GpuWork)
                 }
                 Leaf::Work(WorkName::CommandBuffer(name)) => {
                     (Spelling::Mangled.of(timeline.trace, name), NameKind::GpuWork)
@@ -270,7 +273,14 @@ impl<'a> Ledger<'a> for Walk<'_> {
 impl CallTree {
     pub fn of(timeline: &Timeline, steps: Option<&Steps>, scope: Scope) -> Self {
         let mut tree = Self::empty();
-        add(&mut tree, timeline, steps, scope);
+        add(&mut tree, timeline, steps, scope, Spelling::Base);
+        tree
+    }
+
+    /// As of [`Scope::Everything`], but each instance of a kernel's template has a leaf of its own.
+    pub fn with_whole_kernel_names(timeline: &Timeline, steps: Option<&Steps>) -> Self {
+        let mut tree = Self::empty();
+        add(&mut tree, timeline, steps, Scope::Everything, Spelling::Demangled);
         tree
     }
 
@@ -278,15 +288,22 @@ impl CallTree {
     pub fn of_trace(trace: &Trace, scope: Scope) -> Self {
         let mut tree = Self::empty();
         Timeline::read_in_parts(trace, None, MOST_WORKS, &mut |timeline| {
-            add(&mut tree, &timeline, Steps::find(&timeline).as_ref(), scope);
+            add(&mut tree, &timeline, Steps::find(&timeline).as_ref(), scope, Spelling::Base);
         });
         tree
     }
 }
 
-fn add(tree: &mut CallTree, timeline: &Timeline, steps: Option<&Steps>, scope: Scope) {
+fn add(
+    tree: &mut CallTree,
+    timeline: &Timeline,
+    steps: Option<&Steps>,
+    scope: Scope,
+    kernel_spelling: Spelling,
+) {
     let (roles, pieces, leaves, stacks, graph_nodes) = Default::default();
-    let mut walk = Walk { tree, timeline, scope, roles, pieces, leaves, stacks, graph_nodes };
+    let mut walk =
+        Walk { tree, timeline, scope, kernel_spelling, roles, pieces, leaves, stacks, graph_nodes };
     let mut backward = if scope == Scope::Modules { walk.backward_units() } else { Vec::new() }.into_iter();
     for (thread, _) in timeline.threads() {
         let pieces = walk.pieces_of(thread, backward.next().unwrap_or_default());

@@ -25,7 +25,7 @@ const PYTHON: Kind = ("Python", "host_code");
 
 fn kind_in_tree(kind: NameKind) -> Kind {
     match kind {
-        NameKind::Range => ("range", "requests"),
+        NameKind::Range => ("range", "within_error"),
         NameKind::Python => PYTHON,
         NameKind::Module => ("module", "other_cuda_call"),
         NameKind::Operator => ("operator", "presenting"),

@@ -23,7 +23,7 @@ use self::steps::StepChart;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
 pub(crate) use self::timeline::{Room, TimelineSection};
-use cutrace_analysis::call_tree::{CallTree, Scope};
+use cutrace_analysis::call_tree::CallTree;
 use cutrace_analysis::diagnosis::{Diagnosis, Finding, StepSplit};
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::flops::FlopSums;
@@ -192,7 +192,7 @@ pub fn page(
     diagnosis.warnings.splice(..0, filtered.into_iter().chain(shortening(timeline)));
     let has_ranges =
         timeline.thread_tracks.iter().any(|track| track.launches > 0 && !track.ranges.is_empty());
-    let tree = has_ranges.then(|| CallTree::of(timeline, steps.as_ref(), Scope::Everything));
+    let tree = has_ranges.then(|| CallTree::with_whole_kernel_names(timeline, steps.as_ref()));
     let mut flops = FlopSums::default();
     flops.add(timeline);
     let (code, roofline) =

@@ -195,9 +195,11 @@ fn the_flame_graph_of_the_gpu_colours_each_box_by_what_it_is() {
         builder.range(main, name, depth..100 - depth);
     }
     let call = builder.cuda_call(main, "cuLaunchKernel", 10..20);
-    builder.kernel(call, "gemm", 100..100 + MS);
+    let kernel = format!("void cutlass::Kernel<{}>(Params)", "tensorop_".repeat(9));
+    builder.kernel(call, &kernel, 100..100 + MS);
     let page = page_of(&builder.build());
     let graph = between(&page, r#"<details class="graph""#, "</details>")[0];
+    assert_eq!(between(graph, "data-name=\"", "\""), [kernel.replace('<', "&#60;").replace('>', "&#62;")]);
     let colours = between(graph, "--colour: var(--", ")");
     let meaning =
         |colour: &&str| between(graph, &format!("background: var(--{colour})\"></i>"), "<").concat();
