@@ -18,12 +18,12 @@ use self::bars::{GpuBar, Part, RankBar};
 use self::flame::Flame;
 use self::memory::MemoryChart;
 use self::roofline::Roofline;
-use self::sheet::{FIRST_ROWS, Sheet, fair_share};
+use self::sheet::{FIRST_ROWS, MOST_BYTES, Sheet, fair_share};
 use self::steps::StepChart;
 pub use self::tables::{Tables, tables, tables_for};
 use self::text::{clipped, prose, time};
 pub(crate) use self::timeline::{Room, TimelineSection};
-use cutrace_analysis::call_tree::{CallTree, Scope};
+use cutrace_analysis::call_tree::CallTree;
 use cutrace_analysis::diagnosis::{Diagnosis, Finding, StepSplit};
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::flops::FlopSums;
@@ -32,7 +32,6 @@ use cutrace_analysis::timeline::Timeline;
 use cutrace_model::{Diagnostic, Severity};
 use cutrace_text::{counted, duration};
 
-const MOST_BYTES: usize = 4_500_000;
 /// What the tables may take beside the largest timeline. They also get all the room that is left.
 const TABLES_RESERVE: usize = 1_500_000;
 const MOST_FINDINGS: usize = 20;
@@ -201,7 +200,7 @@ pub fn page(
     diagnosis.warnings.splice(..0, filtered.into_iter().chain(shortening(timeline)));
     let has_ranges =
         timeline.thread_tracks.iter().any(|track| track.launches > 0 && !track.ranges.is_empty());
-    let tree = has_ranges.then(|| CallTree::of(timeline, steps.as_ref(), Scope::Everything));
+    let tree = has_ranges.then(|| CallTree::with_whole_kernel_names(timeline, steps.as_ref()));
     let mut flops = FlopSums::default();
     flops.add(timeline);
     let (code, roofline) =
