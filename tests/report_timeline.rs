@@ -256,8 +256,8 @@ fn under_a_filter_a_real_call_has_its_own_length_and_a_kernel_leads_to_its_launc
         &sandbox,
         "chromium",
         &[
-            ("find:sm80_xmma_gemm", "2 events in this part of the trace"),
-            ("keys:Shift+Enter Shift+Enter", ""),
+            ("find:sm80_xmma_gemm", "3 events in this part of the trace"),
+            ("keys:Enter", ""),
             ("fact:Duration", "137 µs (136,704 ns)"),
             ("fact:By", "python3 112 drives GPU 1 · in process 112 (python3)"),
             ("keys:l", ""),

@@ -214,7 +214,7 @@ def reload(page, section):
         page.wait_for_function("() => history.state")
     page.reload()
     wait_until_loaded(page)
-    assert all(abs(now - then) <= 1 for now, then in zip(view(page), before[0]))
+    assert all(abs(now - then) <= 1 for now, then in zip(view(page), before[0], strict=True))
     assert (selected(page), found(page), text(page, "#titles > *")) == before[1:]
 
 

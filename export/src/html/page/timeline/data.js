@@ -112,7 +112,7 @@ for (const { first, past } of lanes.filter((lane) => lane.isJoined)) {
  * @param {number} high
  * @param {(place: number) => boolean} isPast
  */
-export function bisect(low, high, isPast) {
+function bisect(low, high, isPast) {
   while (low < high) {
     const middle = (low + high) >> 1;
     if (isPast(middle)) high = middle;

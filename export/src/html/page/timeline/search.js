@@ -1,6 +1,6 @@
 // Finds events by their whole names. Idle time, steps and the critical path only repeat those, and are left out.
 
-import { bisect, contentsOf, data, labels, lanes, starts } from "./data.js";
+import { contentsOf, data, ends, labels, lanes, starts } from "./data.js";
 import { canvas, element } from "./dom.js";
 import { counted, separated } from "./format.js";
 import { reveal, select } from "./selection.js";
@@ -82,10 +82,11 @@ function describeHits() {
 export function goToHit(forwards) {
   const [{ events }, { selected, view }, at] = [hits, state, placeInHits()];
   if (!events.length) return;
-  const edge = forwards > 0 ? view.start : view.end;
-  const time = selected === undefined ? edge : starts[selected];
-  const later = bisect(0, events.length, (place) => starts[events[place]] >= time);
-  const place = at < 0 ? later + Math.min(0, forwards) : at + forwards;
+  const isAhead = (/** @type {number} */ event) => {
+    if (selected !== undefined) return starts[event] >= starts[selected];
+    return forwards > 0 ? ends[event] >= view.start : starts[event] > view.end;
+  };
+  const place = at < 0 ? Math.max(0, events.findIndex(isAhead)) + Math.min(0, forwards) : at + forwards;
   const event = events[(place + events.length) % events.length];
   select(event);
   reveal(event);
