@@ -279,14 +279,15 @@ fn a_finding_among_eight_real_ranks_shows_the_gap_beside_its_thread() {
 }
 
 #[test]
-fn a_real_product_has_its_operators_shapes_and_its_python_stack() {
+fn a_real_product_has_its_operators_shapes_its_module_and_its_python_stack() {
     skip_without!(Chromium);
     let Some(sandbox) = real_page("torch/qwen-h100.json.gz", &[]) else { return };
-    let steps = ["find:xmma_gemm", "keys:Shift+Enter", "fact:Operator", "fact:Inputs", "fact:Python stack"];
+    let steps = ["find:xmma_gemm", "keys:Shift+Enter", "fact:Operator", "fact:Inputs", "fact:Module", "fact:Python stack"];
     let said = sandbox.drive_timeline("chromium", PAGE, &steps);
     for words in [
         "aten::mm 40.2 µs\n",
         "c10::BFloat16[8944, 2816], c10::BFloat16[2816, 1024]\n",
+        "nn.Module: Linear_167 372 µs\n",
         "linear.py(124): forward",
     ] {
         assert_contains(&said, words);

@@ -29,7 +29,7 @@ const BRIEF_NAME: usize = 48;
 /// Kernels are shortened together as long as their names take no more than this.
 const MOST_KERNEL_BYTES: usize = 1 << 20;
 /// A track with more lanes starts folded.
-const MOST_OPEN_LANES: usize = 12;
+const MOST_OPEN_LANES: usize = 16;
 
 /// A list whose items are made as it is written.
 struct Lazy<I>(I);

@@ -10,6 +10,7 @@ use super::properties::{self, Property};
 use super::sieve::Sieve;
 use super::stacks::CallStacks;
 use cutrace_analysis::cause::{self, Cause, SubjectKind};
+use cutrace_analysis::python;
 use cutrace_analysis::queues::{self, QueueNames};
 use cutrace_analysis::spelling::memory_operation;
 use cutrace_analysis::timeline::{Timeline, WorkName};
@@ -190,7 +191,13 @@ impl<'a, 'b> Reader<'a, 'b> {
         if self.classes.len() > MOST_CLASSES {
             self.classes.clear();
         }
-        let find_class = || self.timeline.trace.names.range_class(range.name, range.domain);
+        let find_class = || {
+            let names = &self.timeline.trace.names;
+            let class = names.range_class(range.name, range.domain);
+            // torch.profiler records a module's call among the frames of Python.
+            let is_a_module = class == RangeClass::PythonFrame && names.text(range.name).starts_with(python::MODULE);
+            if is_a_module { RangeClass::Module } else { class }
+        };
         let label = Label::of_range(
             range.name,
             *self.classes.entry((range.name, range.domain)).or_insert_with(find_class),
