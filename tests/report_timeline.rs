@@ -282,7 +282,14 @@ fn a_finding_among_eight_real_ranks_shows_the_gap_beside_its_thread() {
 fn a_real_product_has_its_operators_shapes_its_module_and_its_python_stack() {
     skip_without!(Chromium);
     let Some(sandbox) = real_page("torch/qwen-h100.json.gz", &[]) else { return };
-    let steps = ["find:xmma_gemm", "keys:Shift+Enter", "fact:Operator", "fact:Inputs", "fact:Module", "fact:Python stack"];
+    let steps = [
+        "find:xmma_gemm",
+        "keys:Shift+Enter",
+        "fact:Operator",
+        "fact:Inputs",
+        "fact:Module",
+        "fact:Python stack",
+    ];
     let said = sandbox.drive_timeline("chromium", PAGE, &steps);
     for words in [
         "aten::mm 40.2 µs\n",

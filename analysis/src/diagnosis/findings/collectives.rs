@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use cutrace_text::{counted, duration, percent};
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::collectives::{Lateness, kind_name};
 use crate::diagnosis::facts::Facts;

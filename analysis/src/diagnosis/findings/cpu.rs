@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::{Blame, Shares};
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::words;

@@ -2,7 +2,8 @@
 
 use bytesize::ByteSize;
 
-use super::finding::{Finding, LEAST_PERCENT, Site, reaches};
+use super::finding::{Finding, LEAST_PERCENT, reaches};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::{Places, Shares};
 use crate::diagnosis::facts::{Facts, Subject, busy_time};
 use crate::diagnosis::savings::Cure;

@@ -5,10 +5,11 @@ use cutrace_model::{Nanos, ThreadId};
 use cutrace_text::{counted, duration, percent};
 use hashbrown::HashMap;
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
 use super::remedies;
 use crate::cause::{Cause, is_vulkan_call};
 use crate::dependencies::{CLOCK_ERROR, Wait, WaitKind};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::{Places, Reason, Shares, reason_of};
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::idle::Ledger;

@@ -1,38 +1,16 @@
 //! One finding, and when it matters. Users' scripts read the names of the fields here.
 
-use cutrace_model::{GpuId, Nanos, ThreadId};
+use cutrace_model::Nanos;
 use cutrace_text::duration;
 use serde::Serialize;
 
+use crate::diagnosis::Site;
 use crate::diagnosis::savings::Cure;
 use crate::memory::size;
-use crate::timeline::Work;
 
 /// A finding needs this share of the steady time.
 pub const LEAST_PERCENT: u64 = 5;
 const LEAST_NANOS: u64 = 1_000_000;
-
-/// Who took part in a finding's longest case, as far as that is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Site {
-    pub gpu: Option<GpuId>,
-    pub process: Option<u32>,
-    pub thread: Option<ThreadId>,
-}
-
-impl Site {
-    pub fn of_process(process: u32, thread: Option<ThreadId>) -> Self {
-        Self { gpu: None, process: Some(process), thread }
-    }
-
-    pub(in crate::diagnosis) fn of(gpu: Option<GpuId>, thread: Option<ThreadId>) -> Self {
-        Self { gpu, process: None, thread }
-    }
-
-    pub(in crate::diagnosis) fn of_work(gpu: Option<GpuId>, work: &Work) -> Self {
-        Self { gpu, process: Some(work.process), thread: work.launch.map(|launch| launch.thread) }
-    }
-}
 
 #[derive(Serialize)]
 pub struct Finding {

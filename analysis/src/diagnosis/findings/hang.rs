@@ -2,8 +2,9 @@
 
 use cutrace_model::Nanos;
 
-use super::finding::{Finding, Site};
+use super::finding::Finding;
 use super::trigger;
+use crate::diagnosis::Site;
 use crate::diagnosis::hang::Case;
 use crate::progress::Period;
 

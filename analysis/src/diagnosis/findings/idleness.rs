@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cpu;
-use super::finding::{Finding, LEAST_PERCENT, Site, reaches};
+use super::finding::{Finding, LEAST_PERCENT, reaches};
 use super::remedies::{self, describe};
 use crate::cause::{Cause, is_vulkan_call};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::{Blame, Others, Reason, TINY_KERNEL, is_tiny};
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;

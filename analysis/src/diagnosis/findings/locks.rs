@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
 use super::idleness;
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Blames;
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::idle::Gap;

@@ -21,9 +21,9 @@ use std::collections::BTreeMap;
 
 pub(super) use self::collectives::unexplained;
 use self::drains::Drains;
+pub use self::finding::Finding;
 use self::finding::add_up;
 pub(super) use self::finding::matters;
-pub use self::finding::{Finding, Site};
 use super::collectives::Lateness;
 use super::facts::Facts;
 use super::savings::Cure;

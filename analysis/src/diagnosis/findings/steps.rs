@@ -1,8 +1,9 @@
 //! Findings from the steps: a few that are slow, and a process that is slower than its peers.
 
-use super::finding::{Finding, Site, matters, reaches};
+use super::finding::{Finding, matters, reaches};
 use super::{idleness, remedies};
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::collectives::Lateness;
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::profile::Profile;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, busy_time};
 use crate::timeline::GpuTrack;

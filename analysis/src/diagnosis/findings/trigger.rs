@@ -3,7 +3,8 @@
 use cutrace_model::{Nanos, ThreadId};
 use cutrace_text::{counted, duration, stem};
 
-use super::finding::{Finding, Site};
+use super::finding::Finding;
+use crate::diagnosis::Site;
 use crate::diagnosis::facts::{Facts, busy_time};
 use crate::diagnosis::frames::Stutters;
 use crate::diagnosis::profile::{Period, Profile};

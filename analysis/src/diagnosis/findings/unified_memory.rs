@@ -6,8 +6,9 @@ use bytesize::ByteSize;
 use cutrace_model::{MigrationCause, Nanos};
 use cutrace_text::{counted, duration};
 
-use super::finding::{Finding, Site, matters};
+use super::finding::{Finding, matters};
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;

@@ -43,7 +43,16 @@ impl TrackKind {
             | Self::Steps { process, .. }
             | Self::Stream { process, .. }
             | Self::Queue { process, .. } => Some(process),
-            _ => None,
+            Self::CriticalPath
+            | Self::OtherStreams
+            | Self::Migrations
+            | Self::Idle
+            | Self::Calls
+            | Self::Ranges
+            | Self::StartEndRanges
+            | Self::Marks
+            | Self::Python
+            | Self::Rest => None,
         }
     }
 

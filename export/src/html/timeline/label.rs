@@ -135,11 +135,8 @@ impl Label {
 
     /// The kernel that it names. Kernels are shortened together, so that their bars can be told apart.
     pub fn kernel(self) -> Option<WorkName> {
-        match self.name {
-            Name::Work(name @ WorkName::Kernel(_))
-            | Name::Subject(PathSubject::Work(name @ WorkName::Kernel(_))) => Some(name),
-            _ => None,
-        }
+        let (Name::Work(name) | Name::Subject(PathSubject::Work(name))) = self.name else { return None };
+        matches!(name, WorkName::Kernel(_)).then_some(name)
     }
 
     /// What a bar has room for, if that is not the start of `text`.
@@ -149,7 +146,13 @@ impl Label {
             Colour::Operator => stem(text).into(),
             Colour::Module => text.strip_prefix(python::MODULE)?.into(),
             Colour::Copies => text.strip_prefix("[CUDA ")?.trim_end_matches(']').into(),
-            _ => return None,
+            Colour::Compute
+            | Colour::Communication
+            | Colour::Pass
+            | Colour::Step
+            | Colour::SlowStep
+            | Colour::Range
+            | Colour::Cause(_) => return None,
         };
         (brief != text).then_some(brief)
     }

@@ -195,7 +195,8 @@ impl<'a, 'b> Reader<'a, 'b> {
             let names = &self.timeline.trace.names;
             let class = names.range_class(range.name, range.domain);
             // torch.profiler records a module's call among the frames of Python.
-            let is_a_module = class == RangeClass::PythonFrame && names.text(range.name).starts_with(python::MODULE);
+            let is_a_module =
+                class == RangeClass::PythonFrame && names.text(range.name).starts_with(python::MODULE);
             if is_a_module { RangeClass::Module } else { class }
         };
         let label = Label::of_range(

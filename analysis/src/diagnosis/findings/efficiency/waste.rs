@@ -9,9 +9,10 @@ use cutrace_text::{counted, duration};
 use hashbrown::HashMap;
 
 use crate::dependencies::WorkId;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Places;
 use crate::diagnosis::facts::Facts;
-use crate::diagnosis::findings::finding::{Finding, Site, reaches};
+use crate::diagnosis::findings::finding::{Finding, reaches};
 use crate::diagnosis::savings::Cure;
 use crate::diagnosis::words;
 use crate::hardware::{Limits, Peaks};
