@@ -42,7 +42,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let subject = arguments.after.as_ref().unwrap_or(&arguments.file);
     let is_forced = arguments.overwrite.is_forced;
-    let (mut trace, filter) = arguments.filters.open(subject)?;
+    let (trace, filter) = arguments.filters.open(subject)?;
     let output = files::output_for(subject, "html", arguments.output.as_deref());
     files::check_apart(subject, &output)?;
     files::check_apart(&arguments.file, &output)?;
@@ -50,7 +50,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let options =
         Options { filters: &arguments.filters, step: &arguments.step, hardware: &arguments.hardware };
     let earlier = arguments.after.as_ref().map(|_| &*arguments.file);
-    let (page, warnings) = page(subject, &mut trace, filter, earlier, &options)?;
+    let (page, warnings) = page(subject, trace, filter, earlier, &options)?;
     files::write_text(&output, is_forced, Overwrite::OPTION, |out| out.write_all(page.as_bytes()))?;
     say_all(&warnings);
     say(&format!("wrote {}", output.display()));
@@ -66,7 +66,7 @@ pub struct Options<'a> {
 /// The page about the trace at `subject`, and its warnings. With an `earlier` trace, it starts with what changed.
 pub fn page(
     subject: &Path,
-    trace: &mut Trace,
+    mut trace: Trace,
     filter: Option<Filter>,
     earlier: Option<&Path>,
     options: &Options,
@@ -75,10 +75,11 @@ pub fn page(
 
     // The tables hold only what passes the filter, and the diagnosis needs every thread.
     trace.filter = filter;
-    let tables = html::tables_for(trace, options.hardware);
+    let mut trace = trace.counted_from_start();
+    let tables = html::tables_for(&trace, options.hardware);
     let filter = trace.filter.take();
-    let mut timeline = Timeline::read_at_most(trace, filter.as_ref(), MOST_WORKS);
-    timeline.step_name = options.step.checked(trace)?;
+    let mut timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
+    timeline.step_name = options.step.checked(&trace)?;
     timeline.hardware = options.hardware.clone();
     let comparison = earlier.map(|earlier| -> Result<Comparison> {
         let (before, filter) = options.filters.open(earlier)?;

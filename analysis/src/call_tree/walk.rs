@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use cutrace_model::{NameId, Nanos, StackId, ThreadId, Trace};
 use hashbrown::HashMap;
 
-use super::scope::{Role, Scope};
-use super::tree::{CallTree, NodeId};
+use super::scope::{Role, Scope, kind_of};
+use super::tree::{CallTree, NameKind, NodeId};
 use crate::diagnosis::words::cut_to_size;
 use crate::diagnosis::{Explainer, Ledger};
 use crate::intervals::between_edges;
@@ -89,6 +89,7 @@ struct Walk<'a> {
     tree: &'a mut CallTree,
     timeline: &'a Timeline<'a>,
     scope: Scope,
+    kernel_spelling: Spelling,
     roles: HashMap<NameId, Option<Role<usize>>>,
     /// By thread.
     pieces: Vec<Pieces>,
@@ -112,7 +113,7 @@ impl Walk<'_> {
         let (mut units, mut begun) = (Vec::new(), HashMap::<usize, Vec<Nanos>>::new());
         for range in timeline.thread_track(thread).ranges.iter().filter(|_| timeline.is_chosen(thread)) {
             let role = roles.entry(range.name).or_insert_with(|| {
-                let mut place = |name| tree.place_of(cut_to_size(name));
+                let mut place = |name| tree.place_of_kind(cut_to_size(name), kind_of(timeline.trace, range));
                 Some(match scope.role(timeline.trace, range)? {
                     Role::Whole(name) => Role::Whole(place(name)),
                     Role::Before(name) => Role::Before(place(name)),
@@ -203,15 +204,23 @@ impl Walk<'_> {
 
     /// The node itself, unless the scope has leaves.
     fn leaf(&mut self, node: NodeId, leaf: Option<Leaf>) -> NodeId {
-        let (Self { tree, timeline, leaves, .. }, Some(leaf)) = (&mut *self, leaf) else { return node };
+        let (Self { tree, timeline, leaves, kernel_spelling, .. }, Some(leaf)) = (&mut *self, leaf) else {
+            return node;
+        };
         let name = *leaves.entry(leaf).or_insert_with(|| {
-            tree.place_of(cut_to_size(match leaf {
-                Leaf::Work(WorkName::Kernel(name)) => Spelling::Base.of(timeline.trace, name),
-                Leaf::Work(WorkName::CommandBuffer(name)) => Spelling::Mangled.of(timeline.trace, name),
-                Leaf::Work(WorkName::Other(name)) | Leaf::Cause(name) => name.into(),
-                Leaf::Line(name) => timeline.trace.names.text(name).into(),
-                Leaf::Call(name) => Spelling::Unversioned.of(timeline.trace, name),
-            }))
+            let (name, kind) = match leaf {
+                Leaf::Work(WorkName::Kernel(name)) => {
+                    (kernel_spelling.of(timeline.trace, name), NameKind::GpuWork)
+                }
+                Leaf::Work(WorkName::CommandBuffer(name)) => {
+                    (Spelling::Mangled.of(timeline.trace, name), NameKind::GpuWork)
+                }
+                Leaf::Work(WorkName::Other(name)) => (name.into(), NameKind::GpuWork),
+                Leaf::Cause(name) => (name.into(), NameKind::IdleCause),
+                Leaf::Line(name) => (timeline.trace.names.text(name).into(), NameKind::Python),
+                Leaf::Call(name) => (Spelling::Unversioned.of(timeline.trace, name), NameKind::Call),
+            };
+            tree.place_of_kind(cut_to_size(name), kind)
         });
         tree.child(node, name)
     }
@@ -264,7 +273,14 @@ impl<'a> Ledger<'a> for Walk<'_> {
 impl CallTree {
     pub fn of(timeline: &Timeline, steps: Option<&Steps>, scope: Scope) -> Self {
         let mut tree = Self::empty();
-        add(&mut tree, timeline, steps, scope);
+        add(&mut tree, timeline, steps, scope, Spelling::Base);
+        tree
+    }
+
+    /// As of [`Scope::Everything`], but each instance of a kernel's template has a leaf of its own.
+    pub fn with_whole_kernel_names(timeline: &Timeline, steps: Option<&Steps>) -> Self {
+        let mut tree = Self::empty();
+        add(&mut tree, timeline, steps, Scope::Everything, Spelling::Demangled);
         tree
     }
 
@@ -272,15 +288,22 @@ impl CallTree {
     pub fn of_trace(trace: &Trace, scope: Scope) -> Self {
         let mut tree = Self::empty();
         Timeline::read_in_parts(trace, None, MOST_WORKS, &mut |timeline| {
-            add(&mut tree, &timeline, Steps::find(&timeline).as_ref(), scope);
+            add(&mut tree, &timeline, Steps::find(&timeline).as_ref(), scope, Spelling::Base);
         });
         tree
     }
 }
 
-fn add(tree: &mut CallTree, timeline: &Timeline, steps: Option<&Steps>, scope: Scope) {
+fn add(
+    tree: &mut CallTree,
+    timeline: &Timeline,
+    steps: Option<&Steps>,
+    scope: Scope,
+    kernel_spelling: Spelling,
+) {
     let (roles, pieces, leaves, stacks, graph_nodes) = Default::default();
-    let mut walk = Walk { tree, timeline, scope, roles, pieces, leaves, stacks, graph_nodes };
+    let mut walk =
+        Walk { tree, timeline, scope, kernel_spelling, roles, pieces, leaves, stacks, graph_nodes };
     let mut backward = if scope == Scope::Modules { walk.backward_units() } else { Vec::new() }.into_iter();
     for (thread, _) in timeline.threads() {
         let pieces = walk.pieces_of(thread, backward.next().unwrap_or_default());

@@ -8,7 +8,7 @@ use super::{
     Collectives, CriticalPath, Diagnosis, Finding, FrameReport, GpuTime, MemoryReport, Rank, StepReport,
     WhatIf,
 };
-use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit, shorten};
+use crate::table::{Cell, Format, Layout, Rows, Table, TimeUnit, shorten, shorten_apart};
 use cutrace_text::{counted, duration, percent, printable, wrapped};
 
 const FINDINGS_SHOWN: usize = 6;
@@ -121,6 +121,18 @@ impl Diagnosis {
 
     /// What a finding's cure would gain, in words, if that is known.
     pub fn gain_of(&self, finding: &Finding) -> Option<String> {
+        self.gain(finding, "")
+    }
+
+    /// As [`Self::gain_of`], and it says what its share is of.
+    pub fn explained_gain_of(&self, finding: &Finding) -> Option<String> {
+        self.gain(
+            finding,
+            &format!(" of the run's {} of steady time", time(self.steady_ns.max(finding.saving_ns?))),
+        )
+    }
+
+    fn gain(&self, finding: &Finding, of_what: &str) -> Option<String> {
         // Where a loader sets the pace, a cure moves the waits among the steps, and their median can grow by chance.
         let is_shorter = |&after: &u64| self.steps.as_ref().is_some_and(|steps| after < steps.p50_ns);
         let step = self.step_change(finding.step_p50_ns.filter(is_shorter)).unwrap_or_default();
@@ -128,7 +140,11 @@ impl Diagnosis {
         Some(if saving < finding.time_ns / 100 {
             format!("almost none for the whole run, which waits for something else too.{step}")
         } else {
-            format!("at most {} ({}).{step}", time(saving), percent(saving, self.steady_ns.max(saving)))
+            format!(
+                "at most {} ({}{of_what}).{step}",
+                time(saving),
+                percent(saving, self.steady_ns.max(saving))
+            )
         })
     }
 
@@ -207,11 +223,12 @@ impl Diagnosis {
 
 impl CriticalPath {
     pub fn table(&self) -> Table<'static> {
-        let row = |part: &PathPart| {
+        let largest = self.parts.iter().map(|part| part.largest.first().map_or("", |most| &most.name));
+        let names = shorten_apart(&Vec::from_iter(largest), 50);
+        let row = |(part, name): (&PathPart, String)| {
             let most = part.largest.first().filter(|most| most.time_ns >= part.time_ns / 10);
-            let most = most.map_or(String::new(), |most| {
-                format!("{} in `{}`", percent(most.time_ns, part.time_ns), shorten(&most.name, 50))
-            });
+            let most = most
+                .map_or(String::new(), |most| format!("{} in `{name}`", percent(most.time_ns, part.time_ns)));
             let figures = [
                 format!("{:>10}", time(part.time_ns / self.count as u64)),
                 format!("{:>6}", percent(part.time_ns, self.time_ns)),
@@ -220,7 +237,12 @@ impl CriticalPath {
         };
         Table::new(
             "Part,Time,Share,Mostly",
-            self.parts.iter().filter(|part| part.time_ns >= self.time_ns / SMALL).map(row).collect(),
+            self.parts
+                .iter()
+                .zip(names)
+                .filter(|(part, _)| part.time_ns >= self.time_ns / SMALL)
+                .map(row)
+                .collect(),
         )
     }
 
@@ -330,9 +352,9 @@ impl GpuTime {
             ("copies", self.copies_ns),
             ("idle", self.idle_ns),
         ];
-        let causes = large.iter().map(|cause| {
-            let range =
-                cause.range.as_ref().map_or(String::new(), |range| format!(" in `{}`", shorten(range, 70)));
+        let ranges = large.iter().map(|cause| cause.range.as_deref().unwrap_or_default());
+        let causes = large.iter().zip(shorten_apart(&Vec::from_iter(ranges), 70)).map(|(cause, range)| {
+            let range = if cause.range.is_some() { format!(" in `{range}`") } else { String::new() };
             (format!("  {}{range}", cause.cause.label()), cause.time_ns)
         });
         let rest = (!small.is_empty()).then(|| {

@@ -86,14 +86,14 @@ pub fn answer(request: Request, shelf: &Shelf, out: &mut dyn Write) -> Result<En
             Ok(Ending { warnings: diagnosis.warnings, ..ending })
         }
         Request::Report { trace: subject } => {
-            let (mut trace, filter) = open(&subject, shelf)?;
+            let (trace, filter) = open(&subject, shelf)?;
             let options = report::Options {
                 filters: &subject.filters,
                 step: &subject.step,
                 hardware: &subject.hardware,
             };
             // The page has its warnings in it.
-            let (text, _) = report::page(&subject.path, &mut trace, filter, None, &options)?;
+            let (text, _) = report::page(&subject.path, trace.into_owned(), filter, None, &options)?;
             Ok(Ending { text, ..Ending::default() })
         }
         Request::Diff { a, b, fail_above, fail_memory_above } => {

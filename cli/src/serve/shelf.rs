@@ -47,11 +47,19 @@ impl Shelf {
     }
 }
 
+impl Borrowed<'_> {
+    /// The trace for good, for a request that changes it. The next request opens it again.
+    pub fn into_owned(mut self) -> Trace {
+        self.entry.take().expect("it is taken only at its end").1
+    }
+}
+
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        self.filter = None;
+        let Some((fingerprint, mut trace)) = self.entry.take() else { return };
+        trace.filter = None;
         let mut kept = self.shelf.0.borrow_mut();
-        kept.splice(..0, self.entry.take());
+        kept.insert(0, (fingerprint, trace));
         kept.truncate(MOST_KEPT);
     }
 }
@@ -60,12 +68,12 @@ impl Deref for Borrowed<'_> {
     type Target = Trace;
 
     fn deref(&self) -> &Trace {
-        &self.entry.as_ref().expect("only dropping takes it").1
+        &self.entry.as_ref().expect("it is taken only at its end").1
     }
 }
 
 impl DerefMut for Borrowed<'_> {
     fn deref_mut(&mut self) -> &mut Trace {
-        &mut self.entry.as_mut().expect("only dropping takes it").1
+        &mut self.entry.as_mut().expect("it is taken only at its end").1
     }
 }

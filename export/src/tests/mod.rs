@@ -3,6 +3,7 @@
 mod flat_kinds;
 mod growth;
 mod html;
+mod html_timeline;
 mod jsonlines;
 mod nsys_json;
 mod parquet;
@@ -11,6 +12,7 @@ mod pprof;
 mod query;
 mod readers;
 mod sqlite;
+mod timeline_data;
 mod traces;
 mod vulkan;
 

@@ -4,6 +4,7 @@ use cutrace_model::Nanos;
 use cutrace_text::duration;
 use serde::Serialize;
 
+use crate::diagnosis::Site;
 use crate::diagnosis::savings::Cure;
 use crate::memory::size;
 
@@ -26,6 +27,9 @@ pub struct Finding {
     pub time_ns: u64,
     /// Its share of the time without start-up, shutdown and waiting for requests.
     pub percent: f64,
+    /// The time of which `percent` is a share.
+    #[serde(skip)]
+    pub whole_ns: u64,
     /// For a finding about memory, which has no time: the bytes that have piled up, or that were refused.
     pub bytes: Option<u64>,
     /// At most how much shorter the run would be without the cause. `None` if that cannot be told.
@@ -39,6 +43,8 @@ pub struct Finding {
     /// Where its longest case is.
     pub start_ns: i64,
     pub end_ns: i64,
+    #[serde(skip)]
+    pub site: Site,
 }
 
 impl Finding {
@@ -57,6 +63,7 @@ impl Finding {
             title,
             time_ns: nanos,
             percent: percent_of(nanos, steady),
+            whole_ns: steady.max(nanos),
             bytes: None,
             saving_ns: None,
             step_p50_ns: None,
@@ -65,6 +72,7 @@ impl Finding {
             remedy,
             start_ns: longest.1.0,
             end_ns: longest.1.0.saturating_add_unsigned(longest.0),
+            site: Site::default(),
         }
     }
 
@@ -100,6 +108,10 @@ impl Finding {
         Self { least_percent, ..self }
     }
 
+    pub(in crate::diagnosis) fn at(self, site: Site) -> Self {
+        Self { site, ..self }
+    }
+
     pub(in crate::diagnosis) fn cured_by(self, cure: Cure) -> Self {
         Self { cure, ..self }
     }
@@ -131,6 +143,7 @@ pub fn add_up(all: Vec<Finding>, steady: u64) -> Option<Finding> {
     reaches(time_ns, steady, least_percent).then(|| Finding {
         time_ns,
         percent: percent_of(time_ns, steady),
+        whole_ns: steady.max(time_ns),
         saving_ns,
         ..worst
     })

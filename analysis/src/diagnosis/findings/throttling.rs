@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Finding, matters};
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, busy_time};
 use crate::timeline::GpuTrack;
@@ -71,7 +72,8 @@ fn of_gpu(facts: &Facts, gpu: GpuId, gpu_track: &GpuTrack) -> Option<Finding> {
         (nanos, facts.steady_nanos()),
         longest,
         remedy,
-    );
+    )
+    .at(Site::of(Some(gpu), None));
     Some(
         finding
             .with([format!(

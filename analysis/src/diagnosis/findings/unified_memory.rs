@@ -8,6 +8,7 @@ use cutrace_text::{counted, duration};
 
 use super::finding::{Finding, matters};
 use crate::cause::Cause;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Shares;
 use crate::diagnosis::facts::{Facts, Subject};
 use crate::diagnosis::savings::Cure;
@@ -125,6 +126,7 @@ pub fn find(facts: &Facts) -> Option<Finding> {
             longest,
             remedy,
         )
+        .at(Site::of(worst.subject.gpu_id(), None))
         .with(worst.directions(facts))
         .with(evidence.into_iter().flatten())
         .cured_by(cure),

@@ -9,6 +9,7 @@ use cutrace_text::{counted, duration};
 use hashbrown::HashMap;
 
 use crate::dependencies::WorkId;
+use crate::diagnosis::Site;
 use crate::diagnosis::blame::Places;
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::findings::finding::{Finding, reaches};
@@ -167,6 +168,7 @@ impl Rule {
             (longest.nanos(), longest.work.start),
             self.remedy,
         )
+        .at(Site::of_work(longest.form.gpu, longest.work))
         .mattering_from(self.least_percent)
         .with(groups.iter().map(|group| (self.describe)(device, group)))
         .with(others)
