@@ -24,6 +24,8 @@ pub const MAX_RECORDS: usize = BUFFER_BYTES / 64;
 /// Past this many buffers, records are dropped and counted.
 const MAX_BUFFERS: usize = 2048;
 const EARLY_HARVEST_AT: usize = 16;
+/// So many buffers are kept to be lent again. Faulting in a new one takes longer than reading its records.
+const MAX_UNUSED: usize = 2 * EARLY_HARVEST_AT;
 pub const STILL_OPEN: u64 = u64::MAX;
 
 pub struct Buffer {
@@ -39,7 +41,17 @@ impl Buffer {
         (self.address as *mut u8, self.used)
     }
 
-    pub fn free(self) {
+    /// Call once its records have been read. Runs hidden.
+    pub fn recycle(self) {
+        let mut buffers = lock(&BUFFERS);
+        if buffers.unused.len() < MAX_UNUSED {
+            buffers.unused.push(self.address);
+        } else {
+            self.free();
+        }
+    }
+
+    fn free(self) {
         // SAFETY: it came from malloc, and CUPTI has given it back.
         unsafe { libc::free(self.address as Ptr) };
     }
@@ -48,11 +60,13 @@ impl Buffer {
 struct Buffers {
     lent: Vec<Buffer>,
     completed: Vec<Buffer>,
+    /// Their addresses.
+    unused: Vec<usize>,
     last_lent_at: u64,
 }
 
 static BUFFERS: Mutex<Buffers> =
-    Mutex::new(Buffers { lent: Vec::new(), completed: Vec::new(), last_lent_at: 0 });
+    Mutex::new(Buffers { lent: Vec::new(), completed: Vec::new(), unused: Vec::new(), last_lent_at: 0 });
 /// A buffer that is lent, and never read, when memory has run out and this CUPTI would crash on a refusal.
 static SPARE: AtomicUsize = AtomicUsize::new(0);
 static HAS_LENT_SPARE: AtomicBool = AtomicBool::new(false);
@@ -80,7 +94,7 @@ pub unsafe extern "C" fn on_requested(buffer: *mut *mut u8, bytes: *mut usize, r
         if may_refuse && buffers.lent.len() + buffers.completed.len() >= MAX_BUFFERS {
             return None;
         }
-        let address = allocate()?;
+        let address = buffers.unused.pop().or_else(allocate)?;
         let now = process::inherited_session().map_or(0, |session| session.tick_source().now());
         buffers.lent.push(Buffer { address, open: Some(now..STILL_OPEN), used: 0 });
         buffers.last_lent_at = now;

@@ -31,6 +31,8 @@ pub struct Clock {
     /// `read_at` and `started_at` are in CLOCK_MONOTONIC_RAW.
     read_at: u64,
     started_at: u64,
+    /// The records that are being placed were complete at this time of CLOCK_MONOTONIC_RAW.
+    sampled_at: u64,
     is_written: bool,
     /// By how much the clock was last set, and whether that was since the reading before this one.
     step: i64,
@@ -59,6 +61,7 @@ impl Clock {
             reading,
             read_at,
             started_at: read_at,
+            sampled_at: read_at,
             is_written: false,
             step: 0,
             has_just_stepped: false,
@@ -82,6 +85,7 @@ impl Clock {
         if has_work {
             self.write(thread);
         }
+        self.sampled_at = system_nanos();
     }
 
     fn write(&mut self, thread: &Thread) {
@@ -102,7 +106,7 @@ impl Clock {
     /// `None` if the times are zero, reversed or impossible. CUPTI may have taken them before the clock was set.
     pub fn place(&self, Span { start, end }: Span) -> Option<ClockPosition> {
         let duration = end.checked_sub(start).filter(|_| start != 0)?;
-        let (now, age) = (self.at(system_nanos()), system_nanos() - self.started_at);
+        let (now, age) = (self.at(self.sampled_at), self.sampled_at - self.started_at);
         let (earliest, latest) =
             (now.saturating_sub(age + age / 1000 + MARGIN_NANOS), now.saturating_add(MARGIN_NANOS));
         let is_possible = |&start: &u64| earliest <= start && start.saturating_add(duration) <= latest;

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use super::buffers::{MAX_RECORDS, STILL_OPEN, UnreadBuffers};
+use super::by_id::ById;
 use super::correlation::is_from_cupti;
 use crate::gpu::driver::Queue;
 use crate::runtime::failure::lock;
@@ -145,7 +146,9 @@ impl Finished {
 
 pub struct Ledger {
     /// The launches that have no record yet, by correlation id.
-    pending: BTreeMap<u64, Pending>,
+    pending: ById<Pending>,
+    /// Empty. It takes turns with [`POSTED`], so that the program's threads seldom write to new pages.
+    spare: Vec<Entry>,
     /// Where and when each event was last recorded, as long as a pending launch came before that.
     events: BTreeMap<usize, (Queue, u64)>,
     /// The ids of records that came before their launches were posted, or that have none.
@@ -168,7 +171,8 @@ pub struct Ledger {
 impl Ledger {
     pub const fn new() -> Self {
         Self {
-            pending: BTreeMap::new(),
+            pending: ById::new(),
+            spare: Vec::new(),
             events: BTreeMap::new(),
             early: BTreeSet::new(),
             graphs_with_kernels: BTreeSet::new(),
@@ -202,13 +206,8 @@ impl Ledger {
 
     /// Call before records are matched. However long their flush took, their launches are then known.
     pub fn take_launches(&mut self) {
-        let posted = {
-            let mut posted = lock(&POSTED);
-            // The program's threads should seldom have to grow it.
-            let room = Vec::with_capacity(posted.capacity().min(MAX_REMEMBERED));
-            core::mem::replace(&mut *posted, room)
-        };
-        for entry in posted {
+        let mut posted = core::mem::replace(&mut *lock(&POSTED), core::mem::take(&mut self.spare));
+        for entry in posted.drain(..) {
             match entry {
                 Entry::Launch { id, launch } => self.add(id, launch),
                 Entry::Graph { handle, has_kernel: true } => {
@@ -220,6 +219,9 @@ impl Ledger {
                 Entry::EventRecorded { .. } | Entry::Finished { .. } => self.postponed.push(entry),
             }
         }
+        self.pending.settle(|first, later| first.count += later.count);
+        posted.shrink_to(MAX_REMEMBERED);
+        self.spare = posted;
     }
 
     fn add(&mut self, id: u64, launch: Launch) {
@@ -236,8 +238,8 @@ impl Ledger {
         };
         if !has_record || is_graph {
             let has_ended = matches!(launch.launch_kind, LaunchKind::Measured(_));
-            let new = Pending { launch, count: 0, must_have_record, has_record, has_ended, due_at: None };
-            self.pending.entry(id).or_insert(new).count += 1;
+            let new = Pending { launch, count: 1, must_have_record, has_record, has_ended, due_at: None };
+            self.pending.add(id, new);
         }
     }
 
@@ -258,19 +260,25 @@ impl Ledger {
 
     /// Matches a record that has come with the launch of the same id.
     pub fn match_record(&mut self, id: u64) -> Option<MatchedLaunch> {
-        let Some(pending) = self.pending.get_mut(&id) else {
+        let Some(slot @ Some(_)) = self.pending.slot(id) else {
             if self.early.insert(id) && self.early.len() > MAX_REMEMBERED {
                 self.early.pop_first();
             }
             return None;
         };
+        let pending = slot.as_mut()?;
         let launch_kind = if pending.count == 1 { pending.launch.launch_kind } else { LaunchKind::Other };
         let matched = MatchedLaunch { launch_kind, has_ended: pending.has_ended };
         pending.has_record = true;
         if !matches!(launch_kind, LaunchKind::Graph(_)) {
-            self.pending.remove(&id);
+            *slot = None;
         }
         Some(matched)
+    }
+
+    /// Call after the records of a flush have been matched.
+    pub fn forget_matched(&mut self) {
+        self.pending.retain(|_, _| true);
     }
 
     pub fn allow_missing(&mut self, dropped: usize) {
@@ -305,12 +313,12 @@ impl Ledger {
         is_failing: bool,
     ) -> usize {
         let stale_before = now.saturating_sub(thread.ticks_in(UNCERTAIN_LAUNCH_LIFETIME));
-        let overtaken = self.pending.len().saturating_sub(MAX_QUEUED);
+        let overtaken = self.pending.values().count().saturating_sub(MAX_QUEUED);
         for pending in self.pending.values_mut().take(overtaken) {
             pending.end();
         }
         let (mut missing, mut maybe_missing) = (0, 0);
-        self.pending.retain(|&id, pending| {
+        self.pending.retain(|id, pending| {
             let due_at = *pending.due_at.get_or_insert(now + thread.ticks_in(RECORD_DELAY));
             // A launch that CUPTI gave no id has no record in any buffer.
             if now < due_at || is_from_cupti(id) && unread.overlap(pending.launch.began..due_at) {
@@ -353,7 +361,7 @@ impl Ledger {
     /// Unless CUPTI `is_failing`, only those count whose record is sure to exist.
     pub fn clear(&mut self, is_failing: bool) -> [usize; 2] {
         let mut counts = [0, 0];
-        for pending in core::mem::take(&mut self.pending).into_values().filter(Pending::lacks_record) {
+        for pending in self.pending.take_all().filter(Pending::lacks_record) {
             if pending.is_measured() {
                 self.hidden_by_counters += pending.count;
             } else if self.allowed_missing > 0 {
@@ -377,7 +385,7 @@ impl Ledger {
     }
 
     pub fn awaits(&self, id: u64) -> bool {
-        self.pending.contains_key(&id)
+        self.pending.contains(id)
     }
 
     pub fn has_launch_from_before(&self, ticks: u64) -> bool {

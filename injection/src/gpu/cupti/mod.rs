@@ -4,6 +4,7 @@
 
 mod api;
 mod buffers;
+mod by_id;
 mod callbacks;
 mod clock;
 mod correlation;

@@ -314,8 +314,9 @@ impl Reader {
                     extra.release(version);
                 }
             }
-            buffer.free();
+            buffer.recycle();
         }
+        self.ledger.forget_matched();
         errors
     }
 

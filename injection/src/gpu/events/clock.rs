@@ -29,7 +29,9 @@ fn nanos_between(from: Event, to: Event) -> Result<i64, CuResult> {
     // SAFETY: the events are ours, and their context is alive while its clock is used.
     let millis =
         unsafe { query(|out| call!(cuEventElapsedTime(out => *mut f32, from => Event, to => Event))) }?;
-    Ok((f64::from(millis) * 1e6).round() as i64)
+    // This rounds without a call.
+    let nanos = f64::from(millis) * 1e6;
+    Ok((nanos + 0.5f64.copysign(nanos)) as i64)
 }
 
 pub struct EventTimes {

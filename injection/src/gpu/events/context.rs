@@ -1,13 +1,15 @@
 //! One context's pool of events, and its work that has yet to be read.
 
 use core::ffi::CStr;
+use core::num::NonZeroUsize;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use cutrace_ffi::Ptr;
-use cutrace_ffi::cuda::{CuResult, ERROR_NOT_READY, PER_THREAD_STREAM, Stream};
+use cutrace_ffi::cuda::{CuResult, ERROR_NOT_READY, LEGACY_STREAM, PER_THREAD_STREAM, Stream};
 use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::notice::NoticeKind;
+use once_cell::race::OnceNonZeroUsize;
 
 use super::clock::DeviceClock;
 use super::event::{Event, create_event, report_lost_to_error};
@@ -60,6 +62,8 @@ pub struct Context {
     pub id: u64,
     pub device: i32,
     pub submissions: Submissions,
+    /// Other handles may be given to new streams, so only this one's id is kept.
+    legacy_stream_id: OnceNonZeroUsize,
     pool: Mutex<Pool>,
     reader: Mutex<Reader>,
 }
@@ -77,6 +81,7 @@ impl Context {
                     id: ids::context_id(handle),
                     device: query(|out| call!(cuCtxGetDevice(out => *mut i32)))?,
                     submissions: Submissions::default(),
+                    legacy_stream_id: OnceNonZeroUsize::new(),
                     pool: Mutex::default(),
                     reader: Mutex::new(Reader {
                         clock: DeviceClock::new(thread)?,
@@ -120,6 +125,21 @@ impl Context {
     /// # Safety
     /// The driver has just accepted the stream.
     pub unsafe fn id_of_stream(&self, thread: &Thread, stream: Stream) -> u64 {
+        let is_legacy = stream as u64 == LEGACY_STREAM;
+        if let Some(id) = self.legacy_stream_id.get().filter(|_| is_legacy) {
+            return id.get() as u64;
+        }
+        // SAFETY: the caller's promise.
+        let id = unsafe { self.find_id(thread, stream) };
+        if let Some(id) = NonZeroUsize::new(id as usize).filter(|_| is_legacy) {
+            let _ = self.legacy_stream_id.set(id);
+        }
+        id
+    }
+
+    /// # Safety
+    /// The driver has just accepted the stream.
+    unsafe fn find_id(&self, thread: &Thread, stream: Stream) -> u64 {
         // SAFETY: the caller's promise.
         unsafe { query(|out| call!(cuStreamGetId(stream => Stream, out => *mut u64))) }.unwrap_or_else(|_| {
             let tid = if stream as u64 == PER_THREAD_STREAM { thread.tid() } else { 0 };
@@ -127,6 +147,7 @@ impl Context {
         })
     }
 
+    #[inline(always)]
     pub fn submit(&self, pending: Pending) {
         let mut pool = lock(&self.pool);
         pool.submitted.push(pending);

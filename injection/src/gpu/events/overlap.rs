@@ -38,9 +38,12 @@ impl Submissions {
     /// # Safety
     /// The driver has just accepted the stream.
     pub unsafe fn begin(&self, event: Event, stream: Stream) {
-        // SAFETY: the caller's promise.
-        let flags =
-            unsafe { query(|out| call!(cuStreamGetFlags(stream => Stream, out => *mut u32))) }.unwrap_or(0);
+        let flags = if matches!(stream as u64, LEGACY_STREAM | PER_THREAD_STREAM) {
+            0
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { query(|out| call!(cuStreamGetFlags(stream => Stream, out => *mut u32))) }.unwrap_or(0)
+        };
         let mut new = Submission {
             event,
             stream: stream as u64,
@@ -66,6 +69,7 @@ impl Submissions {
 
     /// Ends the submission that began with `event`. Returns whether another's work may lie between its events.
     pub fn end(&self, event: Event) -> bool {
-        lock(&self.0).extract_if(.., |open| open.event == event).any(|open| open.is_overlapped)
+        let mut all = lock(&self.0);
+        all.iter().position(|open| open.event == event).is_some_and(|at| all.swap_remove(at).is_overlapped)
     }
 }
