@@ -107,6 +107,17 @@ fn names_stay_right_in_a_reused_buffer_and_past_the_size_of_the_cache() {
 }
 
 #[test]
+fn a_change_of_any_one_byte_in_a_buffer_is_another_name() {
+    let run = Sandbox::new().record(Way::Profile, "-t nvtx", &[guest("nvtx_buffer.c")]);
+    let mut wanted = vec![(":across two pages".to_string(), 2), (":ac".into(), 2)];
+    for len in 1..=40 {
+        wanted.push((format!(":{}", "a".repeat(len)), 2 * len as u64 + 1 + u64::from(len < 40)));
+        wanted.extend((0..len).map(|at| (format!(":{}b{}", "a".repeat(at), "a".repeat(len - at - 1)), 1)));
+    }
+    assert_eq!(run.counts("nvtx_sum"), wanted.into_iter().collect());
+}
+
+#[test]
 fn a_constructor_that_runs_before_ours_is_recorded() {
     let program = Guest::new("ranges.c")
         .linked_to(&Guest::new("early_constructor.c").library("libearly.so").build())

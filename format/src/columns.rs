@@ -62,10 +62,25 @@ impl Columns {
     pub fn push(&mut self, kind: u8, ticks: u64, fields: &[u64]) {
         debug_assert!(fields.len() <= MAX_FIELDS);
         self.tags.extend_from_slice(&[kind, fields.len() as u8]);
-        let delta = ticks.wrapping_sub(self.last_ticks) as i64;
-        self.last_ticks = ticks;
-        put_varints(&mut self.ticks, &[((delta << 1) ^ (delta >> 63)) as u64]);
+        let difference = self.advance_to(ticks);
+        put_varints(&mut self.ticks, &[difference]);
         put_varints(&mut self.fields, fields);
+    }
+
+    /// Pushes two records of two fields each, for little more than the cost of one.
+    #[inline(always)]
+    pub fn push_two(&mut self, kinds: [u8; 2], ticks: [u64; 2], fields: [[u64; 2]; 2]) {
+        self.tags.extend_from_slice(&[kinds[0], 2, kinds[1], 2]);
+        let differences = [self.advance_to(ticks[0]), self.advance_to(ticks[1])];
+        put_varints(&mut self.ticks, &differences);
+        put_varints(&mut self.fields, fields.as_flattened());
+    }
+
+    /// Returns the difference from the last record's ticks, in zigzag form.
+    #[inline(always)]
+    fn advance_to(&mut self, ticks: u64) -> u64 {
+        let delta = ticks.wrapping_sub(std::mem::replace(&mut self.last_ticks, ticks)) as i64;
+        ((delta << 1) ^ (delta >> 63)) as u64
     }
 
     pub fn bytes(&self) -> usize {

@@ -8,7 +8,8 @@ use cutrace_ffi::wire::functions;
 use cutrace_ffi::wire::gpu::Work;
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{
-    self, Annotation, Backtrace, CudaCall, Head, Kind, Label, Labelled, Level, UnfinishedCall, from_fields,
+    self, Annotation, Backtrace, CudaCall, Head, Kind, Label, Labelled, Level, PackedLaunch, UnfinishedCall,
+    from_fields,
 };
 use cutrace_ffi::wire::ring::{Corrupt, RingReader};
 use cutrace_ffi::wire::session::{SOURCE_COUNT, Source};
@@ -102,7 +103,7 @@ impl Ring {
         self.reader.discard(arena);
     }
 
-    /// Pushes and pops are most of what fast programs record, so they are handled here, and the rest out of line.
+    /// Pushes, pops and short OS calls are most of what fast programs record, so they are handled here, and the rest out of line.
     pub fn parse(
         &mut self,
         mut words: &[u64],
@@ -121,11 +122,16 @@ impl Ring {
                     let [name, depth] = head.short_fields();
                     let name = self.names.get(name)?;
                     stream.tally_mut().events[Source::Nvtx as usize] += 1;
-                    self.columns.push(Kind::Push as u8, ticks, &[name.stored(stream.writer()), depth]);
+                    let push = [name.stored(stream.writer()), depth];
                     if let Some(end) = take_pop(&mut words, name, 0, depth) {
-                        self.columns.push(Kind::Pop as u8, end, &[0, depth]);
+                        self.columns.push_two(
+                            [Kind::Push as u8, Kind::Pop as u8],
+                            [ticks, end],
+                            [push, [0, depth]],
+                        );
                         continue;
                     }
+                    self.columns.push(Kind::Push as u8, ticks, &push);
                     self.pushed.push(OpenRange {
                         ticks,
                         name: name.clone(),
@@ -152,6 +158,21 @@ impl Ring {
                     if let Some(mut range) = self.pushed.pop(domain, depth) {
                         range.check(ticks, &mut consumers.triggers);
                     }
+                }
+                (kind @ (Kind::DriverCall | Kind::NestedDriverCall), _)
+                    if head.0 == Head::of_packed_launch(kind).0 =>
+                {
+                    let call = CudaCall::from(from_fields::<PackedLaunch>(fields));
+                    self.take_record(kind, ticks, record::to_fields(&call), context, stream, consumers)?
+                }
+                // With no more fields than these, it names nothing but its function.
+                (Kind::OsCall, &[name, duration, result])
+                    if stream.takes(Source::Osrt) && self.open_calls.is_empty() =>
+                {
+                    context.io_calls += u64::from(os_class_by_wire_name(name).is_some_and(OsClass::is_io));
+                    stream.tally_mut().events[Source::Osrt as usize] += 1;
+                    let name = self.names.get(name)?.stored(stream.writer());
+                    self.columns.push(Kind::OsCall as u8, ticks, &[name, duration, result]);
                 }
                 (Kind::Notice, _) => notices.push(Notice::parse(ticks, fields).ok_or(Corrupt)?),
                 (kind, []) => {

@@ -25,4 +25,4 @@ pub mod vulkan;
 pub mod window;
 
 /// Raise this with any change to a layout in this module.
-pub(crate) const LAYOUT: u32 = 23;
+pub(crate) const LAYOUT: u32 = 24;

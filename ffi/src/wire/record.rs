@@ -209,6 +209,12 @@ impl Head {
         Self(Self::new(kind, 2).0 | u64::from(a) << 24 | u64::from(b) << 40)
     }
 
+    /// The head of a driver's call whose fields are a [`PackedLaunch`]. Its `a` is 1.
+    #[inline(always)]
+    pub fn of_packed_launch(kind: Kind) -> Self {
+        Self(Self::new(kind, 2 + size_of::<PackedLaunch>() / 8).0 | 1 << 24)
+    }
+
     #[inline]
     pub fn kind(self) -> Option<Kind> {
         Kind::from_number(self.0 & 0xff)
@@ -241,7 +247,7 @@ pub fn from_fields<T: Pod>(fields: &[u64]) -> T {
 #[inline(always)]
 pub fn to_fields<T: Pod>(record: &T) -> &[u64] {
     let fields: &[u64] = bytemuck::cast_slice(core::slice::from_ref(record));
-    &fields[..=fields.iter().rposition(|&field| field != 0).unwrap_or(0)]
+    &fields[..fields.iter().rposition(|&field| field != 0).map_or(1, |last| last + 1)]
 }
 
 #[repr(C)]
@@ -512,4 +518,36 @@ pub struct CudaCall {
     pub kernel: u64,
     pub grid: [u64; 3],
     pub block: [u64; 3],
+}
+
+/// The [`CudaCall`] of a launch that has succeeded, in half as many cache lines. Only rings hold it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct PackedLaunch {
+    pub duration: u64,
+    pub correlation: u64,
+    pub stream: u64,
+    pub name: u16,
+    pub kernel: u16,
+    pub shared_bytes: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+}
+
+impl From<PackedLaunch> for CudaCall {
+    #[inline]
+    fn from(launch: PackedLaunch) -> Self {
+        Self {
+            name: launch.name.into(),
+            duration: launch.duration,
+            correlation: launch.correlation,
+            request: CudaRequest::Launch as u64,
+            stream: launch.stream,
+            bytes: launch.shared_bytes.into(),
+            kernel: launch.kernel.into(),
+            grid: launch.grid.map(u64::from),
+            block: launch.block.map(u64::from),
+            ..Self::default()
+        }
+    }
 }

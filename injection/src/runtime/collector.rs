@@ -24,6 +24,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const UNTRACED: &[u8] = b" The program runs untraced.\n";
 
 /// Returns the new session's directory. On failure the user has been told why.
+/// Not inlined, or each process that only joins a session would fault in the pages of its buffers.
+#[inline(never)]
 pub fn start(library: &[u8]) -> Option<SessionPath> {
     let program = find(library)?;
     let mut answer = [0; 2 * path::PATH_BYTES];

@@ -25,11 +25,23 @@ impl Writer<'_> {
     /// Returns false if there is no room.
     #[inline(always)]
     pub fn keep(self, range: KeptRange) -> bool {
-        let count = self.kept_count();
+        let count = self.thread.kept_count.get() as usize;
         let Some(slot) = self.thread.ring.header().kept.get(count) else { return false };
         slot.store(range.0, Relaxed);
         self.set_kept_count(count + 1);
         true
+    }
+
+    /// Returns false unless that range is the last that was kept.
+    #[inline(always)]
+    pub fn forget_last_kept(self, domain: u16, depth: u32) -> bool {
+        let at = (self.thread.kept_count.get() as usize).wrapping_sub(1);
+        let last = self.thread.ring.header().kept.get(at);
+        let is_last = last.is_some_and(|range| KeptRange(range.load(Relaxed)).is_at(domain, depth));
+        if is_last {
+            self.set_kept_count(at);
+        }
+        is_last
     }
 
     /// Returns false if that range was not kept.

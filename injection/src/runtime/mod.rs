@@ -18,7 +18,7 @@ pub mod interned;
 pub mod kept;
 pub mod late;
 pub mod lifecycle;
-mod name_cache;
+pub mod name_cache;
 pub mod names;
 pub mod notices;
 pub mod open_calls;

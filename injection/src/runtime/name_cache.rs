@@ -11,6 +11,8 @@ use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use cutrace_ffi::Text;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, MAX_NAME_BYTES, NAME_LIMIT};
 
+use crate::sys::text::GuessedText;
+
 /// Generations take turns with the two halves of the numbers, so that a name that was looked up just
 /// before the cache started again is still right in the record that is being written.
 const GENERATION: u16 = (NAME_LIMIT - FIRST_THREAD_NAME) / 2;
@@ -26,8 +28,17 @@ const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
 pub struct Entry {
     /// The address of a text that never changes and is known to equal this one, or NULL.
     pub constant: Cell<Text>,
+    /// The address at which this text was last seen. Only there is its length a good guess.
+    address: Cell<Text>,
     pub number: u16,
     len: u16,
+}
+
+/// A name's number, to be kept outside the cache. It holds until the cache starts again. Zeros stand for none.
+#[derive(Clone, Copy, Default)]
+pub struct SentName {
+    pub(super) number: u16,
+    pub(super) restarts: u32,
 }
 
 const ENTRY_WORDS: usize = size_of::<Entry>() / 8;
@@ -39,6 +50,8 @@ pub struct NameCache {
     pool_words: usize,
     /// Names sent so far, modulo two generations.
     sent: Cell<u16>,
+    /// How often the cache has started again.
+    pub restarts: Cell<u32>,
     by_pointer: [Cell<u16>; 1 << POINTER_BITS],
     /// Each place comes with more bits of its hash, so that a new name is seldom compared.
     by_text: [Cell<(u16, u16)>; 1 << TEXT_BITS],
@@ -61,10 +74,9 @@ impl NameCache {
         &self.by_pointer[slot_of(text as usize, POINTER_BITS)]
     }
 
-    /// The slot of `by_text` for this text, and the bits of its hash that the slot keeps.
-    #[inline]
-    pub fn slot_by_text(&self, text: &[u8]) -> (&Cell<(u16, u16)>, u16) {
-        let hash = hash(text);
+    /// The slot of `by_text` for a text's hash, and the bits of that which the slot keeps.
+    #[inline(always)]
+    pub fn slot_by_hash(&self, hash: u64) -> (&Cell<(u16, u16)>, u16) {
         (&self.by_text[(hash >> (64 - TEXT_BITS)) as usize], (hash >> 32) as u16)
     }
 
@@ -79,7 +91,48 @@ impl NameCache {
         (place != 0).then(|| unsafe { &*self.text_at(place).cast::<Entry>().sub(1) })
     }
 
-    pub fn holds(&self, place: u16, text: &[u8]) -> bool {
+    /// Finds, with no call, a text that has the length of the one that was last at its address. It is that one, or
+    /// else another that the program has formatted into the same buffer.
+    ///
+    /// # Safety
+    /// `text` is a C string.
+    #[inline(always)]
+    pub unsafe fn find_by_address(&self, text: Text) -> Option<&Entry> {
+        let place = self.hint(text).get();
+        let last = self.entry(place).filter(|entry| entry.address.get() == text)?;
+        // SAFETY: the caller's promise. Each copy has the guessed length, and a hash reads only the text's own words.
+        unsafe {
+            let guess = GuessedText::new(text, last.len.into())?;
+            if guess.equals(self.text_at(place)) {
+                return Some(last);
+            } else if guess.len() < 8 {
+                return None;
+            }
+            let (place, _) = self.slot_by_hash(hash_words(guess.len(), |at| guess.word(at))).0.get();
+            if self.entry(place)?.len != last.len || !guess.equals(self.text_at(place)) {
+                return None;
+            }
+            self.note_address(text, place)
+        }
+    }
+
+    /// The text at this address is that of the entry at `place`, which is returned.
+    #[inline(always)]
+    pub fn note_address(&self, text: Text, place: u16) -> Option<&Entry> {
+        self.hint(text).set(place);
+        self.entry(place).inspect(|entry| entry.address.set(text))
+    }
+
+    /// The place of the entry that has this text.
+    #[inline(always)]
+    pub fn find(&self, text: &[u8]) -> Option<u16> {
+        let (slot, tag) = self.slot_by_hash(hash(text));
+        let (place, known_tag) = slot.get();
+        (known_tag == tag && self.holds(place, text)).then_some(place)
+    }
+
+    #[inline(always)]
+    fn holds(&self, place: u16, text: &[u8]) -> bool {
         self.entry(place).is_some_and(|entry| {
             // SAFETY: an entry is followed by `len` bytes.
             text == unsafe { core::slice::from_raw_parts(self.text_at(place), entry.len.into()) }
@@ -93,6 +146,7 @@ impl NameCache {
             self.sent.set(self.sent.get().next_multiple_of(GENERATION) % (2 * GENERATION));
         }
         if self.sent.get().is_multiple_of(GENERATION) && self.used_words.get() != 0 {
+            self.restarts.set(self.restarts.get().wrapping_add(1));
             for place in &self.by_pointer {
                 place.set(0);
             }
@@ -109,6 +163,7 @@ impl NameCache {
         unsafe {
             start.cast::<Entry>().sub(1).write(Entry {
                 constant: Cell::new(core::ptr::null()),
+                address: Cell::new(core::ptr::null()),
                 number,
                 len: text.len() as u16,
             });
@@ -125,10 +180,22 @@ pub fn slot_of(address: usize, bits: u32) -> usize {
     ((address as u64).wrapping_mul(MIX) >> (64 - bits)) as usize
 }
 
+#[inline(always)]
 pub fn hash(text: &[u8]) -> u64 {
-    let (words, rest) = text.as_chunks::<8>();
-    let short = || rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let last = text.last_chunk().map_or_else(short, |last| u64::from_ne_bytes(*last));
-    let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(MIX);
-    mix(words.iter().map(|word| u64::from_ne_bytes(*word)).fold(0, mix), last)
+    if text.len() < 8 {
+        return text.iter().fold(0u64, |word, &byte| word << 8 | u64::from(byte)).wrapping_mul(MIX);
+    }
+    hash_words(text.len(), |at| text[at..].first_chunk().map_or(0, |word| u64::from_ne_bytes(*word)))
+}
+
+/// The hash of a text of `len` bytes, which are at least 8. The last word may overlap the one before it.
+#[inline(always)]
+fn hash_words(len: usize, word_at: impl Fn(usize) -> u64) -> u64 {
+    let mix = |hash: u64, at: usize| (hash.rotate_left(26) ^ word_at(at)).wrapping_mul(MIX);
+    let (mut hash, mut at) = (0, 0);
+    while at + 8 < len {
+        hash = mix(hash, at);
+        at += 8;
+    }
+    mix(hash, len - 8)
 }

@@ -10,7 +10,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, Kind, Label, Labelled, MAX_NAME_BYTES};
 use cutrace_ffi::wire::session::Source;
 
-use super::name_cache::Entry;
+use super::name_cache::{self, Entry, SentName};
 use super::thread::Thread;
 use super::writer::Writer;
 
@@ -21,14 +21,15 @@ impl<'a> Writer<'a> {
     /// `text` is NULL or a C string.
     #[inline(always)]
     pub unsafe fn name_of(self, text: Text) -> Option<u16> {
-        let cache = &self.thread.names;
-        let place = cache.hint(text).get();
-        // SAFETY: both are C strings.
+        if text.is_null() {
+            return Some(0);
+        }
+        // SAFETY: the caller's promise.
         unsafe {
-            match cache.entry(place) {
-                _ if text.is_null() => Some(0),
-                Some(entry) if libc::strcmp(text, cache.text_at(place).cast()) == 0 => Some(entry.number),
-                _ => self.look_up_slow(text).map(|entry| entry.number),
+            match self.thread.names.find_by_address(text) {
+                Some(entry) => Some(entry.number),
+                None if self.is_quick => None,
+                None => self.look_up_slow(text).map(|entry| entry.number),
             }
         }
     }
@@ -39,6 +40,7 @@ impl<'a> Writer<'a> {
         let cache = &self.thread.names;
         let entry = match cache.entry(cache.hint(text.as_ptr()).get()) {
             Some(entry) if entry.constant.get() == text.as_ptr() => entry,
+            _ if self.is_quick => return None,
             _ => {
                 // SAFETY: it is a C string.
                 let entry = unsafe { self.look_up_slow(text.as_ptr()) }?;
@@ -47,6 +49,18 @@ impl<'a> Writer<'a> {
             }
         };
         Some(entry.number)
+    }
+
+    /// [`Self::name_of_constant`], for a caller that keeps the number.
+    pub fn send_constant(self, text: &'static CStr) -> Option<SentName> {
+        let number = self.name_of_constant(text)?;
+        Some(SentName { number, restarts: self.thread.names.restarts.get() })
+    }
+
+    /// `None` if the name must be sent again.
+    #[inline(always)]
+    pub fn number_of(self, sent: SentName) -> Option<u16> {
+        (sent.number != 0 && sent.restarts == self.thread.names.restarts.get()).then_some(sent.number)
     }
 
     pub fn is_capture_name(self, number: u64) -> bool {
@@ -91,27 +105,33 @@ impl<'a> Writer<'a> {
         let place = self.place_of(unsafe {
             core::slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_NAME_BYTES + 1))
         })?;
-        self.thread.names.hint(text).set(place);
-        self.thread.names.entry(place)
+        self.thread.names.note_address(text, place)
     }
 
-    #[inline]
-    fn place_of(self, whole: &[u8]) -> Option<u16> {
+    #[inline(always)]
+    fn place_of(self, text: &[u8]) -> Option<u16> {
+        self.thread.names.find(text).or_else(|| self.place_of_unknown(text))
+    }
+
+    /// The text is new to the thread, or too long for the cache to have all of it.
+    #[inline(never)]
+    fn place_of_unknown(self, whole: &[u8]) -> Option<u16> {
         let cache = &self.thread.names;
         let text = &whole[..whole.len().min(MAX_NAME_BYTES)];
         if text.len() < whole.len() {
             self.notice(NoticeKind::NameCut, 0, b"", self.now())?;
+            if let Some(place) = cache.find(text) {
+                return Some(place);
+            }
         }
-        let (known, tag) = cache.slot_by_text(text);
-        if known.get().1 != tag || !cache.holds(known.get().0, text) {
-            self.spill_kept();
-            let (place, number) = cache.store(text);
-            cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
-                .set(self.thread.session().nvtx_choices().is_capture_name(text));
-            self.define_name(number, text)?;
-            known.set((place, tag));
-        }
-        Some(known.get().0)
+        self.spill_kept();
+        let (place, number) = cache.store(text);
+        cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
+            .set(self.thread.session().nvtx_choices().is_capture_name(text));
+        self.define_name(number, text)?;
+        let (slot, tag) = cache.slot_by_hash(name_cache::hash(text));
+        slot.set((place, tag));
+        Some(place)
     }
 }
 

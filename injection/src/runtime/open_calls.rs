@@ -47,16 +47,23 @@ pub fn enter_from(frame: usize, source: Source, name: u16) -> Option<ActiveCall>
     Some(ActiveCall { thread, start, nesting }.publish(frame, name))
 }
 
+/// The calling thread's state, if it records this source and has no call open.
+#[inline(always)]
+pub fn thread_outside_calls(source: Source) -> Option<&'static Thread> {
+    current::active().filter(|thread| thread.records(source) && thread.open_calls.depth.get() == 0)
+}
+
 /// A short cut for [`enter`], if nothing is being captured and no other call is open.
 #[inline(always)]
 pub fn enter_if_idle(source: Source, name: u16) -> Option<ActiveCall> {
-    let is_idle = |thread: &&Thread| {
-        !thread.is_capturing() && thread.records(source) && thread.open_calls.depth.get() == 0
-    };
-    Some(
-        ActiveCall { thread: current::active().filter(is_idle)?, start: 0, nesting: 0 }
-            .publish(sys::stack_pointer(), name),
-    )
+    let thread = thread_outside_calls(source).filter(|thread| !thread.is_capturing())?;
+    Some(ActiveCall { thread, start: 0, nesting: 0 }.publish(sys::stack_pointer(), name))
+}
+
+/// A short cut for [`enter`] during a capture, for a thread from [`thread_outside_calls`].
+#[inline(always)]
+pub fn enter_outermost(thread: &'static Thread, name: u16) -> ActiveCall {
+    ActiveCall { thread, start: thread.now(), nesting: 0 }.publish(sys::stack_pointer(), name)
 }
 
 /// [`enter_from`] for a traced function. One that lies too deep is timed, and not listed.

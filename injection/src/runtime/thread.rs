@@ -18,13 +18,14 @@ use rustix::process::Resource;
 
 use super::function_calls::FunctionCalls;
 use super::image::Image;
-use super::name_cache::{self, NameCache, slot_of};
+use super::name_cache::{self, NameCache, SentName, slot_of};
 use super::python_lines::KnownLines;
 use super::scratch::Scratch;
 use super::session::Session;
 use crate::sys::{kernel, mappings};
 
 pub const MAX_DOMAINS: usize = 4096;
+const NAMED_FROM: Duration = Duration::from_micros(50);
 
 /// How many NVTX domains exist, the default one included.
 pub static DOMAIN_COUNT: AtomicU32 = AtomicU32::new(1);
@@ -79,6 +80,7 @@ pub struct RecentKernel {
     pub handle: Ptr,
     pub version: u64,
     pub name: Option<&'static CStr>,
+    pub sent: SentName,
 }
 
 const RECENT_KERNEL_BITS: u32 = 10;
@@ -95,6 +97,8 @@ pub struct Thread {
     pub(super) kept_count: Cell<u32>,
     pub(super) postponed_count: Cell<u32>,
     pub osrt_threshold: u64,
+    /// From how many ticks on an OS call has the name of its file or socket.
+    pub osrt_named_from: u64,
     pub(super) ring: RingWriter,
     pub(super) open_calls: OpenCalls,
     /// The ring's tail when we last gave up waiting for room, or 0.
@@ -150,6 +154,8 @@ impl Thread {
         tid: u32,
     ) -> &'static Self {
         let (thread, session) = (memory.cast::<Self>(), image.session);
+        let settings = &session.settings;
+        let named_from = if settings.names_files == 0 { u64::MAX } else { ticks_in(settings, NAMED_FROM) };
         // SAFETY: the caller's promise, and the chunks are this ring's alone.
         unsafe {
             (&raw mut (*thread).image).write(image);
@@ -157,6 +163,7 @@ impl Thread {
             (&raw mut (*thread).sources).write(session.settings.sources);
             (&raw mut (*thread).gate).write(session.gate());
             (&raw mut (*thread).osrt_threshold).write(session.settings.osrt_threshold_ticks);
+            (&raw mut (*thread).osrt_named_from).write(named_from);
             (&raw mut (*thread).ring).write(RingWriter::new(home));
             (&raw mut (*thread).pid).write(image.pid);
             (&raw mut (*thread).owner).write(AtomicU32::new(tid));
@@ -236,6 +243,18 @@ impl Thread {
         self.gate.load(Relaxed) | self.kept_count.get() == 0
     }
 
+    /// Whether an NVTX event has only to be written, and can be stamped without a call.
+    #[inline(always)]
+    pub fn records_quickly(&self) -> bool {
+        self.is_fast_path() && self.tick_source == TickSource::CpuCounter
+    }
+
+    /// Whether an NVTX range has only to be kept.
+    #[inline(always)]
+    pub fn is_only_idle(&self) -> bool {
+        self.gate.load(Relaxed) == gate::IDLE
+    }
+
     #[inline(always)]
     pub fn has_nvtx_filter(&self) -> bool {
         self.gate.load(Relaxed) & gate::NVTX_FILTER != 0
@@ -265,7 +284,15 @@ impl Thread {
         &self.image.session.settings
     }
 
-    pub fn ticks_in(&self, time: Duration) -> u64 {
-        time.as_nanos() as u64 * u64::from(self.settings().ticks_per_milli) / 1_000_000
+    pub fn nanos_in(&self, ticks: u64) -> u64 {
+        ticks.saturating_mul(1_000_000) / u64::from(self.settings().ticks_per_milli.max(1))
     }
+
+    pub fn ticks_in(&self, time: Duration) -> u64 {
+        ticks_in(self.settings(), time)
+    }
+}
+
+fn ticks_in(settings: &Settings, time: Duration) -> u64 {
+    time.as_nanos() as u64 * u64::from(settings.ticks_per_milli) / 1_000_000
 }

@@ -9,9 +9,9 @@ use core::time::Duration;
 
 use bytemuck::Pod;
 use cutrace_ffi::wire::notice::{Notice, NoticeKind};
-use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES, OsCall, Overhead};
+use cutrace_ffi::wire::record::{self, Head, Kind, MAX_NAME_BYTES, OsCall, Overhead, PackedLaunch};
 use cutrace_ffi::wire::session::Source;
-use cutrace_ffi::wire::ticks::system_nanos;
+use cutrace_ffi::wire::ticks::{TickSource, system_nanos};
 
 use super::arena::Shortage;
 use super::failure;
@@ -37,6 +37,8 @@ const WORDS_AHEAD: usize = 16 * LINE_WORDS;
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub(super) thread: &'a Thread,
+    /// See [`Thread::write_quickly`]. It is a constant wherever a writer is inlined.
+    pub is_quick: bool,
 }
 
 impl Thread {
@@ -50,18 +52,47 @@ impl Thread {
         }
         self.writing.set(frame);
         compiler_fence(SeqCst);
-        let written = records(Writer { thread: self }).is_some();
+        let written = records(Writer { thread: self, is_quick: false }).is_some();
         compiler_fence(SeqCst);
         self.writing.set(0);
         if !written {
             self.count_loss(source);
         }
         compiler_fence(SeqCst);
-        // The child of a fork inside a handler must leave the postponed calls to its parent.
-        if self.postponed_count.get() != 0 && self.is_in_this_process() {
+        if self.postponed_count.get() != 0 {
             self.write_postponed();
         }
         written
+    }
+
+    /// [`Self::write`] for the usual case, in which no function need be called and so no register saved. The writer gives
+    /// `None` for a new name or a full chunk. Nothing is lost then: the caller starts again, with `write`.
+    ///
+    /// Its `now` is the CPU's counter, and so is right only if [`Self::records_quickly`].
+    #[inline(always)]
+    pub fn write_quickly(&self, record: impl FnOnce(Writer) -> Option<()>) -> Option<()> {
+        if self.writing.get() != 0 {
+            return None;
+        }
+        self.writing.set(sys::stack_pointer());
+        compiler_fence(SeqCst);
+        let outcome = record(Writer { thread: self, is_quick: true });
+        compiler_fence(SeqCst);
+        self.writing.set(0);
+        compiler_fence(SeqCst);
+        outcome
+    }
+
+    /// Must follow a quick write that has succeeded. It passes the hook's result on, so that its rare call is a jump.
+    #[inline(always)]
+    pub fn after_quick_write<T>(&self, result: T) -> T {
+        if self.postponed_count.get() == 0 {
+            return result;
+        }
+        sys::out_of_line(move || {
+            self.write_postponed();
+            core::hint::black_box(result)
+        })
     }
 
     pub fn notify(&self, kind: NoticeKind, value: u64, text: &[u8], ticks: u64) {
@@ -97,6 +128,10 @@ impl Thread {
     #[cold]
     #[inline(never)]
     fn write_postponed(&self) {
+        // The child of a fork inside a handler must leave the postponed calls to its parent.
+        if !self.is_in_this_process() {
+            return;
+        }
         kernel::without_signals(|| {
             let calls = self.postponed.iter().take(self.postponed_count.get() as usize);
             self.set_postponed_count(0);
@@ -120,7 +155,7 @@ impl Thread {
 impl Writer<'_> {
     #[inline(always)]
     pub fn now(self) -> u64 {
-        self.thread.now()
+        if self.is_quick { TickSource::CpuCounter.now() } else { self.thread.now() }
     }
 
     /// A record of 16 bytes. `ticks` is read once there is room, so that a wait is not part of a range.
@@ -136,13 +171,23 @@ impl Writer<'_> {
     /// A record's trailing zeros are written too, though not committed, because a copy of a known size needs no call.
     #[inline(always)]
     pub fn record<Record: Pod>(self, kind: Kind, ticks: u64, record: &Record) -> Option<()> {
-        let (room, words) = (self.reserve(2 + size_of::<Record>() / 8)?, 2 + record::to_fields(record).len());
+        self.record_under(Head::new(kind, 2 + record::to_fields(record).len()), ticks, record)
+    }
+
+    #[inline(always)]
+    pub fn packed_launch(self, kind: Kind, ticks: u64, launch: &PackedLaunch) -> Option<()> {
+        self.record_under(Head::of_packed_launch(kind), ticks, launch)
+    }
+
+    #[inline(always)]
+    fn record_under<Record: Pod>(self, head: Head, ticks: u64, record: &Record) -> Option<()> {
+        let room = self.reserve(2 + size_of::<Record>() / 8)?;
         // SAFETY: that many words were reserved, and a record is made of words.
         unsafe {
-            room.cast::<[u64; 2]>().write([Head::new(kind, words).0, ticks]);
+            room.cast::<[u64; 2]>().write([head.0, ticks]);
             room.add(2).cast::<Record>().write(*record);
         }
-        self.thread.ring.commit(words);
+        self.thread.ring.commit(head.words());
         Some(())
     }
 
@@ -204,7 +249,11 @@ impl Writer<'_> {
 
     #[inline(always)]
     fn reserve(self, words: usize) -> Option<*mut u64> {
-        let room = self.thread.ring.reserve(words).or_else(|| self.reserve_slowly(words))?;
+        let room = match self.thread.ring.reserve(words) {
+            Some(room) => room,
+            None if self.is_quick => return None,
+            None => self.reserve_slowly(words)?,
+        };
         // The collector's core has these lines. Otherwise the program's next lock would wait for our stores to get them.
         for line in 0..words.div_ceil(LINE_WORDS).min(MAX_LINES_AHEAD) {
             sys::prepare_to_write(room.wrapping_add(WORDS_AHEAD + line * LINE_WORDS));

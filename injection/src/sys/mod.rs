@@ -19,6 +19,7 @@ pub mod sanitizers;
 pub mod scopes;
 pub mod stderr;
 pub mod symbols;
+pub mod text;
 pub mod tls;
 
 /// The stack pointer. A hook that was left by `siglongjmp` is recognised by it.

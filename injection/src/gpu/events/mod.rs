@@ -14,7 +14,6 @@ use cutrace_ffi::Ptr;
 use cutrace_ffi::cuda::{CuResult, Stream};
 use cutrace_ffi::wire::gpu::{Timing, Work};
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::ticks::system_nanos;
 
 use self::context::{Context, Pending};
 use self::event::{Event, record, report_lost_to_error};
@@ -66,8 +65,8 @@ pub struct Stopwatch {
     context: &'static Context,
     stream: Stream,
     events: [Event; 2],
+    /// In ticks.
     started_at: u64,
-    started_at_ticks: u64,
 }
 
 /// Why work that is about to be submitted will have no times.
@@ -115,8 +114,7 @@ impl Stopwatch {
             let events = context.take_events()?.ok_or(Untimed::PoolEmpty)?;
             prepare(context.device);
             context.submissions.begin(events[0], stream);
-            let stopwatch =
-                Self { context, stream, events, started_at: system_nanos(), started_at_ticks: thread.now() };
+            let stopwatch = Self { context, stream, events, started_at: thread.now() };
             record(events[0], stream).inspect_err(|_| stopwatch.cancel())?;
             Ok(stopwatch)
         }
@@ -124,14 +122,14 @@ impl Stopwatch {
 
     /// Call as soon as the work has been submitted. `describe` is given the device.
     pub fn stop(self, thread: &Thread, describe: impl FnOnce(i32) -> (Work, Option<&'static CStr>)) {
-        let Self { context, stream, events, started_at_ticks: submitted_at, .. } = self;
+        let Self { context, stream, events, started_at: submitted_at } = self;
         // SAFETY: the driver has just accepted the stream.
         if let Err(error) = unsafe { record(events[1], stream) } {
             report_lost_to_error(thread, error, 1);
             return self.cancel();
         }
         // On an idle stream, the events mark this stretch of our own time rather than the work.
-        let slack = system_nanos() - self.started_at;
+        let slack = thread.nanos_in(thread.now().saturating_sub(submitted_at));
         let is_overlapped = context.submissions.end(events[0]);
         let (work, name) = describe(context.device);
         let work = Work {

@@ -3,16 +3,16 @@
 //! Runs in CUDA calls only.
 
 use cutrace_ffi::calls::{CUDA_NAMES, CudaCall};
-use cutrace_ffi::cuda::{Action, CuResult, LaunchConfig, SUCCESS};
+use cutrace_ffi::cuda::{Action, CuResult, SUCCESS};
 use cutrace_ffi::wire::notice::NoticeKind;
-use cutrace_ffi::wire::record::{self, Kind, Overhead};
+use cutrace_ffi::wire::record::{self, Overhead};
 use cutrace_ffi::wire::session::{Backtraced, Source};
 use cutrace_ffi::wire::window::Holder;
 
-use super::description::{Description, explicit_stream, with_launch};
+use super::description::{Description, identify};
+use super::launch::KnownLaunch;
 use super::prepared::Prepared;
-use super::{device_side, kernels, progress, stream_order};
-use crate::gpu::cupti::ledger::LaunchKind;
+use super::{device_side, stream_order};
 use crate::gpu::cupti::switch::{self, Submission};
 use crate::gpu::{self, cupti, driver};
 use crate::hooks::control;
@@ -48,7 +48,19 @@ pub(super) unsafe fn around(
         }
         return result;
     }
-    let action = action();
+    // SAFETY: the caller's promise.
+    if let Some(launch) = unsafe { KnownLaunch::begin(call, &action()) } {
+        // SAFETY: the caller's promise.
+        return unsafe { around_known_launch(call, launch, action, real) };
+    }
+    // SAFETY: the caller's promise.
+    sys::out_of_line(move || unsafe { around_any(call, action(), real) })
+}
+
+/// # Safety
+/// `action` was built from the arguments that `real` gives to the driver.
+#[inline(always)]
+unsafe fn around_any(call: CudaCall, action: Action, real: impl FnOnce() -> CuResult) -> CuResult {
     // SAFETY: the caller's promise.
     let state = unsafe { begin(call, &action) };
     let result = real();
@@ -63,6 +75,41 @@ pub(super) unsafe fn around(
         // Whatever the driver has answered, and whether or not its calls are recorded.
         control::release_window(Holder::ProfilerApi.ticket(false, 0));
         control::flush();
+    }
+    result
+}
+
+/// # Safety
+/// As for [`around`].
+#[inline(always)]
+unsafe fn around_known_launch(
+    call: CudaCall,
+    launch: KnownLaunch,
+    action: impl Fn() -> Action,
+    real: impl FnOnce() -> CuResult,
+) -> CuResult {
+    let KnownLaunch { active, submission, .. } = launch;
+    // SAFETY: the caller's promise.
+    let started = if launch.needs_events { unsafe { launch.start_stopwatch(call) } } else { None };
+    let result = real();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (active.leave(), result, &started) {
+            (Some(duration), SUCCESS, None) => launch.record(call, duration, None),
+            (Some(duration), SUCCESS, Some(Ok(stopwatch))) => launch.record(call, duration, Some(stopwatch)),
+            // It was refused or left untimed, or has returned in the child of a fork or after a detach.
+            (duration, ..) => {
+                let prepared = match started {
+                    Some(Ok((stopwatch, _))) => Prepared::Timing(stopwatch),
+                    Some(Err(untimed)) => Prepared::Untimed(untimed),
+                    None => submission.map_or(Prepared::Nothing, |_| Prepared::ForCupti(active.start)),
+                };
+                after_leaving(call, &action(), CallState { active, submission, prepared }, duration, result);
+            }
+        }
+    }
+    if let Some(submission) = submission {
+        submission.end();
     }
     result
 }
@@ -118,32 +165,25 @@ fn kind_of(call: CudaCall) -> Backtraced {
     }
 }
 
-/// The call's id, and whether it was made by a call of the runtime, whose id it then shares.
-#[inline(always)]
-fn identify(active: ActiveCall) -> (u64, Kind) {
-    let ids = &active.thread.cupti_ids;
-    let (of_runtime_call, of_driver_call) = (ids.of_runtime_call.get(), ids.of_driver_call.take());
-    if of_runtime_call != 0 && [0, of_runtime_call].contains(&of_driver_call) && cupti::is_subscribed() {
-        (of_runtime_call, Kind::NestedDriverCall)
-    } else if of_driver_call != 0 {
-        (of_driver_call, Kind::DriverCall)
-    } else {
-        (gpu::ids::own_correlation_id(active.thread), Kind::DriverCall)
-    }
-}
-
 /// # Safety
 /// `action` was built from the arguments for which the driver has just returned `result`.
 #[inline(always)]
 unsafe fn end(call: CudaCall, action: &Action, state: CallState, result: CuResult) {
-    let (duration, thread) = (state.active.leave(), state.active.thread);
-    if let Some(duration) = duration
-        && result == SUCCESS
-        // SAFETY: the caller's promise.
-        && unsafe { record_known_launch(call, action, &state, duration) }.is_some()
-    {
-        return;
-    }
+    // SAFETY: the caller's promise.
+    unsafe { after_leaving(call, action, state, state.active.leave(), result) }
+}
+
+/// # Safety
+/// As for [`end`].
+#[inline(always)]
+unsafe fn after_leaving(
+    call: CudaCall,
+    action: &Action,
+    state: CallState,
+    duration: Option<u64>,
+    result: CuResult,
+) {
+    let thread = state.active.thread;
     let matters_anyway = changes_tracked_state(action) || !matches!(state.prepared, Prepared::Nothing);
     if duration.is_some() || matters_anyway && thread.is_in_this_process() {
         // SAFETY: the caller's promise.
@@ -151,54 +191,6 @@ unsafe fn end(call: CudaCall, action: &Action, state: CallState, result: CuResul
     } else {
         thread.cupti_ids.of_driver_call.take();
     }
-}
-
-/// Records the launch of a kernel that this thread has launched recently, which is by far the most frequent call and
-/// needs no description. `None` for any other call.
-///
-/// # Safety
-/// As for [`end`], and the call has succeeded.
-#[inline(always)]
-unsafe fn record_known_launch(
-    call: CudaCall,
-    action: &Action,
-    state: &CallState,
-    duration: u64,
-) -> Option<()> {
-    let (active, thread) = (state.active, state.active.thread);
-    let (function, config) = match *action {
-        Action::Launch { function, grid, block, shared, stream } => {
-            (function, &LaunchConfig { grid, block, shared_bytes: shared, stream })
-        }
-        // SAFETY: the driver has just read it.
-        Action::LaunchEx { function, config } => (function, unsafe { &*config }),
-        _ => return None,
-    };
-    let kernel = kernels::recent_name(thread, function)?;
-    let is_for_cupti = match state.prepared {
-        Prepared::Nothing => false,
-        Prepared::ForCupti(_) => true,
-        _ => return None,
-    };
-    let (correlation, kind) = identify(active);
-    if is_for_cupti {
-        let (stream, ticks) = (explicit_stream(call, config.stream), active.start..active.start + duration);
-        // SAFETY: the driver has just accepted the stream.
-        current::hidden(|| unsafe {
-            progress::post_launch(thread, correlation, LaunchKind::Kernel(Some(kernel)), stream, ticks)
-        });
-    }
-    backtrace::write_if_long(active, call.wire_name(), duration, || Backtraced::Kernel);
-    thread.write(
-        Source::Cuda,
-        #[inline(always)]
-        |writer| {
-            let (name, kernel) = (call.wire_name().into(), writer.name_of_constant(kernel)?.into());
-            let record = record::CudaCall { name, duration, correlation, kernel, ..Default::default() };
-            writer.record(kind, active.start, &with_launch(call, record, config))
-        },
-    );
-    Some(())
 }
 
 /// # Safety
@@ -211,7 +203,7 @@ unsafe fn record(
     duration: Option<u64>,
     result: CuResult,
 ) {
-    let (thread, (correlation, kind)) = (active.thread, identify(active));
+    let (thread, (correlation, kind)) = (active.thread, identify(active.thread));
     let record = record::CudaCall {
         name: call.wire_name().into(),
         duration: duration.unwrap_or(0),

@@ -8,11 +8,12 @@ use cutrace_ffi::Ptr;
 use cutrace_ffi::calls::CudaCall;
 use cutrace_ffi::cuda::{Action, Awaited, LEGACY_STREAM, LaunchConfig, PER_THREAD_STREAM, SUCCESS, Stream};
 use cutrace_ffi::wire::gpu::{MemoryKind, Operation, Work};
-use cutrace_ffi::wire::record::{self, CudaRequest, Direction};
+use cutrace_ffi::wire::record::{self, CudaRequest, Direction, Kind};
 
 use super::copies::{self, CopyInfo};
 use super::kernels;
 use crate::gpu::driver::{self, Queue};
+use crate::gpu::{self, cupti};
 use crate::runtime::thread::Thread;
 
 /// Replaces the null stream with the handle of the legacy or the per-thread stream, whichever `call` means by it.
@@ -29,19 +30,33 @@ pub(super) fn queue_of(thread: &Thread, call: CudaCall, stream: Stream) -> Queue
     Queue::new(thread, explicit_stream(call, stream), driver::current_context)
 }
 
+/// The id of the call that has just returned, and whether it was made by a call of the runtime, whose id it then shares.
 #[inline(always)]
-pub(super) fn with_launch(
-    call: CudaCall,
-    record: record::CudaCall,
-    config: &LaunchConfig,
-) -> record::CudaCall {
-    record::CudaCall {
-        request: CudaRequest::Launch as u64,
-        stream: explicit_stream(call, config.stream),
-        bytes: config.shared_bytes.into(),
+pub(super) fn identify(thread: &Thread) -> (u64, Kind) {
+    let ids = &thread.cupti_ids;
+    let (of_runtime_call, of_driver_call) = (ids.of_runtime_call.get(), ids.of_driver_call.take());
+    if of_runtime_call != 0 && [0, of_runtime_call].contains(&of_driver_call) && cupti::is_subscribed() {
+        (of_runtime_call, Kind::NestedDriverCall)
+    } else if of_driver_call != 0 {
+        (of_driver_call, Kind::DriverCall)
+    } else {
+        (gpu::ids::own_correlation_id(thread), Kind::DriverCall)
+    }
+}
+
+/// A kernel's work, as far as its launch and its [`kernels::resources_of`] tell.
+#[inline(always)]
+pub(super) fn kernel_work(config: &LaunchConfig, resources: [u32; 3]) -> Work {
+    let [registers, static_shared_bytes, local_bytes_per_thread] = resources.map(u64::from);
+    Work {
+        operation: Operation::Kernel as u64,
+        registers,
         grid: config.grid.map(u64::from),
         block: config.block.map(u64::from),
-        ..record
+        static_shared_bytes,
+        dynamic_shared_bytes: config.shared_bytes.into(),
+        local_bytes_per_thread,
+        ..Work::default()
     }
 }
 
@@ -51,12 +66,15 @@ pub(super) struct Description {
     pub record: record::CudaCall,
     pub kernel: Option<&'static CStr>,
     function: Ptr,
+    config: LaunchConfig,
     copy: Option<CopyInfo>,
 }
 
 impl Description {
     pub fn new(thread: &'static Thread, call: CudaCall, record: record::CudaCall) -> Self {
-        Self { thread, call, record, kernel: None, function: core::ptr::null_mut(), copy: None }
+        let null = core::ptr::null_mut();
+        let config = LaunchConfig { grid: [0; 3], block: [0; 3], shared_bytes: 0, stream: null };
+        Self { thread, call, record, kernel: None, function: null, config, copy: None }
     }
 
     pub fn succeeded(&self) -> bool {
@@ -129,8 +147,9 @@ impl Description {
     }
 
     fn launch(&mut self, function: Ptr, config: &LaunchConfig) {
-        self.record = with_launch(self.call, self.record, config);
-        self.function = function;
+        self.set_request(CudaRequest::Launch, config.stream, config.shared_bytes as usize);
+        (self.record.grid, self.record.block) = (config.grid.map(u64::from), config.block.map(u64::from));
+        (self.function, self.config) = (function, *config);
         self.kernel = kernels::name_of(self.thread, function, self.succeeded());
     }
 
@@ -146,7 +165,7 @@ impl Description {
 
     /// The work that a successful call has put on `device`, as far as its arguments tell.
     pub fn work(&self, action: &Action, device: i32) -> Work {
-        let record::CudaCall { correlation, bytes, direction, grid, block, .. } = self.record;
+        let record::CudaCall { correlation, bytes, direction, .. } = self.record;
         let work =
             |operation: Operation| Work { correlation, operation: operation as u64, ..Work::default() };
         match *action {
@@ -179,20 +198,11 @@ impl Description {
                     ..work(Operation::Copy)
                 }
             }
-            _ => {
-                let [registers, static_shared_bytes, local_bytes_per_thread] =
-                    kernels::resources_of(self.function, device).map(u64::from);
-                Work {
-                    registers,
-                    grid,
-                    block,
-                    static_shared_bytes,
-                    dynamic_shared_bytes: bytes,
-                    local_bytes_per_thread,
-                    is_measured: self.thread.cupti_ids.is_measured.get().into(),
-                    ..work(Operation::Kernel)
-                }
-            }
+            _ => Work {
+                correlation,
+                is_measured: self.thread.cupti_ids.is_measured.get().into(),
+                ..kernel_work(&self.config, kernels::resources_of(self.function, device))
+            },
         }
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn name_of(thread: &Thread, handle: Ptr, is_valid: bool) -> Option<&'
     recent_name(thread, handle).or_else(|| {
         let version = VERSION.load(Relaxed);
         let name = look_up(handle, is_valid);
-        thread.recent_kernel(handle).set(RecentKernel { handle, version, name });
+        thread.recent_kernel(handle).set(RecentKernel { handle, version, name, sent: Default::default() });
         name
     })
 }

@@ -7,6 +7,7 @@ mod copies;
 mod description;
 mod device_side;
 mod kernels;
+mod launch;
 pub mod lookup;
 mod prepared;
 mod progress;

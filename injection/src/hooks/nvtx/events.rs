@@ -1,4 +1,4 @@
-//! Marks and ranges: the hottest path of the library.
+//! Marks and ranges, in every case. [`super::quick`] takes the usual pushes and pops before they come here.
 //!
 //! Runs in NVTX calls, without heap, lock or system call, except at the edge of a capture range.
 
@@ -28,7 +28,7 @@ const HOLDS_WINDOW: u64 = 1 << 62;
 /// # Safety
 /// `description` is as the program passed it.
 #[inline(always)]
-unsafe fn annotation_in(
+pub(super) unsafe fn annotation_in(
     domain: Domain,
     description: impl EventDescription,
     writer: Writer,
@@ -229,6 +229,7 @@ unsafe fn open_range_slow(thread: &Thread, domain: Domain, depth: u32, descripti
     });
 }
 
+#[inline(never)]
 pub unsafe extern "C" fn push_text(text: Text) -> c_int {
     // SAFETY: the program's own argument.
     unsafe {
@@ -332,10 +333,12 @@ fn unbalanced_pop() -> c_int {
     POP_FAILED
 }
 
+#[inline(never)]
 pub extern "C" fn pop() -> c_int {
     close_range(Domain::DEFAULT, PlainEnd)
 }
 
+#[inline(never)]
 pub extern "C" fn pop_in(domain: Domain) -> c_int {
     close_range(domain, PlainEnd)
 }

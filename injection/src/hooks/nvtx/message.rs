@@ -81,14 +81,20 @@ impl EventDescription for Message {
         let Self(message_type, message) = self;
         // SAFETY: the tag says what the pointer is, and a registered string's handle is our own.
         unsafe {
-            match MessageType::from_number(message_type.into()).filter(|_| !message.is_null()) {
-                Some(MessageType::Ascii) => (message as Text).annotation(writer),
-                Some(MessageType::Wide) => (message as Wide).annotation(writer),
-                Some(MessageType::Registered) => {
-                    let name = writer.name_of_constant(&(*message.cast::<Interned<()>>()).text)?;
-                    Some(Annotation { registered: 1, ..named(name) })
-                }
-                None => Some(Annotation::default()),
+            // A `match` would become a table of jumps, which costs more than these comparisons.
+            if message.is_null() {
+                Some(Annotation::default())
+            } else if message_type == MessageType::Registered as u32 {
+                let name = writer.name_of_constant(&(*message.cast::<Interned<()>>()).text)?;
+                Some(Annotation { registered: 1, ..named(name) })
+            } else if message_type == MessageType::Ascii as u32 {
+                (message as Text).annotation(writer)
+            } else if writer.is_quick {
+                None
+            } else if message_type == MessageType::Wide as u32 {
+                (message as Wide).annotation(writer)
+            } else {
+                Some(Annotation::default())
             }
         }
     }
@@ -105,6 +111,9 @@ impl EventDescription for *const EventAttributes {
         annotation.category = attributes.category.into();
         if attributes.color_type == COLOR_ARGB {
             annotation.color = 1 << 32 | u64::from(attributes.color);
+        }
+        if writer.is_quick {
+            return (attributes.payload_type == 0).then_some(annotation);
         }
         if let Some(payload_type) = PayloadType::from_number(attributes.payload_type.into()) {
             let is_narrow = matches!(payload_type, PayloadType::U32 | PayloadType::I32 | PayloadType::F32);

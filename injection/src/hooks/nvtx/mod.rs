@@ -16,6 +16,7 @@ mod ignored;
 mod labels;
 pub(super) mod message;
 mod payload;
+mod quick;
 mod registry;
 mod variable;
 
@@ -86,8 +87,8 @@ pub unsafe fn for_each_slot(callbacks: &Callbacks, mut visit: impl FnMut(*mut Pt
     const EVENT: u64 = Labelled::CudaEvent as u64;
     const OPEN_CL: u64 = IgnoredNvtx::OpenCl as u64;
     const SYNCHRONISATION: u64 = IgnoredNvtx::Synchronisation as u64;
-    use payload::events::{mark_attributes, push_attributes, start_attributes};
-    use payload::events::{mark_attributes_in, push_attributes_in, start_attributes_in};
+    use payload::events::{mark_attributes, mark_attributes_in, start_attributes, start_attributes_in};
+    use quick::{push_attributes, push_attributes_in};
     use {events::*, handles::*, labels::*};
 
     // SAFETY: each table lists functions with the signatures, and in the order, of nvtxTypes.h.
@@ -97,12 +98,12 @@ pub unsafe fn for_each_slot(callbacks: &Callbacks, mut visit: impl FnMut(*mut Pt
     install(Module::Core, table![
         mark_attributes, mark::<Text>, mark::<Wide>,
         start_attributes, start::<Text>, start::<Wide>, end,
-        push_attributes, push_text, push::<Wide>, pop,
+        push_attributes, quick::push_text, push::<Wide>, quick::pop,
         name_category::<Text>, name_category::<Wide>, name_thread::<Text>, name_thread::<Wide>,
     ]);
     #[rustfmt::skip]
     install(Module::Domains, table![
-        mark_attributes_in, start_attributes_in, end_in, push_attributes_in, pop_in,
+        mark_attributes_in, start_attributes_in, end_in, push_attributes_in, quick::pop_in,
         name_resource, destroy_resource, name_category_in::<Text>, name_category_in::<Wide>,
         register_string::<Text>, register_string::<Wide>,
         create_domain::<Text>, create_domain::<Wide>, destroy_domain, initialise,

@@ -8,7 +8,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{self, Kind};
 use cutrace_ffi::wire::session::{Backtraced, Source};
 
-use super::subject::{self, Role};
+use super::subject::Role;
 use crate::hooks::python;
 use crate::runtime::open_calls::{self, ActiveCall};
 use crate::runtime::{self, backtrace};
@@ -97,7 +97,10 @@ unsafe fn write_call(
     (role, argument, holder): (Role, usize, u32),
 ) {
     let thread = active.thread;
-    let is_named = thread.settings().names_files != 0 && duration >= thread.ticks_in(subject::NAMED_FROM);
+    if !matches!(role, Role::Address) && write_plain_call(active, call, duration, result).is_some() {
+        return thread.after_quick_write(());
+    }
+    let is_named = duration >= thread.osrt_named_from;
     // SAFETY: the caller's promise.
     let name = if is_named { unsafe { role.name(argument, result) } } else { None };
     let is_gil = matches!(role, Role::Address) && python::is_gil(argument);
@@ -120,6 +123,20 @@ unsafe fn write_call(
         let subject = name.map_or(Some(0), |name| writer.name_of_bytes(name))?.into();
         writer.record(Kind::OsCall, active.start, &record::OsCall { subject, ..call })
     });
+}
+
+/// Most calls succeed, and are too short for a name or a stack. Their record is a few words.
+#[inline(always)]
+fn write_plain_call(active: ActiveCall, call: OsCall, duration: u64, result: i64) -> Option<()> {
+    let thread = active.thread;
+    if duration >= thread.osrt_named_from || result == -1 || thread.records_stacks() {
+        return None;
+    }
+    let fields = [call.wire_name().into(), duration, result as u64, active.nesting as u64];
+    thread.write_quickly(
+        #[inline(always)]
+        |writer| writer.record(Kind::OsCall, active.start, &fields),
+    )
 }
 
 /// Only a parent learns which signal has ended a child, and the flight recorder needs to know.

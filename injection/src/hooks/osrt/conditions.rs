@@ -17,6 +17,9 @@ const FLAG_BITS: u32 = 3;
 
 /// The index in a condition of the word that counts its waiters, or [`WORDS`] if there is none.
 static PLACE: AtomicUsize = AtomicUsize::new(NOT_SOUGHT);
+/// [`PLACE`], once the threshold is known to stay above 0. A signal usually lies between two atomic operations, and
+/// those would wait for each load on the way to the thread's state.
+static SETTLED_PLACE: AtomicUsize = AtomicUsize::new(WORDS);
 
 /// The word that counts waiters has moved between releases of glibc, so it is found by setting its flags.
 #[cold]
@@ -42,11 +45,22 @@ fn find_place() -> usize {
 /// `condition` is a pthread condition.
 #[inline(always)]
 pub unsafe fn is_not_worth_timing(condition: Ptr) -> bool {
-    current::active().is_some_and(|thread| thread.osrt_threshold != 0) && {
-        let place = Some(PLACE.load(Relaxed)).filter(|&place| place != NOT_SOUGHT).unwrap_or_else(find_place);
-        // SAFETY: the word is inside the condition, and glibc changes it atomically.
-        place < WORDS
-            && unsafe { AtomicU32::from_ptr(condition.cast::<u32>().add(place)) }.load(Relaxed) >> FLAG_BITS
-                == 0
+    let place =
+        Some(SETTLED_PLACE.load(Relaxed)).filter(|&place| place < WORDS).unwrap_or_else(place_if_useful);
+    // SAFETY: the word is inside the condition, and glibc changes it atomically.
+    place < WORDS
+        && unsafe { AtomicU32::from_ptr(condition.cast::<u32>().add(place)) }.load(Relaxed) >> FLAG_BITS == 0
+}
+
+/// [`PLACE`], or [`WORDS`] if every signal is to be timed.
+#[cold]
+#[inline(never)]
+fn place_if_useful() -> usize {
+    let Some(thread) = current::active().filter(|thread| thread.osrt_threshold != 0) else { return WORDS };
+    let place = Some(PLACE.load(Relaxed)).filter(|&place| place != NOT_SOUGHT).unwrap_or_else(find_place);
+    // The next attach may have another threshold.
+    if !thread.session().is_late {
+        SETTLED_PLACE.store(place, Relaxed);
     }
+    place
 }

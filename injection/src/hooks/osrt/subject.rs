@@ -16,7 +16,6 @@ use rustix::net::{self, SocketAddrUnix};
 use crate::sys;
 use crate::sys::path::Path;
 
-pub const NAMED_FROM: core::time::Duration = core::time::Duration::from_micros(50);
 pub type SubjectName = Path<256>;
 /// Linux gives clients their ports from here up.
 const FIRST_CLIENT_PORT: u16 = 32768;

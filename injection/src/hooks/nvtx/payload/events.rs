@@ -200,16 +200,11 @@ fn write_amended(payloads: Payloads, writer: Writer, kind: Kind, range: [u64; 2]
     writer.record(kind, ticks, &AmendedEnd { range, name, fields, registered, color, category })
 }
 
-/// Defines the functions that take attributes, in a domain and in the default one. An event that has no structured
-/// payload pays one comparison.
+/// Defines the functions that take attributes in a domain. An event that has no structured payload pays one comparison.
 macro_rules! with_attributes {
-    ($($default:ident, $in_domain:ident = $record:ident -> $result:ty;)*) => {$(
-        pub unsafe extern "C" fn $default(attributes: *const EventAttributes) -> $result {
-            // SAFETY: the program's own argument.
-            unsafe { $in_domain(Domain::DEFAULT, attributes) }
-        }
-
-        pub unsafe extern "C" fn $in_domain(domain: Domain, attributes: *const EventAttributes) -> $result {
+    ($($name:ident = $record:ident -> $result:ty;)*) => {$(
+        #[inline(never)]
+        pub unsafe extern "C" fn $name(domain: Domain, attributes: *const EventAttributes) -> $result {
             // SAFETY: the program's own arguments.
             unsafe {
                 if attributes.as_ref().is_some_and(|attributes| attributes.payload_type == PAYLOAD_STRUCTURED) {
@@ -221,9 +216,19 @@ macro_rules! with_attributes {
     )*};
 }
 with_attributes! {
-    mark_attributes, mark_attributes_in = mark_in -> ();
-    push_attributes, push_attributes_in = push_in -> c_int;
-    start_attributes, start_attributes_in = start_in -> u64;
+    mark_attributes_in = mark_in -> ();
+    push_attributes_in = push_in -> c_int;
+    start_attributes_in = start_in -> u64;
+}
+
+pub unsafe extern "C" fn mark_attributes(attributes: *const EventAttributes) {
+    // SAFETY: the program's own argument.
+    unsafe { mark_attributes_in(Domain::DEFAULT, attributes) }
+}
+
+pub unsafe extern "C" fn start_attributes(attributes: *const EventAttributes) -> u64 {
+    // SAFETY: the program's own argument.
+    unsafe { start_attributes_in(Domain::DEFAULT, attributes) }
 }
 
 pub unsafe extern "C" fn mark(domain: Domain, first: *const Data, count: usize) {
