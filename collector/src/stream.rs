@@ -34,10 +34,23 @@ pub struct Stream {
     overflow_timeout: Option<Duration>,
 }
 
+/// Keeps the calling thread from taking a CPU away from the program as soon as it is woken. Its share stays the same.
+fn stop_preempting() {
+    // SAFETY: zeros are a valid `sched_param`, which the call only reads.
+    unsafe {
+        // A service's filter of system calls may kill whoever asks.
+        if libc::prctl(libc::PR_GET_SECCOMP) == 0 && libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
 impl Stream {
     pub fn new(sampler: Sampler, overflow_timeout: Option<Duration>) -> io::Result<Self> {
+        let mut writer = TraceWriter::new()?;
+        writer.when_written(stop_preempting);
         Ok(Self {
-            writer: TraceWriter::new()?,
+            writer,
             is_on: false,
             taken: 0,
             muted: 0,
