@@ -1,5 +1,7 @@
 //! Scheduling, samples and backtraces name what is planted, without any privilege.
 
+use cutrace_model::{Detail, Flat, Nanos, Trace};
+
 use crate::support::gpu::{gpu_sandbox, simulated_driver};
 use crate::support::live::{Dialogue, FrontEnd};
 use crate::support::perfetto::Perfetto;
@@ -202,6 +204,60 @@ fn where_perf_events_are_refused_or_fatal_scheduling_is_coarse_and_the_rest_goes
         assert_contains(&run.read("stats -r sched_sum").stdout, "Coarse");
         run.assert_survives_export_and_merge("sched_sum");
     }
+}
+
+/// The extents of the stretches of exact scheduling, and of the coarse intervals.
+fn exact_and_coarse(trace: &Trace) -> [Vec<(Nanos, Nanos)>; 2] {
+    let mut extents = [Vec::new(), Vec::new()];
+    trace.for_each_event(|event| match (event.detail, event.end) {
+        (Detail::Scheduled { .. }, Some(end)) => extents[0].push((event.start, end)),
+        (Detail::Flat(Flat::Usage(_)), Some(end)) => extents[1].push((event.start, end)),
+        _ => {}
+    });
+    extents
+}
+
+#[test]
+fn scheduling_is_coarse_while_switches_are_frequent_and_says_so() {
+    skip_without!(PerfEvents);
+    let sandbox = gpu_sandbox();
+    let so_far = |name| sandbox.so_far_in(name).map(|trace| exact_and_coarse(&trace)).unwrap_or_default();
+    let mut puppet = sandbox.live(Way::Profile, "-t none --start-later=true", "sleep 0");
+    sandbox.control("start -o busy").succeeded();
+    puppet.does("chatter");
+    wait_until("scheduling is coarse", || !so_far("busy")[1].is_empty());
+    puppet.does("chatter-pause 10000");
+    wait_until("scheduling is exact again", || {
+        let [exact, coarse] = so_far("busy");
+        exact.iter().max() > coarse.iter().max()
+    });
+    sandbox.control("stop").succeeded();
+    let run = sandbox.recorded("busy");
+    assert_contains(&run.diagnostic("switches-too-frequent"), "--cpuctxsw=process-tree");
+    let [exact, coarse] = exact_and_coarse(&run.trace());
+    let overlaps = |(start, end): (Nanos, Nanos)| coarse.iter().any(|other| start < other.1 && other.0 < end);
+    assert_eq!(exact.into_iter().find(|&stretch| overlaps(stretch)), None, "no time may count twice");
+
+    sandbox.control("start -o quiet").succeeded();
+    sandbox.control("stop").succeeded();
+    assert!(!sandbox.recorded("quiet").read("info").stdout.contains("coarse"));
+}
+
+#[test]
+fn scheduling_that_is_asked_for_stays_exact_however_frequent_the_switches() {
+    skip_without!(PerfEvents);
+    let sandbox = gpu_sandbox();
+    let so_far = || sandbox.so_far_in("all").map(|trace| exact_and_coarse(&trace)).unwrap_or_default();
+    let mut puppet =
+        sandbox.live(Way::Profile, "-t none --cpuctxsw=process-tree --start-later=true", "sleep 0");
+    sandbox.control("start -o all").succeeded();
+    puppet.does("chatter");
+    wait_until("ten times the switches that are judged have come", || so_far()[0].len() > 100_000);
+    puppet.does("chatter-pause 10000");
+    sandbox.control("stop").succeeded();
+    let run = sandbox.recorded("all");
+    assert_eq!(exact_and_coarse(&run.trace())[1], []);
+    assert!(!run.read("info").stdout.contains("coarse"));
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Options {
     /// The [`Source::bit`] of each that is on.
     pub sources: u32,
     pub osrt_threshold_nanos: u64,
+    /// Scheduling does not go coarse when switches are frequent.
+    pub keeps_switches_exact: bool,
     /// How long a thread whose ring is full waits for a stalled collector. `None` if it never waits.
     pub overflow_timeout: Option<Duration>,
     /// How many bytes all rings together may borrow. `None` for the default.
@@ -112,6 +114,7 @@ impl Options {
     /// Whether both ask the same of what is seen from outside the program.
     pub(crate) fn observes_like(&self, other: &Self) -> bool {
         (self.sources ^ other.sources) & SourceChoice::OBSERVED == 0
+            && self.keeps_switches_exact == other.keeps_switches_exact
             && (self.samples_per_second, &self.metrics) == (other.samples_per_second, &other.metrics)
     }
 
@@ -227,6 +230,7 @@ impl SourceChoice {
         let is_new = |source: Source| on & source.bit() != 0 && !session.records(source);
         Options {
             sources: (session.sources | on) & !off,
+            keeps_switches_exact: session.keeps_switches_exact || on & Source::Sched.bit() != 0,
             samples_per_second: self.samples_per_second.unwrap_or(session.samples_per_second),
             metrics: self
                 .metrics

@@ -2,6 +2,7 @@
 #include <cutrace.h>
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExtCuda.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -65,6 +66,25 @@ static void *keep_launching(void *microseconds) {
     return NULL;
 }
 
+static _Atomic long pause_micros;
+static int chatter_pipes[2][2];
+
+// Two of these pass a byte there and back on one CPU, so each pass is a context switch.
+static void *keep_chattering(void *side) {
+    char byte = 0;
+    while (write(chatter_pipes[!side][1], &byte, 1) == 1 && read(chatter_pipes[!!side][0], &byte, 1) == 1)
+        if (pause_micros) usleep(pause_micros);
+    return NULL;
+}
+
+static void start_chatter(void) {
+    pthread_t thread;
+    cpu_set_t cpus = {0};
+    CPU_SET(sched_getcpu(), &cpus);
+    REQUIRE(!sched_setaffinity(0, sizeof cpus, &cpus) && !pipe(chatter_pipes[0]) && !pipe(chatter_pipes[1]));
+    for (long side = 0; side < 2; side++) pthread_create(&thread, NULL, keep_chattering, (void *)side);
+}
+
 // The same three nodes each time.
 static void launch_graph(void) {
     static CUgraphExec executable;
@@ -112,6 +132,8 @@ static int obey(const char *line) {
     ON("exec", execl("/proc/self/exe", "puppet", NULL));
     ON("exec-answering", execl("/proc/self/exe", "puppet", "echo 0", NULL));
     ON("busy", pthread_create(&thread, NULL, keep_busy, NULL));
+    ON("chatter", start_chatter());
+    ON("chatter-pause", pause_micros = atol(word));
     ON("setenv", sprintf(verb, "%ld", count); setenv(word, verb, 1));
     ON("gpu", use_device(0); kernel = kernel_named("tick"); nvtxNameCuStreamA(NULL, "main stream"));
     ON("launch", while (count--) launch(kernel, atoi(word), NULL));

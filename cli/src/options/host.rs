@@ -43,9 +43,10 @@ impl Scope {
 #[derive(clap::Args)]
 #[command(next_help_heading = "The CPU, and the GPUs' gauges")]
 pub struct HostOptions {
-    /// Record when each thread runs, is preempted and is blocked
-    #[arg(long, value_name = "WHOSE", value_enum, ignore_case = true, default_value_t = Scope::ProcessTree)]
-    cpuctxsw: Scope,
+    /// Record when each thread runs, is preempted and is blocked [default: process-tree, but only as totals while switches
+    /// are very frequent]
+    #[arg(long, value_name = "WHOSE", value_enum, ignore_case = true)]
+    cpuctxsw: Option<Scope>,
 
     /// Sample the stacks of running threads. `cpu` means process-tree
     #[arg(short, long, value_name = "WHOSE", value_enum, ignore_case = true, default_value_t = Scope::None)]
@@ -97,9 +98,11 @@ pub struct HostOptions {
 
 impl HostOptions {
     pub fn add_to(&self, options: &mut Options, warnings: &mut Vec<String>) -> Result<()> {
-        for (name, scope, source) in
-            [("cpuctxsw", self.cpuctxsw, Source::Sched), ("sample", self.sample, Source::Sample)]
-        {
+        options.keeps_switches_exact = self.cpuctxsw.is_some();
+        for (name, scope, source) in [
+            ("cpuctxsw", self.cpuctxsw.unwrap_or(Scope::ProcessTree), Source::Sched),
+            ("sample", self.sample, Source::Sample),
+        ] {
             if scope.is_on(name, warnings) {
                 options.sources |= source.bit();
             }

@@ -10,10 +10,11 @@ use super::general::more_like;
 /// A build can run the same untraceable tool thousands of times.
 const LOGGED_PER_CODE: u64 = 20;
 /// The codes that are about one moment, and so say nothing about a later capture.
-const MOMENTARY: [&str; 9] = [
+const MOMENTARY: [&str; 10] = [
     "events-lost",
     "observations-lost",
     "stacks-late",
+    "switches-too-frequent",
     "gpu-work-unfinished",
     "gpu-work-dropped",
     "gpu-events-failed",

@@ -1,6 +1,7 @@
 //! The messages about scheduling, stacks, libraries and metrics.
 
 use std::io;
+use std::time::Duration;
 
 use cutrace_ffi::wire::session::Source;
 use cutrace_format::notes::Severity::{Error, Info, Warning};
@@ -20,6 +21,24 @@ fn coarse(why: &str) -> Finding {
 
 pub fn kernel_too_old() -> Finding {
     coarse("Linux before 4.17 does not say why a thread left its CPU.")
+}
+
+pub fn switches_too_frequent(least_time: Duration) -> Finding {
+    finding!(
+        Info,
+        "switches-too-frequent",
+        "Scheduling is coarse, from each thread's totals in /proc, for as long as the program switches threads more often than \
+         every {} µs, because recording each switch would slow it down. To record them all, give --cpuctxsw=process-tree.",
+        least_time.as_micros()
+    )
+}
+
+pub fn switches_not_resumed(error: &io::Error) -> Finding {
+    coarse(&format!(
+        "switches were very frequent, and their perf events could not be opened again afterwards ({}). \
+         To record every switch, give --cpuctxsw=process-tree.",
+        cause(error)
+    ))
 }
 
 fn why_refused(error: &io::Error) -> String {

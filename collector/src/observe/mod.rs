@@ -8,6 +8,7 @@ pub mod exports;
 mod metrics;
 mod observation;
 mod observer;
+mod pace;
 mod poller;
 pub mod proc;
 pub mod python;
@@ -16,6 +17,7 @@ mod reporters;
 mod shared;
 pub mod stacks;
 mod switches;
+mod thread_states;
 
 pub use self::observation::{CUT, Frame, Observation};
 pub use self::observer::Observer;

@@ -26,6 +26,8 @@ pub struct Frame {
 /// The leading number of a variant is its time.
 pub enum Observation {
     Switches(Vec<(u64, observed::Switch)>),
+    /// No thread's state is known from here on, until its next switch.
+    Gap(u64),
     Usage(u64, observed::Usage),
     /// With the name of a backtrace's call, and that of the thread.
     Stack {
@@ -92,6 +94,7 @@ impl Encoder {
                     plain.push(observed::Kind::Switch as u8, *time, to_fields(switch));
                 }
             }
+            Observation::Gap(time) => plain.push(observed::Kind::Gap as u8, time, &[]),
             Observation::Thread { time, pid, tid, name } => {
                 let name = stream.writer().name(name.as_bytes());
                 stacks.push(observed::Kind::Thread as u8, time, &[pid.into(), tid.into(), name]);

@@ -105,7 +105,8 @@ impl Observer {
         for finding in events.open_first(pid, options.is_for_front_end || is_late) {
             let _ = sender.send(Observation::Finding(finding));
         }
-        let is_coarse = options.records(Source::Sched) && !events.has_switches();
+        let has_switches = events.has_switches();
+        shared.is_coarse.store(options.records(Source::Sched) && !has_switches, Relaxed);
         let has_stacks = events.has_samples() || options.records(Source::Backtrace);
         if let Some(sampler) = shared.python.get() {
             sampler.lock().finds_python = options.finds_python;
@@ -131,7 +132,7 @@ impl Observer {
         }
         if options.records(Source::Sched) {
             let (shared, sender) = (shared.clone(), sender.clone());
-            spawn("poller", Box::new(move || poller::watch_threads(&shared, &sender, is_coarse)))?;
+            spawn("poller", Box::new(move || poller::watch_threads(&shared, &sender, has_switches)))?;
         }
         if let Some(wanted) = options.metrics.clone() {
             let (shared, sender) = (shared.clone(), sender.clone());
@@ -185,7 +186,8 @@ impl Observer {
         if !self.is_late || !self.shared.is_on.load(Relaxed) {
             return;
         }
-        let has_switches = self.events.as_ref().is_some_and(|events| events.lock().has_switches());
+        let has_switches = self.events.as_ref().is_some_and(|events| events.lock().has_switches())
+            && !self.shared.is_coarse.load(Relaxed);
         for tid in proc::threads(pid) {
             let Some(status) =
                 proc::status(pid, Some(tid)).filter(|status| !status.has_ended() && !status.is_our_thread())

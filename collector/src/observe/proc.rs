@@ -198,6 +198,20 @@ impl Status {
     }
 }
 
+/// A process's time on a CPU. Asking its clock takes a fraction of the time that reading its status would.
+pub fn cpu_nanos(pid: u32) -> Option<u64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call stores one value.
+    let has_clock = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+    };
+    if has_clock {
+        Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    } else {
+        Some(status(pid, None)?.cpu_time * 10_000_000)
+    }
+}
+
 /// The pid of a thread's process.
 pub fn process_of(tid: u32) -> u32 {
     StatusFile::read(tid).and_then(|status| status.number("Tgid")).map_or(tid, |pid| pid as u32)
@@ -268,9 +282,27 @@ pub fn yama_scope() -> u32 {
         .unwrap_or(0)
 }
 
-/// The nanoseconds that a thread has run, and has waited for a CPU.
-pub fn run_and_wait(pid: u32, tid: u32) -> Option<[u64; 2]> {
+#[derive(Clone, Copy, PartialEq)]
+pub struct SchedulerTotals {
+    /// The nanoseconds that a thread has run, and has waited for a CPU.
+    pub running: u64,
+    pub waiting: u64,
+    /// How often it has come onto a CPU.
+    pub switches: u64,
+}
+
+impl SchedulerTotals {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            running: self.running.saturating_sub(earlier.running),
+            waiting: self.waiting.saturating_sub(earlier.waiting),
+            switches: self.switches.saturating_sub(earlier.switches),
+        }
+    }
+}
+
+pub fn scheduler_totals(pid: u32, tid: u32) -> Option<SchedulerTotals> {
     let text = fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).ok()?;
-    let mut numbers = text.split(' ').map(|number| number.parse().ok());
-    Some([numbers.next()??, numbers.next()??])
+    let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
+    Some(SchedulerTotals { running: numbers.next()??, waiting: numbers.next()??, switches: numbers.next()?? })
 }

@@ -9,7 +9,8 @@ use hashbrown::HashMap;
 /// Threads that have ended are forgotten only all at once.
 const MOST_THREADS: usize = 100_000;
 
-/// The events of one kind that were opened for the process `root`, and that its descendants inherit.
+/// The events of one kind that were opened for the process `root`, and that its descendants inherit. The root is 0 for
+/// those that were opened for all processes at once.
 #[derive(Clone, Copy)]
 pub struct Reporter {
     pub source: Source,

@@ -14,11 +14,15 @@ pub struct Shared {
     pub is_on: AtomicBool,
     /// The threads are to end, because others have taken their place.
     pub is_over: AtomicBool,
+    /// Scheduling comes from the poller: for good where perf events are refused, and otherwise while switches are frequent.
+    pub is_coarse: AtomicBool,
+    /// The poller has found that switches are rare again.
+    pub is_calm: AtomicBool,
     /// The traced processes.
     pub pids: Mutex<BTreeSet<u32>>,
     /// For how long threads have been kept from a CPU since the poller last asked.
     pub preempted_nanos: AtomicU64,
-    /// The poller's thread, which is woken when `preempted_nanos` grows from zero.
+    /// The poller's thread, which is woken when `preempted_nanos` grows from zero, and when `is_coarse` is set.
     pub poller: OnceLock<std::thread::Thread>,
     /// Set with `--python`.
     pub python: OnceLock<Mutex<python::Sampler>>,
@@ -31,6 +35,12 @@ impl Shared {
             std::thread::park();
         }
         !self.is_over.load(Relaxed)
+    }
+
+    pub fn wake_poller(&self) {
+        if let Some(poller) = self.poller.get() {
+            poller.unpark();
+        }
     }
 
     pub fn is_off(&self) -> bool {

@@ -12,17 +12,19 @@ use cutrace_ffi::wire::record::Registers;
 use cutrace_ffi::wire::session::Source;
 use cutrace_ffi::wire::ticks::system_nanos;
 use cutrace_format::observed::{self, Switch, ThreadState};
-use hashbrown::HashMap;
 use parking_lot::Mutex;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Resource, getrlimit};
 
 use super::allowance::{self, Sizes};
 use super::observation::Observation;
+use super::pace::{LEAST_TIME_PER_SWITCH, Pace};
 use super::proc::{self, Mapping};
 use super::reporters::{Reporter, Reporters};
 use super::shared::Shared;
 use super::stacks::{Job, Snapshot};
+use super::thread_states::ThreadStates;
 use crate::diagnostics::{Finding, observing};
 use crate::options::Options;
 use crate::perf::{self, Buffer};
@@ -67,8 +69,9 @@ pub struct Events {
     buffers: Vec<(Reporter, Buffer)>,
     unsettled: Vec<Report>,
     reporters: Reporters,
-    /// By tid.
-    preempted_at: HashMap<u64, u64>,
+    states: ThreadStates,
+    /// `None` if every switch is to be recorded, however frequent they are.
+    pace: Option<Pace>,
     copy: Vec<u64>,
     shared: Arc<Shared>,
     observations: Sender<Observation>,
@@ -112,7 +115,7 @@ impl Events {
             event.set_comm_exec(1);
             kinds.push((Source::Sample, event));
         }
-        let (buffers, unsettled, reporters, preempted_at, copy) = Default::default();
+        let (buffers, unsettled, reporters, states, copy) = Default::default();
         let (cpus, budget) = (proc::cpus(), 0);
         Self {
             kinds,
@@ -121,7 +124,8 @@ impl Events {
             buffers,
             unsettled,
             reporters,
-            preempted_at,
+            states,
+            pace: (!options.keeps_switches_exact).then(Pace::default),
             copy,
             shared,
             observations,
@@ -146,7 +150,7 @@ impl Events {
         }
         let failures = match if self.kinds.is_empty() { Ok(()) } else { perf::check_survival() } {
             Ok(()) => {
-                self.budget = allowance::budget(self.largest_sizes(), self.cpus.len());
+                self.budget = allowance::budget(self.largest_sizes(&self.kinds), self.cpus.len());
                 self.open(pid)
             }
             Err(error) => {
@@ -163,8 +167,9 @@ impl Events {
         refusals
     }
 
-    fn largest_sizes(&self) -> Sizes {
-        Sizes::largest(self.has_switches(), self.has_samples(), self.cpus.len())
+    fn largest_sizes(&self, kinds: &[Kind]) -> Sizes {
+        let has = |source| kinds.iter().any(|kind| kind.0 == source);
+        Sizes::largest(has(Source::Sched), has(Source::Sample), self.cpus.len())
     }
 
     fn open_kind(&self, (source, mut event): Kind, tids: &[u32], sizes: Sizes) -> io::Result<Vec<Buffer>> {
@@ -176,16 +181,15 @@ impl Events {
     }
 
     /// Opens each kind, with the largest buffers that are within the budget and that the kernel grants.
-    fn open_kinds(&self, tids: &[u32]) -> (Sizes, Vec<io::Result<Vec<Buffer>>>) {
+    fn open_kinds(&self, kinds: &[Kind], tids: &[u32]) -> (Sizes, Vec<io::Result<Vec<Buffer>>>) {
         let left =
             self.budget.saturating_sub(self.buffers.iter().map(|(_, buffer)| buffer.locked_bytes()).sum());
         let each = left / self.cpus.len().max(1);
-        let mut sizes = self.largest_sizes();
+        let mut sizes = self.largest_sizes(kinds);
         loop {
             let smaller = sizes.and_smaller().nth(1);
             if smaller.is_none() || sizes.locked_bytes(rustix::param::page_size()) <= each {
-                let opened: Vec<_> =
-                    self.kinds.iter().map(|&kind| self.open_kind(kind, tids, sizes)).collect();
+                let opened: Vec<_> = kinds.iter().map(|&kind| self.open_kind(kind, tids, sizes)).collect();
                 let is_too_large = |opened: &io::Result<_>| {
                     opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory)
                 };
@@ -199,10 +203,20 @@ impl Events {
 
     /// Returns the kinds that could not be opened.
     pub fn open(&mut self, pid: u32) -> Vec<(Source, io::Error)> {
-        let (tids, mut failures) = (proc::threads(pid), Vec::new());
-        let (sizes, opened) = self.open_kinds(&tids);
-        for (&(source, _), opened) in self.kinds.iter().zip(opened) {
-            for &tid in &tids {
+        let is_coarse = self.shared.is_coarse.load(Relaxed);
+        self.open_for(pid, &proc::threads(pid), |source| !is_coarse || source != Source::Sched)
+    }
+
+    fn open_for(
+        &mut self,
+        root: u32,
+        tids: &[u32],
+        is_wanted: impl Fn(Source) -> bool,
+    ) -> Vec<(Source, io::Error)> {
+        let kinds: Vec<Kind> = self.kinds.iter().copied().filter(|kind| is_wanted(kind.0)).collect();
+        let ((sizes, opened), mut failures) = (self.open_kinds(&kinds, tids), Vec::new());
+        for (&(source, _), opened) in kinds.iter().zip(opened) {
+            for &tid in tids {
                 self.reporters.forget(source, tid);
             }
             if source == Source::Sample && opened.is_ok() && sizes.shortens_stacks() {
@@ -210,7 +224,7 @@ impl Events {
                     .observations
                     .send(Observation::Finding(observing::stacks_shortened(sizes.stack_bytes())));
             }
-            let reporter = Reporter { source, root: pid };
+            let reporter = Reporter { source, root };
             match opened {
                 Ok(buffers) => self.buffers.extend(buffers.into_iter().map(|buffer| (reporter, buffer))),
                 Err(error) => failures.push((source, error)),
@@ -233,9 +247,60 @@ impl Events {
         // The threads that begin while it is off are not reported.
         if is_on {
             self.reporters.forget_all();
+            self.states = ThreadStates::default();
+            self.pace = self.pace.take().map(|_| Pace::default());
         }
         for (_, buffer) in &self.buffers {
             buffer.set_enabled(is_on);
+        }
+    }
+
+    /// Leaves scheduling to the poller, if switches have become too frequent.
+    fn go_coarse_if_due(&mut self) {
+        if !self.pace.as_ref().is_some_and(Pace::is_too_fast) || self.shared.is_off() {
+            return;
+        }
+        for (_, buffer) in self.buffers.iter().filter(|(reporter, _)| reporter.source == Source::Sched) {
+            buffer.set_enabled(false);
+        }
+        let now = system_nanos();
+        self.read(true);
+        // An event that is only switched off still has over a third of its cost.
+        self.buffers.retain(|(reporter, _)| reporter.source != Source::Sched);
+        let _ =
+            self.observations.send(Observation::Switches(std::mem::take(&mut self.states).confirmed_at(now)));
+        let _ = self.observations.send(Observation::Gap(now));
+        let _ = self
+            .observations
+            .send(Observation::Finding(observing::switches_too_frequent(LEAST_TIME_PER_SWITCH)));
+        self.pace = Some(Pace::default());
+        self.shared.is_coarse.store(true, Relaxed);
+        self.shared.wake_poller();
+    }
+
+    /// Records every switch again, with new events for all threads. If those cannot be had, scheduling stays coarse for good.
+    fn go_exact(&mut self) {
+        if !self.has_switches() || !self.shared.is_coarse.load(Relaxed) || self.shared.is_off() {
+            return;
+        }
+        let roots = self.shared.pids.lock().clone();
+        let pids = BTreeSet::from_iter(proc::trees(roots, &[std::process::id()]));
+        let tids: Vec<u32> = pids.into_iter().flat_map(proc::threads).collect();
+        // The collector must keep descriptors for the processes that join.
+        let has_room = getrlimit(Resource::Nofile)
+            .current
+            .is_none_or(|limit| 2 * tids.len() * self.cpus.len() <= limit as usize);
+        self.shared.is_coarse.store(false, Relaxed);
+        let failure = if has_room {
+            self.open_for(0, &tids, |source| source == Source::Sched).pop().map(|failure| failure.1)
+        } else {
+            Some(io::Error::from_raw_os_error(libc::EMFILE))
+        };
+        if let Some(error) = failure {
+            self.kinds.retain(|kind| kind.0 != Source::Sched);
+            let _ = self.observations.send(Observation::Finding(observing::switches_not_resumed(&error)));
+            self.shared.is_coarse.store(true, Relaxed);
+            self.shared.wake_poller();
         }
     }
 
@@ -274,19 +339,21 @@ impl Events {
         {
             match record {
                 Record::Lost(count) => {
+                    if reporter.source == Source::Sched {
+                        self.states = ThreadStates::default();
+                    }
                     send(Observation::Switches(std::mem::take(&mut switches)));
                     send(Observation::Lost(time, reporter.source, count));
                 }
                 _ if !self.reporters.speaks_for(reporter, tid) => {}
                 Record::Switch(switch) => {
-                    if let Some(since) = self.preempted_at.remove(&switch.tid)
-                        && self.shared.preempted_nanos.fetch_add(time.saturating_sub(since), Relaxed) == 0
-                        && let Some(poller) = self.shared.poller.get()
-                    {
-                        poller.unpark();
+                    if let Some(pace) = &mut self.pace {
+                        pace.add(time, self.states.running(), switch.state == ThreadState::Running as u64);
                     }
-                    if switch.state == ThreadState::Preempted as u64 {
-                        self.preempted_at.insert(switch.tid, time);
+                    if let Some(nanos) = self.states.add(time, switch)
+                        && self.shared.preempted_nanos.fetch_add(nanos, Relaxed) == 0
+                    {
+                        self.shared.wake_poller();
                     }
                     switches.push((time, switch));
                 }
@@ -373,8 +440,12 @@ pub fn keep_reading(events: &Mutex<Events>) {
     let timeout = Timespec { tv_sec: 0, tv_nsec: LOOK_EVERY.as_nanos() as _ };
     let shared = events.lock().shared.clone();
     while !shared.is_over.load(Relaxed) {
-        if shared.is_off() {
+        let was_off = shared.is_off();
+        if was_off {
             std::thread::park();
+        }
+        if shared.is_calm.swap(false, Relaxed) || was_off {
+            events.lock().go_exact();
         }
         let descriptors: Vec<i32> =
             events.lock().buffers.iter().map(|(_, buffer)| buffer.event.as_raw_fd()).collect();
@@ -390,5 +461,6 @@ pub fn keep_reading(events: &Mutex<Events>) {
         let mut events = events.lock();
         events.read(false);
         events.buffers.retain_mut(|(_, buffer)| is_over.next() != Some(true) || buffer.follow_another());
+        events.go_coarse_if_due();
     }
 }
