@@ -1,7 +1,8 @@
-"""torch_scenes.py cost|kernels [profiler]: runs a launch-bound loop, a graph replay and a training step.
+"""torch_scenes.py cost|kernels [profiler|proton] [SCENE]: runs a launch-bound loop, a graph replay and a training step.
 
-`cost` prints the nanoseconds of one round of each, in the median batch. `kernels` runs the last two inside NVTX ranges
-of their names, and prints the count and the total nanoseconds of the kernels that torch.profiler saw, if it is on.
+`cost` prints the nanoseconds of one round of each, or of that scene alone, in the median batch. `kernels` runs the last
+two inside NVTX ranges of their names, and prints the count and the total nanoseconds of the kernels that torch.profiler
+saw, if it is on.
 """
 
 import contextlib
@@ -46,6 +47,16 @@ def profiler():
     return profile(activities=[ProfilerActivity.CUDA]) if "profiler" in sys.argv else contextlib.nullcontext()
 
 
+@contextlib.contextmanager
+def proton():
+    """Proton must see a graph being captured, so it is on from before a scene is set up."""
+    import triton.profiler
+
+    triton.profiler.start("scenes")
+    yield
+    triton.profiler.finalize()
+
+
 def cost(scene):
     (work, rounds), batches = scene(), []
     with profiler():
@@ -69,7 +80,10 @@ def kernels(name, work):
 
 
 if sys.argv[1] == "cost":
-    print(json.dumps({scene.__name__: cost(scene) for scene in (launch, graph, training)}))
+    scenes = [launch, graph, training]
+    chosen = [scene for scene in scenes if scene.__name__ in sys.argv] or scenes
+    with proton() if "proton" in sys.argv else contextlib.nullcontext():
+        print(json.dumps({scene.__name__: cost(scene) for scene in chosen}))
 else:
     # Both are warm, and a tracer has timed them, before any profiler starts.
     works = {scene.__name__: scene()[0] for scene in (graph, training)}
