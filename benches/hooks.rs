@@ -43,17 +43,19 @@ const FUNCTION: &str = "--trace-library=libgemm.so:traced_by_name";
 const NO_TIMING: &str = "--gpu-timing=none";
 
 /// Title, scene, options, batches, their size, and runs.
-const SCENES: [(&str, &str, &str, u64, u64, usize); 17] = [
+const SCENES: [(&str, &str, &str, u64, u64, usize); 19] = [
     ("NVTX pair, a 16-byte name", "plain", "", 400, 50_000, 9),
     ("500 names", "many", "", 100, 50_000, 3),
     ("Nested 50 deep", "nested", "", 100, 50_000, 3),
     ("A registered string, in a domain", "registered", "", 100, 50_000, 3),
+    ("The same with a colour, as from Python's nvtx", "coloured", "", 100, 50_000, 3),
     ("100 names, formatted into one buffer", "reused", "", 100, 20_000, 3),
     ("Formatted names that never repeat", "fresh", "", 100, 20_000, 3),
     ("NVTX pair, flight recorder", "plain", "--flight-recorder=10s", 100, 50_000, 3),
     ("An OS call under the threshold", "call", "", 100, 50_000, 3),
     ("A free mutex", "mutex", "", 100, 50_000, 3),
     ("A launch, simulated driver", "launch", NO_TIMING, 2000, 500, 3),
+    ("The same, with no system call in the driver", "launch_warm", NO_TIMING, 2000, 500, 3),
     ("A GEMM of cuBLAS, with its sizes", "gemm", CUBLAS, 100, 20_000, 3),
     ("A call under --trace-library", "function", FUNCTION, 100, 20_000, 3),
     ("Not capturing: NVTX pair", "plain", IDLE, 100, 50_000, 3),
@@ -68,6 +70,17 @@ pub fn record(
     bench: &Bench,
     scene: &str,
     options: &str,
+    size: [u64; 2],
+    tail: &str,
+) -> (Vec<f64>, Option<f64>) {
+    record_with(bench, "cutrace", scene, options, size, tail)
+}
+
+fn record_with(
+    bench: &Bench,
+    cutrace: &str,
+    scene: &str,
+    options: &str,
     [batches, count]: [u64; 2],
     tail: &str,
 ) -> (Vec<f64>, Option<f64>) {
@@ -76,7 +89,7 @@ pub fn record(
     let guest = bench.compile("hooks", &format!("benches/guests/hooks.c {}", libraries.join(" ")));
     let _ = std::fs::remove_file(bench.path("hooks.cutrace"));
     let printed = run(&mut bench
-        .command(&format!("cutrace profile -o hooks {options} {guest} {scene} {batches} {count} {tail}")));
+        .command(&format!("{cutrace} profile -o hooks {options} {guest} {scene} {batches} {count} {tail}")));
     let wanted = match scene {
         _ if !["", NO_TIMING, CUBLAS, FUNCTION].contains(&options) => return (numbers(&printed), None),
         "call" | "mutex" => 0,
@@ -99,29 +112,44 @@ pub fn record(
     (numbers(&printed), (wanted > 0).then(|| trace.file_bytes() as f64 / wanted as f64))
 }
 
+/// The nanoseconds that a hook adds and their ratio to the floor: in the best batch of all runs, and over the best run.
+fn summarise(runs: &[Vec<f64>]) -> [(f64, f64); 2] {
+    let all = Turns::new(&runs.concat());
+    let turns = runs.iter().map(|run| Turns::new(run));
+    let whole = turns.min_by(|a, b| a.mean_of(2).total_cmp(&b.mean_of(2))).expect("there are runs");
+    [(all.best(), all.best() / all.best_floor()), (whole.mean(), whole.mean() / whole.mean_floor())]
+}
+
 pub fn measure(bench: &Bench) {
     let table = Table::new(
         "Hooks",
-        "Added by | Best batch (ns) | × floor | Whole run (ns) | × floor | 99.9th percentile (ns) | The same unhooked | Bytes each",
+        "Added by | Best batch (ns) | × floor | Before | Whole run (ns) | × floor | Before | 99.9th percentile (ns) | The same unhooked | Bytes each",
     );
     for (title, scene, options, batches, count, runs) in
         SCENES.into_iter().filter(|scene| bench.wants_scene(scene.1))
     {
-        let runs: Vec<_> = (0..runs).map(|_| record(bench, scene, options, [batches, count], "")).collect();
-        let bytes = runs[0].1.map_or(String::new(), |bytes| format!("{bytes:.2}"));
-        let turns: Vec<Turns> = runs.iter().map(|run| Turns::new(&run.0)).collect();
-        let all = Turns::new(&runs.iter().flat_map(|run| run.0.clone()).collect::<Vec<_>>());
-        let whole =
-            turns.iter().min_by(|a, b| a.mean_of(2).total_cmp(&b.mean_of(2))).expect("there are runs");
+        // The first release traced no libraries.
+        let has_before = ![CUBLAS, FUNCTION].contains(&options);
+        let (mut now, mut before, mut bytes) = (Vec::new(), Vec::new(), None);
+        for _ in 0..runs {
+            let printed;
+            (printed, bytes) = record(bench, scene, options, [batches, count], "");
+            now.push(printed);
+            if has_before {
+                before.push(record_with(bench, &bench.before(), scene, options, [batches, count], "").0);
+            }
+        }
+        let [best, whole] = summarise(&now).map(|(nanos, ratio)| format!("{nanos:.1} | {ratio:.2}"));
+        let [best_before, whole_before] = if has_before {
+            summarise(&before).map(|(nanos, ratio)| format!("{nanos:.1} ns, {ratio:.2}"))
+        } else {
+            Default::default()
+        };
+        let bytes = bytes.map_or(String::new(), |bytes| format!("{bytes:.2}"));
         let tails = record(bench, scene, options, [batches / 4, count], "tail").0;
         table.row(format_args!(
-            "{title} | {:.1} | {:.2} | {:.1} | {:.2} | {} | {} | {bytes}",
-            all.best(),
-            all.best() / all.best_floor(),
-            whole.mean(),
-            whole.mean() / whole.mean_floor(),
-            tails[2],
-            tails[1]
+            "{title} | {best} | {best_before} | {whole} | {whole_before} | {} | {} | {bytes}",
+            tails[2], tails[1]
         ));
     }
     if bench.wants_scene("threads") {

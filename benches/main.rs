@@ -10,14 +10,16 @@ mod python;
 mod reading;
 mod scripting;
 mod support;
+mod timing;
 mod vulkan;
 
 use support::Bench;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("hooks", hooks::measure),
+    ("timing", timing::measure),
     ("peers", peers::measure),
     ("footprint", footprint::measure),
     ("programs", programs::measure),

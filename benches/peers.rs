@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::hooks::Turns;
 use crate::support::{Bench, Table, least, numbers, repository, run};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const BATCHES: u64 = 100;
 const PAIRS: u64 = 50_000;
 const ISOLATED: &str =
@@ -17,6 +17,7 @@ pub fn measure(bench: &Bench) {
     let tracy = repository("target/deps/tracy/source/tracy-client-sys/tracy");
     let tracers = [
         ("cutrace", "cutrace", "yes", String::new()),
+        ("cutrace, before", "before", "yes", String::new()),
         ("LTTng-UST", "lttng", "yes", format!("-I{} -llttng-ust", repository("benches/peers"))),
         (
             "uftrace",
@@ -34,6 +35,7 @@ pub fn measure(bench: &Bench) {
     bench.compile("tracy_sink", &format!("benches/peers/tracy_sink.cpp -w -I{tracy} {parts}"));
     let record = |name: &str| {
         let mut command: Command = bench.command(ISOLATED);
+        command.env("BEFORE", shell_words::split(&bench.before()).expect("it is quoted").concat());
         command.arg(repository("benches/peers/record")).args([name, &format!("./{name}")]);
         let mut printed = numbers(&run(command.args([BATCHES, PAIRS].map(|number| number.to_string()))));
         let [ranges, bytes] = printed.split_off(3 * BATCHES as usize)[..] else {

@@ -63,6 +63,16 @@ static inline const char *formatted(long number) { return sprintf(buffer, "reque
 
 static void *in_libc(const char *name) { return dlsym(dlopen("libc.so.6", RTLD_LAZY), name); }
 
+// The simulated driver asks for the pid in each launch, and a system call leaves the caches cold. Unless it is 0, this
+// is the answer.
+static pid_t known_pid;
+
+pid_t getpid(void) {
+    static pid_t (*real)(void);
+    if (!real) real = in_libc("getpid");
+    return known_pid ? known_pid : real();
+}
+
 static pthread_barrier_t barrier;
 
 // Records in every other batch of the main thread's.
@@ -105,6 +115,9 @@ int main(int argc, char **argv) {
           (nvtxRangePushA(names[random_number() % 500]), dawdle(), nvtxRangePop()), )
     SCENE("nested", , nest(i), )
     SCENE("registered", , (nvtxDomainRangePushEx(domain, &registered), nvtxDomainRangePop(domain)), )
+    nvtxEventAttributes_t coloured = registered;
+    coloured.colorType = NVTX_COLOR_ARGB, coloured.color = 0xff0000ff;
+    SCENE("coloured", , (nvtxDomainRangePushEx(domain, &coloured), nvtxDomainRangePop(domain)), )
     SCENE("reused", formatted(i % 100), pair(formatted(i % 100)), )
     SCENE("fresh", formatted(serial++), pair(formatted(serial++)), )
     SCENE("gemm", GEMM(gemm_past_hooks), GEMM(cublasSgemm_v2), )
@@ -121,8 +134,10 @@ int main(int argc, char **argv) {
     on_threads(1, (void *(*)(void *))(void *)getpid, NULL);
     SCENE("mutex", (lock(&mutex), pthread_mutex_unlock(&mutex)),
           (pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex)), )
-    if (strcmp(scene, "launch")) return 0;
+    if (strncmp(scene, "launch", strlen("launch"))) return 0;
     use_device(0);
     CUfunction kernel = kernel_named("kernel");
     SCENE("launch", launch_past_hooks(kernel), launch(kernel, 1, NULL), cuCtxSynchronize())
+    known_pid = getpid();
+    SCENE("launch_warm", launch_past_hooks(kernel), launch(kernel, 1, NULL), cuCtxSynchronize())
 }
