@@ -92,12 +92,12 @@ impl NameCache {
     }
 
     /// Finds, with no call, a text that has the length of the one that was last at its address. It is that one, or
-    /// else another that the program has formatted into the same buffer.
+    /// if it `may_differ`, another that the program has formatted into the same buffer.
     ///
     /// # Safety
     /// `text` is a C string.
     #[inline(always)]
-    pub unsafe fn find_by_address(&self, text: Text) -> Option<&Entry> {
+    pub unsafe fn find_by_address(&self, text: Text, may_differ: bool) -> Option<&Entry> {
         let place = self.hint(text).get();
         let last = self.entry(place).filter(|entry| entry.address.get() == text)?;
         // SAFETY: the caller's promise. Each copy has the guessed length, and a hash reads only the text's own words.
@@ -105,11 +105,12 @@ impl NameCache {
             let guess = GuessedText::new(text, last.len.into())?;
             if guess.equals(self.text_at(place)) {
                 return Some(last);
-            } else if guess.len() < 8 {
+            } else if !may_differ || guess.len() < 8 {
                 return None;
             }
-            let (place, _) = self.slot_by_hash(hash_words(guess.len(), |at| guess.word(at))).0.get();
-            if self.entry(place)?.len != last.len || !guess.equals(self.text_at(place)) {
+            let (slot, tag) = self.slot_by_hash(hash_words(guess.len(), |at| guess.word(at)));
+            let (place, known_tag) = slot.get();
+            if known_tag != tag || self.entry(place)?.len != last.len || !guess.equals(self.text_at(place)) {
                 return None;
             }
             self.note_address(text, place)
@@ -123,16 +124,8 @@ impl NameCache {
         self.entry(place).inspect(|entry| entry.address.set(text))
     }
 
-    /// The place of the entry that has this text.
     #[inline(always)]
-    pub fn find(&self, text: &[u8]) -> Option<u16> {
-        let (slot, tag) = self.slot_by_hash(hash(text));
-        let (place, known_tag) = slot.get();
-        (known_tag == tag && self.holds(place, text)).then_some(place)
-    }
-
-    #[inline(always)]
-    fn holds(&self, place: u16, text: &[u8]) -> bool {
+    pub fn holds(&self, place: u16, text: &[u8]) -> bool {
         self.entry(place).is_some_and(|entry| {
             // SAFETY: an entry is followed by `len` bytes.
             text == unsafe { core::slice::from_raw_parts(self.text_at(place), entry.len.into()) }

@@ -26,7 +26,7 @@ impl<'a> Writer<'a> {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            match self.thread.names.find_by_address(text) {
+            match self.thread.names.find_by_address(text, self.is_quick) {
                 Some(entry) => Some(entry.number),
                 None if self.is_quick => None,
                 None => self.look_up_slow(text).map(|entry| entry.number),
@@ -108,30 +108,23 @@ impl<'a> Writer<'a> {
         self.thread.names.note_address(text, place)
     }
 
-    #[inline(always)]
-    fn place_of(self, text: &[u8]) -> Option<u16> {
-        self.thread.names.find(text).or_else(|| self.place_of_unknown(text))
-    }
-
-    /// The text is new to the thread, or too long for the cache to have all of it.
-    #[inline(never)]
-    fn place_of_unknown(self, whole: &[u8]) -> Option<u16> {
+    #[inline]
+    fn place_of(self, whole: &[u8]) -> Option<u16> {
         let cache = &self.thread.names;
         let text = &whole[..whole.len().min(MAX_NAME_BYTES)];
         if text.len() < whole.len() {
             self.notice(NoticeKind::NameCut, 0, b"", self.now())?;
-            if let Some(place) = cache.find(text) {
-                return Some(place);
-            }
         }
-        self.spill_kept();
-        let (place, number) = cache.store(text);
-        cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
-            .set(self.thread.session().nvtx_choices().is_capture_name(text));
-        self.define_name(number, text)?;
-        let (slot, tag) = cache.slot_by_hash(name_cache::hash(text));
-        slot.set((place, tag));
-        Some(place)
+        let (known, tag) = cache.slot_by_hash(name_cache::hash(text));
+        if known.get().1 != tag || !cache.holds(known.get().0, text) {
+            self.spill_kept();
+            let (place, number) = cache.store(text);
+            cache.capture_names[usize::from(number - FIRST_THREAD_NAME)]
+                .set(self.thread.session().nvtx_choices().is_capture_name(text));
+            self.define_name(number, text)?;
+            known.set((place, tag));
+        }
+        Some(known.get().0)
     }
 }
 

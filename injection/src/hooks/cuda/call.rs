@@ -50,6 +50,11 @@ pub(super) unsafe fn around(
     }
     // SAFETY: the caller's promise.
     if let Some(launch) = unsafe { KnownLaunch::begin(call, &action()) } {
+        // Out of line, the events leave the other launches a smaller frame and fewer lines of code.
+        if launch.needs_events {
+            // SAFETY: the caller's promise.
+            return sys::out_of_line(move || unsafe { around_known_launch(call, launch, action, real) });
+        }
         // SAFETY: the caller's promise.
         return unsafe { around_known_launch(call, launch, action, real) };
     }

@@ -106,21 +106,39 @@ impl EventDescription for *const EventAttributes {
         // SAFETY: the caller's promise. Every version of the struct has these fields.
         let Some(attributes) = (unsafe { self.as_ref() }) else { return Some(Annotation::default()) };
         // SAFETY: as above.
-        let mut annotation =
-            unsafe { Message(attributes.message_type, attributes.message).annotation(writer) }?;
-        annotation.category = attributes.category.into();
-        if attributes.color_type == COLOR_ARGB {
-            annotation.color = 1 << 32 | u64::from(attributes.color);
-        }
-        if writer.is_quick {
-            return (attributes.payload_type == 0).then_some(annotation);
-        }
-        if let Some(payload_type) = PayloadType::from_number(attributes.payload_type.into()) {
-            let is_narrow = matches!(payload_type, PayloadType::U32 | PayloadType::I32 | PayloadType::F32);
-            annotation.payload_type = payload_type as u64;
-            annotation.payload =
-                if is_narrow { attributes.payload & 0xffff_ffff } else { attributes.payload };
-        }
-        Some(annotation)
+        unsafe { describe(attributes, attributes.message_type, writer) }
     }
+}
+
+/// Attributes whose message is known to be a registered string.
+#[derive(Clone, Copy)]
+pub struct Registered<'a>(pub &'a EventAttributes);
+
+impl EventDescription for Registered<'_> {
+    #[inline(always)]
+    unsafe fn annotation(self, writer: Writer) -> Option<Annotation> {
+        // SAFETY: the caller's promise.
+        unsafe { describe(self.0, MessageType::Registered as u32, writer) }
+    }
+}
+
+/// # Safety
+/// `attributes` is as the program passed it, and has this type of message.
+#[inline(always)]
+unsafe fn describe(attributes: &EventAttributes, message_type: u32, writer: Writer) -> Option<Annotation> {
+    // SAFETY: the caller's promise.
+    let mut annotation = unsafe { Message(message_type, attributes.message).annotation(writer) }?;
+    annotation.category = attributes.category.into();
+    if attributes.color_type == COLOR_ARGB {
+        annotation.color = 1 << 32 | u64::from(attributes.color);
+    }
+    if writer.is_quick {
+        return (attributes.payload_type == 0).then_some(annotation);
+    }
+    if let Some(payload_type) = PayloadType::from_number(attributes.payload_type.into()) {
+        let is_narrow = matches!(payload_type, PayloadType::U32 | PayloadType::I32 | PayloadType::F32);
+        annotation.payload_type = payload_type as u64;
+        annotation.payload = if is_narrow { attributes.payload & 0xffff_ffff } else { attributes.payload };
+    }
+    Some(annotation)
 }

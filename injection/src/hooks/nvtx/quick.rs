@@ -7,13 +7,13 @@
 use core::ffi::c_int;
 
 use cutrace_ffi::Text;
-use cutrace_ffi::nvtx::EventAttributes;
+use cutrace_ffi::nvtx::{EventAttributes, MessageType};
 use cutrace_ffi::wire::kept::KeptRange;
 use cutrace_ffi::wire::record::{Annotation, Kind, MAX_SHORT_DEPTH};
 
 use super::domain::Domain;
 use super::events::{self, annotation_in};
-use super::message::EventDescription;
+use super::message::{EventDescription, Registered};
 use super::payload;
 use crate::runtime::current;
 use crate::runtime::writer::Writer;
@@ -106,6 +106,21 @@ pub unsafe extern "C" fn push_attributes(attributes: *const EventAttributes) -> 
 
 pub unsafe extern "C" fn push_attributes_in(domain: Domain, attributes: *const EventAttributes) -> c_int {
     // SAFETY: the program's own arguments.
+    unsafe {
+        // Comparing a text takes registers that a registered string need not save.
+        match attributes.as_ref().filter(|it| it.message_type == MessageType::Registered as u32) {
+            Some(attributes) => try_push(domain, Registered(attributes), Form::WithAttributes)
+                .unwrap_or_else(|| payload::events::push_attributes_in(domain, attributes)),
+            None => push_other_attributes(domain, attributes),
+        }
+    }
+}
+
+/// # Safety
+/// The arguments are as the program passed them.
+#[inline(never)]
+unsafe extern "C" fn push_other_attributes(domain: Domain, attributes: *const EventAttributes) -> c_int {
+    // SAFETY: the caller's promise.
     unsafe {
         try_push(domain, attributes, Form::WithAttributes)
             .unwrap_or_else(|| payload::events::push_attributes_in(domain, attributes))
