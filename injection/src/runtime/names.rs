@@ -10,7 +10,7 @@ use cutrace_ffi::wire::notice::NoticeKind;
 use cutrace_ffi::wire::record::{FIRST_THREAD_NAME, Kind, Label, Labelled, MAX_NAME_BYTES};
 use cutrace_ffi::wire::session::Source;
 
-use super::name_cache::Entry;
+use super::name_cache::{self, Entry, SentName};
 use super::thread::Thread;
 use super::writer::Writer;
 
@@ -21,14 +21,15 @@ impl<'a> Writer<'a> {
     /// `text` is NULL or a C string.
     #[inline(always)]
     pub unsafe fn name_of(self, text: Text) -> Option<u16> {
-        let cache = &self.thread.names;
-        let place = cache.hint(text).get();
-        // SAFETY: both are C strings.
+        if text.is_null() {
+            return Some(0);
+        }
+        // SAFETY: the caller's promise.
         unsafe {
-            match cache.entry(place) {
-                _ if text.is_null() => Some(0),
-                Some(entry) if libc::strcmp(text, cache.text_at(place).cast()) == 0 => Some(entry.number),
-                _ => self.look_up_slow(text).map(|entry| entry.number),
+            match self.thread.names.find_by_address(text, self.is_quick) {
+                Some(entry) => Some(entry.number),
+                None if self.is_quick => None,
+                None => self.look_up_slow(text).map(|entry| entry.number),
             }
         }
     }
@@ -39,6 +40,7 @@ impl<'a> Writer<'a> {
         let cache = &self.thread.names;
         let entry = match cache.entry(cache.hint(text.as_ptr()).get()) {
             Some(entry) if entry.constant.get() == text.as_ptr() => entry,
+            _ if self.is_quick => return None,
             _ => {
                 // SAFETY: it is a C string.
                 let entry = unsafe { self.look_up_slow(text.as_ptr()) }?;
@@ -47,6 +49,18 @@ impl<'a> Writer<'a> {
             }
         };
         Some(entry.number)
+    }
+
+    /// [`Self::name_of_constant`], for a caller that keeps the number.
+    pub fn send_constant(self, text: &'static CStr) -> Option<SentName> {
+        let number = self.name_of_constant(text)?;
+        Some(SentName { number, restarts: self.thread.names.restarts.get() })
+    }
+
+    /// `None` if the name must be sent again.
+    #[inline(always)]
+    pub fn number_of(self, sent: SentName) -> Option<u16> {
+        (sent.number != 0 && sent.restarts == self.thread.names.restarts.get()).then_some(sent.number)
     }
 
     pub fn is_capture_name(self, number: u64) -> bool {
@@ -91,8 +105,7 @@ impl<'a> Writer<'a> {
         let place = self.place_of(unsafe {
             core::slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_NAME_BYTES + 1))
         })?;
-        self.thread.names.hint(text).set(place);
-        self.thread.names.entry(place)
+        self.thread.names.note_address(text, place)
     }
 
     #[inline]
@@ -102,7 +115,7 @@ impl<'a> Writer<'a> {
         if text.len() < whole.len() {
             self.notice(NoticeKind::NameCut, 0, b"", self.now())?;
         }
-        let (known, tag) = cache.slot_by_text(text);
+        let (known, tag) = cache.slot_by_hash(name_cache::hash(text));
         if known.get().1 != tag || !cache.holds(known.get().0, text) {
             self.spill_kept();
             let (place, number) = cache.store(text);
