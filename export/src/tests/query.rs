@@ -115,8 +115,11 @@ fn a_gap_is_cut_by_its_causes_and_steps_are_numbered() {
 fn idle_time_adds_up_to_the_same_when_a_long_trace_is_read_in_parts() {
     let total = |most_works| {
         let mut total = 0;
-        let add =
-            |_, row: &[Value]| if let Value::Integer(nanos) = row[3] { Ok(total += nanos) } else { Err(()) };
+        let add = |_, row: &[Value]| {
+            let Value::Integer(nanos) = row[3] else { return Err(()) };
+            total += nanos;
+            Ok(())
+        };
         views::of_timeline(&training(90), None, most_works, None, &[View::Idle], add).unwrap();
         total
     };
