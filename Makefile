@@ -103,7 +103,7 @@ fuzz-%:
 test-gpu: build
 	python3 tests/gpu/run.py --cutrace $(CUTRACE)
 
-bench: $(TEST_DEPS) $(DEPS)/tracy/installed $(DEPS)/torch-2.8/installed $(DEPS)/py-spy/fetched $(DEPS)/before/installed
+bench: $(TEST_DEPS) $(DEPS)/tracy/installed $(DEPS)/torch-2.8/installed $(DEPS)/py-spy/fetched $(DEPS)/before/installed $(DEPS)/hta/installed
 	cargo bench --locked --bench all -- $(ONLY)
 
 # Clippy needs no real library to embed, and would spend a release build on one.
@@ -207,6 +207,11 @@ $(DEPS)/mpich/installed:
 	touch $@
 
 # The first release, which the benchmarks run beside this one.
+$(DEPS)/hta/installed:
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet HolisticTraceAnalysis==0.5.0
+	touch $@
+
 $(DEPS)/before/installed:
 	rm -rf $(@D) && mkdir -p $(@D)/source
 	git archive d13dc25 | tar -x -C $(@D)/source

@@ -1,28 +1,40 @@
-//! The time and memory of each reader, at two sizes.
+//! The time and memory of each reader: at two sizes, beside the first release, and beside other tools.
 
 use crate::hooks::{self, Turns};
-use crate::support::{Bench, Table, least, repository, time};
+use crate::support::{Bench, Cost, Table, cost, least, repository, run, time};
 
-const MILLIONS: [u64; 2] = [10, 100];
-const NVTX_SUM: &str = "cutrace stats -q -f csv -r nvtx_sum";
-
-/// Each with what it leaves, if that is not needed afterwards.
-const READERS: [(&str, &str, &str); 10] = [
-    ("`stats`", "cutrace stats TRACE", ""),
-    ("`analyze`", "cutrace analyze TRACE", ""),
-    ("`report`", "cutrace report -o out.html TRACE", "out.html"),
-    ("`export -t perfetto`", "cutrace export -t perfetto -o - TRACE", ""),
-    ("`export -t jsonlines`", "cutrace export -t jsonlines -o - TRACE", ""),
-    ("`export -t parquetdir`", "cutrace export -t parquetdir -f true -o out.parquetdir TRACE", ""),
-    ("`export -t sqlite`", "cutrace export -t sqlite -o out.sqlite TRACE", ""),
-    ("`stats -r nvtx_sum`", "cutrace stats -r nvtx_sum TRACE", ""),
-    ("The same in DuckDB, on the Parquet", "QUERY duckdb out.parquetdir", ""),
-    ("In SQLite, without medians", "QUERY sqlite out.sqlite", "out.sqlite"),
+const NVTX_SUM: &str = "stats -q -f csv -r nvtx_sum";
+/// Each one's title and arguments, and whether the first release runs it too.
+const READERS: [(&str, &str, bool); 10] = [
+    ("`info`", "info big.cutrace", true),
+    ("`stats`", "stats big.cutrace", true),
+    ("`stats -r nvtx_sum`", "stats -r nvtx_sum big.cutrace", true),
+    ("`analyze`", "analyze big.cutrace", true),
+    ("`report`", "report -f true -o out.html big.cutrace", true),
+    ("`diff`", "diff big.cutrace big.cutrace", true),
+    ("`export -t perfetto`", "export -t perfetto -f true -o out.pftrace big.cutrace", true),
+    ("`export -t parquetdir`", "export -t parquetdir -f true -o out.parquetdir big.cutrace", true),
+    ("`export -t jsonlines`", "export -t jsonlines -o - big.cutrace", false),
+    ("`export -t sqlite`", "export -t sqlite -f true -o out.sqlite big.cutrace", false),
 ];
+/// Those that are also run on a hundredth of the time.
+const FILTERED: [&str; 5] = ["`stats`", "`analyze`", "`report`", "`diff`", "`export -t perfetto`"];
+
+fn python(environment: &str, guest: &str) -> String {
+    shell_words::join(
+        [format!("target/deps/{environment}/bin/python"), format!("benches/guests/{guest}")]
+            .map(|path| repository(&path)),
+    )
+}
+
+fn quickest(runs: usize, bench: &Bench, line: &str) -> Cost {
+    let costs = (0..runs).map(|_| cost(&mut bench.command(line)));
+    costs.min_by(|a, b| a.seconds.total_cmp(&b.seconds)).expect("there is at least one run")
+}
 
 fn plain_ranges(bench: &Bench) {
     let floor = Turns::new(&hooks::record(bench, "plain", "", [400, 50_000], "").0).mean_floor();
-    let runs = [(); 3].map(|()| time(&mut bench.command(&format!("{NVTX_SUM} hooks.cutrace"))));
+    let runs = [(); 3].map(|()| time(&mut bench.command(&format!("cutrace {NVTX_SUM} hooks.cutrace"))));
     let nanos = least(runs.map(|run| run[0])) * 1e9 / 20e6;
     println!(
         "\n`stats` on 20 million ranges: {nanos:.1} ns each, {:.2} × floor, in {:.0} MB.",
@@ -31,31 +43,122 @@ fn plain_ranges(bench: &Bench) {
     );
 }
 
-pub fn measure(bench: &Bench) {
-    plain_ranges(bench);
-    let query =
-        shell_words::join(["target/deps/python/bin/python", "benches/guests/queries.py"].map(repository));
-    let at_size = |millions: u64| {
-        bench.record_training(millions * 1_000_000);
-        READERS.map(|(_, line, output)| {
-            let [seconds, megabytes] =
-                time(&mut bench.command(&line.replace("TRACE", "big.cutrace").replace("QUERY", &query)));
-            let _ = std::fs::remove_file(bench.path(output));
-            format!("{seconds:.1} s | {megabytes:.0} MB")
-        })
-    };
-    let sizes: Vec<u64> =
-        MILLIONS.into_iter().filter(|millions| bench.wants_scene(&millions.to_string())).collect();
-    let columns: String =
-        sizes.iter().map(|millions| format!(" | {millions} million events | Memory")).collect();
-    let (table, results) = (
-        Table::new("Reading", &format!("Command{columns}")),
-        sizes.into_iter().map(at_size).collect::<Vec<_>>(),
+fn remove_exports(bench: &Bench) {
+    for name in ["out.pftrace", "out.sqlite"] {
+        let _ = std::fs::remove_file(bench.path(name));
+    }
+}
+
+/// The cost of each of [`READERS`], and the bytes of the Perfetto export for each event.
+fn read_all(
+    bench: &Bench,
+    cutrace: &str,
+    events: f64,
+    wanted: impl Fn(bool) -> bool,
+) -> (Vec<Option<Cost>>, f64) {
+    let costs = READERS.map(|(_, arguments, is_old)| {
+        wanted(is_old).then(|| cost(&mut bench.command(&format!("{cutrace} {arguments}"))))
+    });
+    let bytes = bench.path("out.pftrace").metadata().expect("the export should be there").len();
+    remove_exports(bench);
+    (costs.into(), bytes as f64 / events)
+}
+
+fn hundredth(bench: &Bench, wholes: &[Cost]) {
+    let nanos =
+        cutrace_cli::open_trace(&bench.path("big.cutrace")).expect("the trace should open").duration.0;
+    let filter = format!("--filter-time {}/{}", nanos / 2, nanos / 2 + nanos / 100);
+    let table = Table::new("A hundredth of the time", "Command | Time | Share of the time for the whole");
+    for ((title, arguments, _), whole) in
+        READERS.iter().zip(wholes).filter(|((title, ..), _)| FILTERED.contains(title))
+    {
+        let part = quickest(3, bench, &format!("cutrace {arguments} {filter}"));
+        table.row(format_args!("{title} | {:.2} s | 1 / {:.0}", part.seconds, whole.seconds / part.seconds));
+    }
+}
+
+fn against_duckdb(bench: &Bench) {
+    let ours = quickest(3, bench, &format!("cutrace {NVTX_SUM} big.cutrace"));
+    let theirs = quickest(3, bench, &format!("{} out.parquetdir", python("python", "nvtx_sum.py")));
+    println!(
+        "\n`stats -r nvtx_sum` takes {:.2} s and {:.0} MB. DuckDB on the Parquet takes {:.2} s and {:.0} MB, or {:.2} times as long.",
+        ours.seconds,
+        ours.megabytes,
+        theirs.seconds,
+        theirs.megabytes,
+        theirs.seconds / ours.seconds
     );
+}
+
+fn training(bench: &Bench) {
+    let now = |events: u64| {
+        bench.record_training(events);
+        let (costs, bytes) = read_all(bench, "cutrace", events as f64, |_| true);
+        (Vec::from_iter(costs.into_iter().flatten()), bytes)
+    };
+    let ((small, _), (large, bytes)) = (now(10_000_000), now(100_000_000));
+    against_duckdb(bench);
+    hundredth(bench, &large);
+    let (before, bytes_before) = read_all(bench, &bench.before(), 1e8, |is_old| is_old);
+    let columns =
+        "Command | Before | Memory | Now | Memory | Times faster | Busy cores | 10 million | Growth";
+    let table = Table::new("Reading 100 million events", columns);
     for (at, (title, ..)) in READERS.iter().enumerate() {
+        let (small, now) = (small[at], large[at]);
+        let [before, gain] = before[at].map_or([" | ".into(), String::new()], |before| {
+            [
+                format!("{:.1} s | {:.0} MB", before.seconds, before.megabytes),
+                format!("{:.1}", before.seconds / now.seconds),
+            ]
+        });
         table.row(format_args!(
-            "{title} | {}",
-            results.iter().map(|result| &result[at][..]).collect::<Vec<_>>().join(" | ")
+            "{title} | {before} | {:.1} s | {:.0} MB | {gain} | {:.2} | {:.2} s | {:.1}",
+            now.seconds,
+            now.megabytes,
+            now.cpu_seconds / now.seconds,
+            small.seconds,
+            now.seconds / small.seconds
         ));
+    }
+    println!("\nThe Perfetto export takes {bytes:.1} bytes for each event, and took {bytes_before:.1}.");
+}
+
+/// The repository holds no file of torch.profiler that is large enough.
+fn torch(bench: &Bench) {
+    let Ok(source) = std::env::var("CUTRACE_BENCH_TORCH") else {
+        return println!(
+            "\nSKIPPED: torch.profiler's files. Set CUTRACE_BENCH_TORCH to the path of a .json.gz with a few steps."
+        );
+    };
+    let columns =
+        "Copies | `analyze` | Memory | HTA's time split | Memory | Times faster | Share of its memory";
+    let table = Table::new("A file of torch.profiler", columns);
+    std::fs::create_dir_all(bench.path("torch")).expect("a directory");
+    for copies in [1, 10] {
+        run(bench.command(&python("python", "repeat_torch.py")).args([
+            &source,
+            &copies.to_string(),
+            "torch/run.json.gz",
+        ]));
+        let ours = quickest(3, bench, "cutrace analyze torch/run.json.gz");
+        let theirs = quickest(3, bench, &format!("{} torch", python("hta", "hta_split.py")));
+        table.row(format_args!(
+            "{copies} | {:.2} s | {:.0} MB | {:.1} s | {:.0} MB | {:.1} | {:.0}%",
+            ours.seconds,
+            ours.megabytes,
+            theirs.seconds,
+            theirs.megabytes,
+            theirs.seconds / ours.seconds,
+            100.0 * ours.megabytes / theirs.megabytes
+        ));
+    }
+}
+
+pub fn measure(bench: &Bench) {
+    for (scene, measure) in [("ranges", plain_ranges as fn(&Bench)), ("training", training), ("torch", torch)]
+    {
+        if bench.wants_scene(scene) {
+            measure(bench);
+        }
     }
 }

@@ -18,8 +18,22 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
+/// What one run of a command took.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// The peak of its resident memory.
+    pub megabytes: f64,
+}
+
 /// Its seconds and its peak megabytes.
 pub fn time(command: &mut Command) -> [f64; 2] {
+    let cost = cost(command);
+    [cost.seconds, cost.megabytes]
+}
+
+pub fn cost(command: &mut Command) -> Cost {
     // A child starts with our peak as its own.
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak should be reset");
     let start = Instant::now();
@@ -35,7 +49,14 @@ pub fn time(command: &mut Command) -> [f64; 2] {
         assert!(libc::wait4(pid as i32, &mut status, 0, &mut usage) > 0 && status == 0, "{command:?}");
         usage
     };
-    [start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024e-6]
+    Cost {
+        seconds: start.elapsed().as_secs_f64(),
+        cpu_seconds: [usage.ru_utime, usage.ru_stime]
+            .iter()
+            .map(|time| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6)
+            .sum(),
+        megabytes: usage.ru_maxrss as f64 * 1024e-6,
+    }
 }
 
 pub fn numbers(text: &str) -> Vec<f64> {

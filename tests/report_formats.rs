@@ -169,8 +169,9 @@ fn tables_fit_a_narrow_terminal() {
 
 #[test]
 fn work_that_takes_long_shows_its_progress_on_a_terminal() {
-    let run = Sandbox::new().record(Way::Profile, "", &puppet("ranges many 20000"));
-    // The lines overfill the pipe, so the export has begun and cannot end until the bar's delay of 0.3 s is over.
+    let run = Sandbox::new().record(Way::Profile, "", &puppet("ranges many 100000"));
+    // The lines overfill the pipe, and the events the queue of those decoded ahead, so the
+    // reading has begun and cannot end until the bar's delay of 0.3 s is over.
     let script = "$0 export -t jsonlines -o - report1.cutrace | { head -c 1; sleep 0.4; cat; } >/dev/null";
     assert_contains(&on_a_terminal(&run, script), "Reading");
 }

@@ -1,5 +1,8 @@
 //! Traces from tests/fixtures, which every later release must read alike. Never record one again.
 
+use cutrace_format::reader::{TraceFile, Unpacker};
+use cutrace_format::summary::Summary;
+
 use crate::support::*;
 
 #[test]
@@ -144,4 +147,29 @@ fn an_export_without_the_arguments_of_calls_or_the_marks_of_kernels_is_read() {
         assert!(own.stdout.lines().count() > 1, "{own:?}");
         assert_eq!((own.stdout, own.stderr), (exported.stdout, exported.stderr));
     }
+}
+
+/// benches/guests/training.c on the simulated GPU.
+#[test]
+fn the_summaries_of_format_1_are_those_of_their_blocks() {
+    let run = Recorded::fixture("format-1-summaries");
+    run.assert_whole();
+    assert_eq!(["NVTX", "Launches"].map(|label| run.info(label)), ["20,000 events", "8,000 of 8,000 timed"]);
+    let file = std::fs::File::open(repository("tests/fixtures/format-1-summaries.cutrace")).unwrap();
+    // SAFETY: nothing changes a fixture.
+    let file = TraceFile::new(unsafe { memmap2::Mmap::map(&file) }.unwrap()).unwrap();
+    let mut unpacker = Unpacker::default();
+    let stored =
+        Vec::from_iter(file.blocks().filter_map(|block| Some((block, unpacker.stored_summary(block)?))));
+    assert!(stored.len() >= 2);
+    for (block, summary) in stored {
+        assert_eq!(Summary::of(block.kind, unpacker.sections(block).unwrap()), Some(summary));
+    }
+}
+
+/// On lavapipe. The last label was submitted inside the window, and ran after it.
+#[test]
+fn a_window_of_vulkan_keeps_the_labels_that_ran_after_its_end() {
+    let labels = Recorded::fixture("format-1-vulkan-window").report("vulkan_gpu_marker_sum");
+    assert_eq!((labels.len(), &labels[0]["Instances"][..]), (1, "240"));
 }

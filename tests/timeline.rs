@@ -192,3 +192,26 @@ fn a_window_shows_its_cut_ranges_and_a_filter_leaves_the_rest_out() {
     );
     assert_eq!(Perfetto::open(&run, "--filter-nvtx recent/7").query(counts), ["recent|1"]);
 }
+
+#[test]
+fn a_large_export_is_compressed_and_has_every_slice_too() {
+    skip_without!(PythonClients);
+    let sandbox = Sandbox::new().with_lossless_floods();
+    let run =
+        sandbox.record(Way::Profile, "-t nvtx,osrt --osrt-threshold 0", &[&guest("many_events.c"), "3500"]);
+    let mut perfetto = Perfetto::open(&run, "");
+    assert_eq!(perfetto.query("SELECT count(*) FROM slice WHERE category = 'range'"), ["140000"]);
+    let calls = run.query("SELECT count(*) FROM OSRT_API");
+    assert_eq!(perfetto.query("SELECT count(*) FROM slice WHERE category = 'os_call'"), calls);
+    let exported = std::fs::read(run.sandbox.path("report1.pftrace")).unwrap();
+    let (mut rest, mut last) = (&exported[..], &exported[..]);
+    while let Some(mut after_tag) = rest.get(1..) {
+        let len = cutrace_format::columns::take_varint(&mut after_tag).unwrap();
+        (last, rest) = after_tag.split_at(len as usize);
+    }
+    assert_eq!(
+        cutrace_format::columns::take_varint(&mut last),
+        Some(50 << 3 | 2),
+        "the field `compressed_packets`"
+    );
+}

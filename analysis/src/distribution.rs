@@ -89,6 +89,13 @@ impl Counts {
     }
 }
 
+/// Whether the tenth of the values around the median spans much of what is counted one by one.
+#[cold]
+fn is_spread(values: &mut [u64]) -> bool {
+    let [low, high] = [45, 55].map(|percent| *values.select_nth_unstable(values.len() * percent / 100).1);
+    high - low > NEAR as u64 / 4
+}
+
 #[derive(Clone)]
 enum Values {
     Few(Vec<u64>),
@@ -153,6 +160,22 @@ impl Distribution {
         self.keep(value);
     }
 
+    /// [`Self::add`], but values too spread for the counts near the median are kept while there is `room` for more. That
+    /// can spare the second reading.
+    #[inline]
+    pub fn add_within(&mut self, value: u64, room: &mut usize) {
+        self.tally(value);
+        if let Values::Few(values) = &mut self.values
+            && values.len() >= BUCKETS
+            && *room > 0
+            && (values.len() > BUCKETS || is_spread(values))
+        {
+            *room -= 1;
+            return values.push(value);
+        }
+        self.keep(value);
+    }
+
     #[inline]
     fn keep(&mut self, value: u64) {
         match &mut self.values {
@@ -178,6 +201,9 @@ impl Distribution {
         }
         match (&mut self.values, other.values) {
             (Values::Histogram(own), Values::Histogram(mut counts)) => own.merge(&mut counts),
+            (Values::Few(own), Values::Few(values)) if own.len().max(values.len()) > BUCKETS => {
+                own.extend(values)
+            }
             (_, Values::Few(values)) => {
                 for value in values {
                     self.keep(value);
@@ -316,6 +342,26 @@ mod tests {
         assert_eq!(distribution(&[7]).standard_deviation(), 0.0);
         assert_eq!(distribution(&[1, 2]).standard_deviation(), 0.5f64.sqrt());
         assert_eq!(distribution(&[(1 << 50) + 2, (1 << 50) + 4, (1 << 50) + 6]).standard_deviation(), 2.0);
+    }
+
+    #[test]
+    fn spread_values_are_kept_while_there_is_room_and_the_median_is_exact_either_way() {
+        let value = |at: u64| at * 1000;
+        for (mut room, took_two_readings) in [(10_000, false), (100, true)] {
+            let [mut whole, later] = [0..5000, 5000..10_000].map(|part| {
+                let mut own = Distribution::default();
+                for at in part {
+                    own.add_within(value(at), &mut room);
+                }
+                own
+            });
+            whole.merge(later);
+            assert_eq!(whole.needs_second_reading(), took_two_readings);
+            for at in 0..10_000 {
+                whole.add_again(value(at));
+            }
+            assert_eq!(whole.median(), 4_999_500.0);
+        }
     }
 
     #[test]

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::distribution::{Distribution, end_first_reading};
+use super::reports::report::add_each;
 use super::table::{Cell, Table};
-use cutrace_model::{Detail, Event, GpuId, Operation, Timing, Trace};
+use cutrace_model::{Detail, Event, GpuId, Kinds, Operation, Selection, Timing, Trace};
 use cutrace_text::{counted, duration};
 
 #[derive(Default)]
@@ -61,17 +62,38 @@ impl GpuOverview {
         }
     }
 
+    /// Adds what was seen of other events in the first reading.
+    pub fn merge(&mut self, other: Self) {
+        for (key, more) in other.tallies {
+            let own = self.tallies.entry(key).or_default();
+            add_each(&mut own.counts, more.counts);
+            own.nanos = own.nanos.saturating_add(more.nanos);
+            own.bounds.merge(more.bounds);
+        }
+        self.without_launch += other.without_launch;
+        (self.early, self.earliest_by) = (self.early + other.early, self.earliest_by.max(other.earliest_by));
+    }
+
     /// Call after the first reading.
     pub fn find_medians(&mut self, trace: &Trace) {
-        if end_first_reading(self.tallies.values_mut().map(|tally| &mut tally.bounds)) {
-            trace.for_each_event(|event| {
-                if let Detail::GpuWork(work) = &event.detail
-                    && let (Some(bound), Some(tally)) =
-                        (work.error_bound, self.tallies.get_mut(&(work.gpu, work.timing)))
-                {
-                    tally.bounds.add_again(bound);
-                }
-            });
+        if !end_first_reading(self.tallies.values_mut().map(|tally| &mut tally.bounds)) {
+            return;
+        }
+        let bounds =
+            BTreeMap::from_iter(self.tallies.iter().map(|(&key, tally)| (key, tally.bounds.clone())));
+        let (mut shares, works) = (vec![bounds; crate::threads_for(trace)], Selection::of(Kinds::GPU_WORK));
+        trace.read_unordered(&Selection { needs_launches: false, ..works }, &mut shares, |share, event| {
+            if let Detail::GpuWork(work) = &event.detail
+                && let (Some(bound), Some(bounds)) =
+                    (work.error_bound, share.get_mut(&(work.gpu, work.timing)))
+            {
+                bounds.add_again(bound);
+            }
+        });
+        for share in shares {
+            for (tally, bounds) in self.tallies.values_mut().zip(share.into_values()) {
+                tally.bounds.merge_again(bounds);
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 use cutrace_model::Nanos;
 
+use crate::finger::Finger;
+
 /// The times between each start or end of `spans` and the next, in order. None of them lies only partly in a span.
 pub fn between_edges(spans: impl Iterator<Item = (Nanos, Nanos)>) -> impl Iterator<Item = (Nanos, Nanos)> {
     let mut edges: Vec<Nanos> = spans.flat_map(<[Nanos; 2]>::from).collect();
@@ -14,6 +16,8 @@ pub fn between_edges(spans: impl Iterator<Item = (Nanos, Nanos)>) -> impl Iterat
 pub struct IntervalSet {
     /// In order and apart, each with the total length of those before it.
     spans: Vec<(Nanos, Nanos, u64)>,
+    /// For the starts that are asked about, and for the ends.
+    fingers: [Finger; 2],
 }
 
 impl IntervalSet {
@@ -29,21 +33,23 @@ impl IntervalSet {
                 }
             }
         }
-        Self { spans: merged }
+        Self { spans: merged, fingers: Default::default() }
     }
 
-    fn before(&self, time: Nanos) -> u64 {
-        let last = self.spans[..self.spans.partition_point(|span| span.0 < time)].last();
+    #[inline]
+    fn before(&self, time: Nanos, finger: &Finger) -> u64 {
+        let last = self.spans[..finger.find(&self.spans, |span| span.0 < time)].last();
         last.map_or(0, |&(start, end, before)| before.saturating_add(end.min(time).since(start)))
     }
 
     /// How much of that time is covered.
+    #[inline]
     pub fn within(&self, start: Nanos, end: Nanos) -> u64 {
-        self.before(end).saturating_sub(self.before(start))
+        self.before(end, &self.fingers[1]).saturating_sub(self.before(start, &self.fingers[0]))
     }
 
     pub fn total(&self) -> u64 {
-        self.before(Nanos(i64::MAX))
+        self.within(Nanos(i64::MIN), Nanos(i64::MAX))
     }
 
     pub fn hull(&self) -> Option<(Nanos, Nanos)> {

@@ -87,6 +87,16 @@ impl LaunchCount {
         self.capture_edges.entry(trace.thread(event.thread).image).or_default().push((event.start, change));
     }
 
+    /// Adds what was seen of other events in the first reading.
+    pub fn merge(&mut self, other: Self) {
+        self.all.launches += other.all.launches;
+        self.all.timed_kernels += other.all.timed_kernels;
+        self.all.timed_graphs.extend(other.all.timed_graphs);
+        for (image, edges) in other.capture_edges {
+            self.capture_edges.entry(image).or_default().extend(edges);
+        }
+    }
+
     /// Call after the first reading. Any thread may launch into a stream that is capturing, so this takes another.
     pub fn find_captured(&mut self, trace: &Trace) {
         if self.capture_edges.is_empty() || self.all.untimed() == 0 {

@@ -11,6 +11,7 @@ mod dependencies;
 pub mod diagnosis;
 pub mod diff;
 mod distribution;
+mod finger;
 pub mod flops;
 pub mod frames;
 mod gpu_overview;
@@ -36,3 +37,14 @@ pub mod timeline;
 pub mod views;
 
 pub use self::cause::Cause;
+
+/// How many threads share a reading of the whole trace.
+fn threads_for(trace: &cutrace_model::Trace) -> usize {
+    /// A smaller file is read before another thread would pay for itself.
+    const PARALLEL_FROM_BYTES: u64 = 1 << 20;
+    /// Each thread has its own total for every name, so with many names there are fewer threads.
+    const MOST_TOTALS: usize = 2_000_000;
+    let most =
+        if trace.file_bytes() < PARALLEL_FROM_BYTES { 1 } else { (MOST_TOTALS / trace.names.count()).max(2) };
+    trace.reading_threads.clamp(1, most)
+}

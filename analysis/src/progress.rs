@@ -2,7 +2,8 @@
 //! moved data. Waits, polls and short messages are no progress, since a stuck program goes on with those.
 
 use cutrace_model::{
-    ApiClass, Detail, Event, Flat, LibraryClass, NameId, Nanos, OsClass, RangeClass, ThreadId, Trace,
+    ApiClass, Detail, Event, Flat, LibraryClass, NameId, Nanos, OsClass, RangeClass, Selection, ThreadId,
+    Trace,
 };
 use hashbrown::HashMap;
 
@@ -53,6 +54,11 @@ impl Period {
     pub fn overlap(self, other: Self) -> u64 {
         self.end.min(other.end).since(self.start.max(other.start))
     }
+}
+
+/// Whether it is a call that a signal ended.
+pub fn was_interrupted(event: &Event) -> bool {
+    matches!(event.detail, Detail::OsCall(call) if call.errno == EINTR)
 }
 
 #[derive(Clone, Copy)]
@@ -143,6 +149,16 @@ impl ThreadProgress {
 pub struct Progress(Vec<ThreadProgress>);
 
 impl Progress {
+    pub fn read(trace: &Trace) -> Self {
+        let mut shares = Vec::from_iter((0..crate::threads_for(trace)).map(|_| ProgressReader::default()));
+        trace.read_unordered(&Selection::default(), &mut shares, |share, event| share.observe(trace, event));
+        let mut all = ProgressReader::default();
+        for share in shares {
+            all.merge(share);
+        }
+        all.finish(trace)
+    }
+
     pub fn of(&self, thread: ThreadId) -> &ThreadProgress {
         &self.0[thread.0 as usize]
     }
@@ -159,13 +175,13 @@ impl RangeClasses {
 }
 
 #[derive(Default)]
-pub struct ProgressReader {
+struct ProgressReader {
     threads: Vec<ThreadProgress>,
     classes: RangeClasses,
 }
 
 impl ProgressReader {
-    pub fn observe(&mut self, trace: &Trace, event: &Event) {
+    fn observe(&mut self, trace: &Trace, event: &Event) {
         if self.threads.is_empty() {
             self.threads.resize_with(trace.threads.len(), ThreadProgress::default);
         }
@@ -175,8 +191,8 @@ impl ProgressReader {
         if time.nanos() >= LEAST_STALL && event.call_name().is_some() {
             own.long_calls.extend(has_ended.then_some(time));
             own.is_left_in_a_long_call |= !has_ended;
+            own.was_interrupted |= was_interrupted(event);
             if let Detail::OsCall(call) = event.detail {
-                own.was_interrupted |= call.errno == EINTR;
                 own.is_left_at_a_mutex |= !has_ended && call.holder != 0;
             }
         }
@@ -242,10 +258,23 @@ impl ProgressReader {
         }
     }
 
-    pub fn finish(&self, trace: &Trace) -> Progress {
-        let mut threads = self.threads.clone();
+    /// Adds what was seen of other events.
+    fn merge(&mut self, other: Self) {
+        self.threads.resize_with(self.threads.len().max(other.threads.len()), ThreadProgress::default);
+        for (own, other) in self.threads.iter_mut().zip(other.threads) {
+            own.bursts.extend(other.bursts);
+            own.long_calls.extend(other.long_calls);
+            own.was_interrupted |= other.was_interrupted;
+            own.is_left_in_a_long_call |= other.is_left_in_a_long_call;
+            own.is_left_at_a_mutex |= other.is_left_at_a_mutex;
+        }
+    }
+
+    fn finish(self, trace: &Trace) -> Progress {
+        let mut threads = self.threads;
         threads.resize_with(trace.threads.len(), ThreadProgress::default);
         for thread in &mut threads {
+            thread.long_calls.sort_by_key(|call| (call.end, std::cmp::Reverse(call.start)));
             thread.bursts.sort_unstable_by_key(|burst| burst.time.start);
             thread.bursts.dedup_by(|later, kept| kept.absorb(later));
         }

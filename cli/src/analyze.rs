@@ -12,7 +12,7 @@ use super::tables::{self, Presentation, Wanted};
 use cutrace_analysis::diagnosis::{Diagnosis, Questions, Supposition};
 use cutrace_analysis::rules::RULES;
 use cutrace_analysis::table::Format;
-use cutrace_analysis::timeline::MOST_WORKS;
+use cutrace_analysis::timeline::most_works;
 use cutrace_model::{Filter, Trace};
 use cutrace_text::escaped_json;
 
@@ -81,7 +81,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 pub fn diagnose(trace: &Trace, filter: Option<&Filter>, questions: &Questions) -> Result<Diagnosis> {
-    let diagnosis = Diagnosis::of_trace(trace, filter, MOST_WORKS, questions);
+    let diagnosis = Diagnosis::of_trace(trace, filter, most_works(trace), questions);
     if let Some(unknown) =
         diagnosis.what_if.iter().flat_map(|what_if| &what_if.changes).find(|change| change.count == 0)
     {

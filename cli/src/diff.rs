@@ -10,9 +10,9 @@ use clap::ValueEnum;
 use super::filters::Filters;
 use super::step_name::StepName;
 use crate::terminal::terminal_width;
-use cutrace_analysis::diff::Diff;
+use cutrace_analysis::diff::{Diff, Subject};
 use cutrace_analysis::memory::HOW_TO_RECORD;
-use cutrace_analysis::timeline::Timeline;
+use cutrace_analysis::timeline::most_works;
 use cutrace_model::{Filter, Trace};
 use cutrace_text::escaped_json;
 
@@ -83,11 +83,12 @@ pub fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage, such as 5%")
 }
 
-pub fn compare(sides: [Side; 2], gates: &Gates) -> Result<Diff> {
-    let mut timelines = sides.each_ref().map(|side| Timeline::read(side.trace, side.filter));
-    for (timeline, side) in timelines.iter_mut().zip(&sides) {
-        timeline.step_name = side.step.checked(timeline.trace)?;
-    }
+pub fn compare<'a>(sides: [Side<'a>; 2], gates: &Gates) -> Result<Diff> {
+    let read = |&Side { trace, filter, step, .. }: &Side<'a>| {
+        anyhow::Ok(Subject::read(trace, filter, step.checked(trace)?, most_works(trace)))
+    };
+    let subjects = [read(&sides[0])?, read(&sides[1])?];
+    let timelines = subjects.each_ref().map(|subject| &subject.timeline);
     let has_gate = gates.fail_above.or(gates.fail_memory_above).is_some();
     // A gate must not pass because the second run has recorded nothing.
     for (timeline, path) in timelines.iter().zip(sides.iter().map(|side| side.path)) {
@@ -111,7 +112,7 @@ pub fn compare(sides: [Side; 2], gates: &Gates) -> Result<Diff> {
             sides[0].path.display()
         );
     }
-    let mut diff = Diff::of(timelines.each_ref(), gates.fail_above);
+    let mut diff = Diff::of_subjects(subjects, gates.fail_above);
     if let Some(limit) = gates.fail_memory_above {
         diff.gate_memory(limit);
     }

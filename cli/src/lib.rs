@@ -79,6 +79,10 @@ fn parse_and_run(library: &[u8]) -> Result<ExitCode> {
     }
     if reads_traces(&command) {
         memory::explain_if_exhausted();
+        memory::fit_threads();
+    }
+    if matches!(command, Subcommands::Analyze(_) | Subcommands::Diff(_)) {
+        memory::map_large_lists();
     }
     let leaves_an_export =
         options::is_called_nsys() && matches!(command, Subcommands::Stats(_) | Subcommands::Analyze(_));

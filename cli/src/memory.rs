@@ -11,20 +11,24 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use bytesize::ByteSize;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
 
 use crate::files;
+use cutrace_collector::cgroup;
 
 /// The room that is kept for what does not use the allocator.
 const SPARE_BYTES: usize = 16 << 20;
 /// That room is checked each time that this much more has been allocated.
 const CHECK_EVERY: usize = 1 << 20;
+/// The size of a huge page.
+const LARGE_BYTES: usize = 2 << 20;
 
 /// The line for stderr, which is made while there is memory. Without one, the allocator is only the system's.
 static MESSAGE: OnceLock<String> = OnceLock::new();
 static IS_LIMITED: AtomicBool = AtomicBool::new(false);
 static UNCHECKED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static WANTS_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_TIDYING_UP: Cell<bool> = const { Cell::new(false) });
@@ -48,6 +52,20 @@ pub fn explain_if_exhausted() {
     }
 }
 
+/// Has traces read on no more threads than there is memory for.
+pub fn fit_threads() {
+    /// A thread that holds a part of a long trace takes about half of this.
+    const BYTES_OF_A_THREAD: u64 = 400_000_000;
+    let machine = rustix::system::sysinfo();
+    let of_machine = machine.totalram.saturating_mul(machine.mem_unit.into()) / 2;
+    let of_groups =
+        cgroup::directories("memory").into_iter().filter_map(|group| cgroup::memory_limit(&group));
+    let of_process =
+        [Resource::As, Resource::Data].into_iter().filter_map(|resource| getrlimit(resource).current);
+    let bytes = of_groups.chain(of_process).fold(of_machine, u64::min);
+    cutrace_model::limit_threads((bytes / BYTES_OF_A_THREAD) as usize);
+}
+
 /// glibc would set 64 MiB of address space aside for each thread. Call before there are other threads.
 pub(crate) fn share_one_heap() {
     #[cfg(target_env = "gnu")]
@@ -55,6 +73,27 @@ pub(crate) fn share_one_heap() {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
+}
+
+/// For a command that reads a long trace in parts. Each large list then gets a mapping of its own, in huge pages.
+///
+/// On the heap, the small results of one part would lie between the lists of the next, and memory would grow with
+/// every part.
+pub fn map_large_lists() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, LARGE_BYTES), (libc::M_TRIM_THRESHOLD, 8 * LARGE_BYTES)]
+    {
+        // SAFETY: the call takes only numbers.
+        unsafe { libc::mallopt(setting, bytes as i32) };
+    }
+    WANTS_HUGE_PAGES.store(true, Relaxed);
+}
+
+#[cold]
+fn ask_for_huge_pages(memory: *mut u8, bytes: usize) {
+    let skipped = memory.addr() % rustix::param::page_size();
+    // SAFETY: the advice changes no byte. It covers whole pages, so that the mapping stays one and can still be moved.
+    let _ = unsafe { madvise(memory.wrapping_sub(skipped).cast(), skipped + bytes, Advice::LinuxHugepage) };
 }
 
 /// Returns the heap's free pages to the system, for a process that goes on to wait.
@@ -107,6 +146,8 @@ fn give_up() {
 fn checked(memory: *mut u8, bytes: usize) -> *mut u8 {
     if memory.is_null() {
         give_up();
+    } else if bytes >= LARGE_BYTES && WANTS_HUGE_PAGES.load(Relaxed) {
+        ask_for_huge_pages(memory, bytes);
     }
     count(bytes);
     memory

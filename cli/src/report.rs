@@ -10,7 +10,7 @@ use super::messages::{say, say_all};
 use super::step_name::StepName;
 use cutrace_analysis::diff::Diff;
 use cutrace_analysis::hardware::Hardware;
-use cutrace_analysis::timeline::{MOST_WORKS, Timeline};
+use cutrace_analysis::timeline::Timeline;
 use cutrace_export::html::{self, Comparison};
 use cutrace_model::{Filter, Trace};
 
@@ -78,12 +78,12 @@ pub fn page(
     let mut trace = trace.counted_from_start();
     let tables = html::tables_for(&trace, options.hardware);
     let filter = trace.filter.take();
-    let mut timeline = Timeline::read_at_most(&trace, filter.as_ref(), MOST_WORKS);
+    let mut timeline = Timeline::read_whole_or_start(&trace, filter.as_ref());
     timeline.step_name = options.step.checked(&trace)?;
     timeline.hardware = options.hardware.clone();
     let comparison = earlier.map(|earlier| -> Result<Comparison> {
         let (before, filter) = options.filters.open(earlier)?;
-        let mut before = Timeline::read_at_most(&before, filter.as_ref(), MOST_WORKS);
+        let mut before = Timeline::read_whole_or_start(&before, filter.as_ref());
         before.step_name = options.step.checked(before.trace)?;
         if before.is_shortened || timeline.is_shortened {
             bail!("these traces are too large to compare in a report; choose a part with --filter-time or --filter-nvtx, or use `cutrace diff`");

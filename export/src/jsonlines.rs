@@ -57,7 +57,7 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let mut thread_names = ThreadNames::default();
     let mut queue_names = QueueNames::default();
     let mut spelled = TextCache::default();
-    trace.try_for_each_event(|event| {
+    trace.try_read_ahead(|event| {
         thread_names.observe(trace, event);
         queue_names.observe(trace, event);
         let Some((kind, name)) = fields::identify(trace, event) else { return Ok(()) };

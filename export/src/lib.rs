@@ -14,6 +14,7 @@ pub mod query;
 mod sqlite;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -70,7 +71,7 @@ impl ExportType {
     /// What does not fit in memory goes beside it for a while.
     pub fn write(self, trace: &Trace, path: &Path) -> Result<()> {
         match self {
-            Self::Sqlite => Ok(sqlite::write(trace, path)?),
+            Self::Sqlite => sqlite::write(trace, path),
             Self::Parquetdir => parquet::write(trace, path),
             Self::Json => nsys_json::write(trace, path, Strings::Together),
             Self::JsonWithSeparateStrings => nsys_json::write(trace, path, Strings::Separate),

@@ -67,6 +67,10 @@ pub enum BlockKind {
 }
 
 impl BlockKind {
+    pub fn has_records(self) -> bool {
+        matches!(self, Self::Events(_) | Self::Observed { .. })
+    }
+
     fn to_header(self) -> (u32, [u32; 4]) {
         match self {
             Self::Notes => (1, [0; 4]),
@@ -111,6 +115,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// 0 unless it is a block of records.
+    pub fn records(&self) -> usize {
+        if let [tags, _, _] = &self.sections[..] { tags.len() / 2 } else { 0 }
+    }
+
     /// The block as it stands in the file: its header, then each section's length and zstd frame.
     pub fn encode(&self, compressor: &mut Compressor) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; size_of::<BlockHeader>()];

@@ -7,6 +7,8 @@
 //! The number of fields lets a reader step over kinds and fields that it does not know.
 
 pub const TICKS_SECTION: usize = 1;
+/// A block may have its [summary](super::summary) after its three columns.
+pub const SUMMARY_SECTION: usize = 3;
 pub const MAX_FIELDS: usize = u8::MAX as usize;
 
 const LONGEST_VARINT: usize = 10;
@@ -92,22 +94,76 @@ impl Columns {
     }
 }
 
+/// By kind: how many of a record's fields are wanted. With 0, the record itself is not.
+pub type Widths = [u8; 256];
+pub const ALL_FIELDS: Widths = [MAX_FIELDS as u8; 256];
+
+/// In eight bytes, the bits that say that a varint goes on.
+const GOES_ON: u64 = 0x8080_8080_8080_8080;
+
+#[inline(always)]
+fn take_varints(bytes: &mut &[u8], mut values: &mut [u64]) -> Option<()> {
+    // A long record is mostly small numbers, which are taken eight at a time.
+    while values.len() >= 8
+        && let Some(word) = bytes.first_chunk::<8>()
+    {
+        values[..8].copy_from_slice(&word.map(u64::from));
+        let small = (u64::from_le_bytes(*word) & GOES_ON).trailing_zeros() as usize / 8;
+        (*bytes, values) = (&bytes[small..], &mut values[small..]);
+        if small < 8 {
+            *values.split_off_first_mut()? = take_varint(bytes)?;
+        }
+    }
+    for value in values {
+        *value = take_varint(bytes)?;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn skip_varints(bytes: &mut &[u8], mut count: usize) -> Option<()> {
+    while count >= 8
+        && let Some((word, rest)) = bytes.split_first_chunk::<8>()
+    {
+        // The product adds up a 1 for each byte that ends a varint.
+        count -= (((!u64::from_le_bytes(*word) & GOES_ON) >> 7).wrapping_mul(GOES_ON >> 7) >> 56) as usize;
+        *bytes = rest;
+    }
+    while count > 0 {
+        count -= usize::from(*bytes.split_off_first()? < 0x80);
+    }
+    Some(())
+}
+
 /// Calls `visit` with each record's kind, ticks and fields. Returns `None` where the columns stop agreeing.
 #[inline]
-pub fn decode(sections: &[Vec<u8>], mut visit: impl FnMut(u8, u64, &[u64])) -> Option<()> {
+pub fn decode(sections: &[Vec<u8>], visit: impl FnMut(u8, u64, &[u64])) -> Option<()> {
+    decode_some(sections, &ALL_FIELDS, visit)
+}
+
+/// [`decode`], for only the records and the fields that are wanted.
+#[inline]
+pub fn decode_some(
+    sections: &[Vec<u8>],
+    widths: &Widths,
+    mut visit: impl FnMut(u8, u64, &[u64]),
+) -> Option<()> {
     let [tags, ticks, fields, ..] = sections else { return None };
     let (mut ticks, mut fields) = (&ticks[..], &fields[..]);
-    let (mut now, mut record) = (0u64, [0; MAX_FIELDS]);
+    let (mut now, mut record, mut unwanted) = (0u64, [0; MAX_FIELDS], 0);
     for &[kind, count] in tags.as_chunks().0 {
         let zigzag = take_varint(&mut ticks)?;
         now = now.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
-        let record = &mut record[..count.into()];
-        for field in record.iter_mut() {
-            *field = take_varint(&mut fields)?;
+        let width = widths[usize::from(kind)];
+        if width != 0 {
+            skip_varints(&mut fields, std::mem::take(&mut unwanted))?;
+            let record = &mut record[..count.min(width).into()];
+            take_varints(&mut fields, record)?;
+            visit(kind, now, record);
         }
-        visit(kind, now, record);
+        unwanted += usize::from(count.saturating_sub(width));
     }
-    Some(())
+    skip_varints(&mut fields, unwanted)
 }
 
 #[cfg(test)]
@@ -125,7 +181,11 @@ mod tests {
             for (kind, ticks, fields) in &records {
                 columns.push(*kind, *ticks, fields);
             }
-            decode(&columns.into_sections(), |kind, ticks, fields| decoded.push((kind, ticks, fields.to_vec()))).unwrap();
+            let (sections, widths, mut some) = (columns.into_sections(), std::array::from_fn(|kind| kind as u8 % 3 * 5), Vec::new());
+            decode(&sections, |kind, ticks, fields| decoded.push((kind, ticks, fields.to_vec()))).unwrap();
+            decode_some(&sections, &widths, |kind, ticks, fields| some.push((kind, ticks, fields.to_vec()))).unwrap();
+            let cut = |(kind, ticks, fields): &(u8, u64, Vec<u64>)| (*kind, *ticks, fields.iter().copied().take(widths[*kind as usize].into()).collect());
+            prop_assert_eq!(some, Vec::from_iter(records.iter().filter(|record| widths[record.0 as usize] != 0).map(cut)));
             prop_assert_eq!(decoded, records);
         }
     }

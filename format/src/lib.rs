@@ -7,6 +7,7 @@ mod known_names;
 pub mod notes;
 pub mod observed;
 pub mod reader;
+pub mod summary;
 pub mod writer;
 
 pub const EXTENSION: &str = "cutrace";

@@ -9,8 +9,9 @@ use super::block::{
     BLOCK_MAGIC, BlockHeader, BlockKind, CHECKED_FROM, FILE_MAGIC, FORMAT_VERSION, FileHeader,
     MAX_SECTION_BYTES,
 };
+use super::columns::SUMMARY_SECTION;
+use super::summary::Summary;
 
-const MAX_SECTIONS: usize = 8;
 /// The file's pages are let go after each stretch of this size, so that memory does not grow with the file.
 const HELD_BYTES: usize = 16 << 20;
 
@@ -136,9 +137,14 @@ pub struct TraceFile {
 
 /// `stretch` is the one that this reader was last in.
 fn release_pages(bytes: &Mmap, reached: usize, stretch: &mut usize) {
-    if std::mem::replace(stretch, reached / HELD_BYTES) != *stretch {
+    let left = std::mem::replace(stretch, reached / HELD_BYTES);
+    if left != *stretch {
+        // Other threads may be reading elsewhere. The stretch before may have been touched again, at its edge.
+        let start = left.saturating_sub(1) * HELD_BYTES;
         // SAFETY: the mapping is of a file and is never written, so its pages come back the same.
-        let _ = unsafe { bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+        let _ = unsafe {
+            bytes.unchecked_advise_range(UncheckedAdvice::DontNeed, start, *stretch * HELD_BYTES - start)
+        };
     }
 }
 
@@ -161,8 +167,14 @@ impl TraceFile {
     }
 
     pub fn blocks(&self) -> impl ExactSizeIterator<Item = StoredBlock<'_>> + Clone {
-        let mut stretch = 0;
-        self.scan.blocks.iter().map(move |(kind, body)| {
+        self.blocks_in(0..self.scan.blocks.len())
+    }
+
+    /// The blocks in these places.
+    pub fn blocks_in(&self, places: Range<usize>) -> impl ExactSizeIterator<Item = StoredBlock<'_>> + Clone {
+        let blocks = &self.scan.blocks[places];
+        let mut stretch = blocks.first().map_or(0, |(_, body)| body.start / HELD_BYTES);
+        blocks.iter().map(move |(kind, body)| {
             release_pages(&self.bytes, body.start, &mut stretch);
             StoredBlock { kind: *kind, body: &self.bytes[body.clone()] }
         })
@@ -225,31 +237,48 @@ impl BlockStream {
 #[derive(Default)]
 pub struct Unpacker {
     decompressor: zstd::bulk::Decompressor<'static>,
-    sections: [Vec<u8>; MAX_SECTIONS],
+    sections: [Vec<u8>; SUMMARY_SECTION + 1],
 }
 
 impl Unpacker {
+    /// Leaves the summary packed.
     pub fn sections(&mut self, block: StoredBlock) -> Option<&[Vec<u8>]> {
-        self.unpack(block, MAX_SECTIONS)
+        self.unpack(block, 0..SUMMARY_SECTION)
     }
 
     /// Leaves the other sections packed.
     pub fn first_section(&mut self, block: StoredBlock) -> Option<&[u8]> {
-        self.unpack(block, 1)?.first().map(Vec::as_slice)
+        self.unpack(block, 0..1)?.first().map(Vec::as_slice)
     }
 
-    fn unpack(&mut self, block: StoredBlock, most: usize) -> Option<&[Vec<u8>]> {
+    /// The summary that the collector has stored with the block, if any.
+    pub fn stored_summary(&mut self, block: StoredBlock) -> Option<Summary> {
+        Summary::decode(self.unpack(block, SUMMARY_SECTION..SUMMARY_SECTION + 1)?.first()?)
+    }
+
+    /// `None` unless it is a block of records that can be read.
+    pub fn summary(&mut self, block: StoredBlock) -> Option<Summary> {
+        if !block.kind.has_records() {
+            return None;
+        }
+        self.stored_summary(block).or_else(|| Summary::of(block.kind, self.sections(block)?))
+    }
+
+    /// Those of the `wanted` sections that the block has.
+    fn unpack(&mut self, block: StoredBlock, wanted: Range<usize>) -> Option<&[Vec<u8>]> {
         let (mut body, mut count) = (block.body, 0);
         while let Some((len, rest)) = body.split_first_chunk()
-            && let Some(section) = self.sections[..most].get_mut(count)
+            && let Some(section) = self.sections[..wanted.end].get_mut(count)
         {
             let frame;
             (frame, body) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-            section.clear();
-            section.reserve_exact(MAX_SECTION_BYTES);
-            self.decompressor.decompress_to_buffer(frame, section).ok()?;
+            if count >= wanted.start {
+                section.clear();
+                section.reserve_exact(MAX_SECTION_BYTES);
+                self.decompressor.decompress_to_buffer(frame, section).ok()?;
+            }
             count += 1;
         }
-        Some(&self.sections[..count])
+        self.sections.get(wanted.start..count)
     }
 }

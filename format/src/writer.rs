@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
@@ -19,6 +20,7 @@ use super::block::{
 use super::columns::{Columns, put_varints};
 use super::known_names::KnownNames;
 use super::notes::Note;
+use super::summary::Budget;
 
 const QUEUED_BLOCKS: usize = 32;
 
@@ -256,9 +258,15 @@ impl TraceWriter {
 
 fn run_jobs(mut compressor: Compressor, queue: &Receiver<Job>) {
     let mut destinations = Destinations::default();
+    let (mut budget, start) = (Budget::default(), Instant::now());
     for job in queue {
         match job {
-            Job::Write(audience, block) => destinations.write(audience, block.encode(&mut compressor)),
+            Job::Write(audience, mut block) => {
+                if budget.allows(block.records(), start.elapsed()) {
+                    block.add_summary();
+                }
+                destinations.write(audience, block.encode(&mut compressor));
+            }
             Job::Then(then) => then(&mut destinations),
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use cutrace_text::counted;
 
 use crate::merged::{self, Manifest, Member};
+use crate::parallel::{cores, map_in_parallel};
 use crate::trace::Origin;
 use crate::{OpenErrorKind, Trace, chrome};
 
@@ -25,9 +26,12 @@ pub fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
 
 pub fn open(directory: &Path) -> Result<Trace, OpenErrorKind> {
     let (mut opened, mut flaws) = (Vec::new(), Vec::new());
-    for path in files_in(directory).map_err(OpenErrorKind::Unreadable)? {
+    let paths = files_in(directory).map_err(OpenErrorKind::Unreadable)?;
+    for (path, outcome) in
+        paths.iter().zip(map_in_parallel(paths.len(), cores(), |at| chrome::open(&paths[at])))
+    {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        match chrome::open(&path) {
+        match outcome {
             Ok((metadata, store)) => opened.push((name, metadata, store)),
             // A job's directory often has its settings too.
             Err(OpenErrorKind::NoTraceEvents) if !name.ends_with(".gz") && !name.contains("trace") => {}

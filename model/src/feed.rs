@@ -1,11 +1,12 @@
 //! Reads a trace as its bytes arrive.
 
-use cutrace_format::reader::BlockStream;
+use cutrace_format::reader::{BlockStream, Unpacker};
 
-use crate::recorded::clip;
 use crate::recorded::decoder::Decoder;
 use crate::recorded::index::{Completion, Faults, Index};
-use crate::{Event, Metadata, OpenErrorKind};
+use crate::recorded::wanted::Wanted;
+use crate::recorded::{LateSpans, clip};
+use crate::{Event, Kinds, Metadata, OpenErrorKind};
 
 /// Each GPU clock is fitted to this many of its latest samples, so that a long feed does not slow down.
 const GPU_SAMPLES: usize = 1024;
@@ -52,7 +53,9 @@ pub struct Feed {
     metadata: Metadata,
     index: Index,
     decoder: Decoder,
+    unpacker: Unpacker,
     faults: Faults,
+    late_spans: LateSpans,
 }
 
 impl Default for Feed {
@@ -69,8 +72,10 @@ impl Feed {
             noted_blocks: 0,
             metadata: Metadata::default(),
             index: Index::default(),
-            decoder: Decoder::new(true),
+            decoder: Decoder::new(&Wanted::new(Kinds::ALL, true)),
+            unpacker: Unpacker::default(),
             faults: Faults::default(),
+            late_spans: LateSpans::default(),
         }
     }
 
@@ -109,7 +114,12 @@ impl Feed {
         self.stream.end()?;
         self.read_notes();
         self.decode(&mut visit);
-        self.decoder.finish(&self.metadata, &self.index, &mut clipped(&self.metadata, &mut visit));
+        self.decoder.finish(
+            &self.metadata,
+            &self.index,
+            &mut clipped(&self.metadata, &mut self.late_spans, &mut visit),
+        );
+        self.late_spans.finish(&mut |span| visit(&self.metadata, span));
         let flaws =
             self.index.flaws(&self.metadata, Completion::Closed, self.stream.damaged_bytes(), self.faults);
         let caveats = [flaws, self.metadata.gaps()].concat();
@@ -123,20 +133,35 @@ impl Feed {
 
     fn decode(&mut self, visit: &mut dyn FnMut(&Metadata, &Event)) {
         self.index.apply_notes(&mut self.metadata, self.stream.blocks(), GPU_SAMPLES);
-        let mut visit = clipped(&self.metadata, visit);
-        for block in self.stream.blocks() {
-            self.faults.add(self.decoder.decode(&self.metadata, &self.index, block, &mut visit));
+        let mut visit = clipped(&self.metadata, &mut self.late_spans, visit);
+        let wanted = Wanted::new(Kinds::ALL, true);
+        for block in self.stream.blocks().filter(|block| block.kind.has_records()) {
+            let sections = self.unpacker.sections(block);
+            self.faults.add(self.decoder.decode(
+                &self.metadata,
+                &self.index,
+                &wanted,
+                block.kind,
+                sections,
+                &mut visit,
+            ));
         }
         self.stream.discard_blocks();
         self.noted_blocks = 0;
     }
 }
 
-fn clipped(metadata: &Metadata, visit: &mut dyn FnMut(&Metadata, &Event)) -> impl FnMut(&Event) {
+fn clipped(
+    metadata: &Metadata,
+    late_spans: &mut LateSpans,
+    visit: &mut dyn FnMut(&Metadata, &Event),
+) -> impl FnMut(&Event) {
     move |event| {
         if metadata.window.is_whole_run() {
-            visit(metadata, event);
-        } else if let Some(event) = clip(metadata, event) {
+            return visit(metadata, event);
+        }
+        late_spans.observe(metadata, event);
+        if let Some(event) = clip(metadata, event) {
             visit(metadata, &event);
         }
     }

@@ -35,7 +35,7 @@
 //! |---|---|
 //! | Read every event | [`Trace::for_each_event`] |
 //! | Read a range of time, or stop early | [`Trace::read`] |
-//! | Read on several threads | [`Trace::read_in_parallel`] |
+//! | Read on several threads | [`Trace::read_unordered`], [`Trace::read_in_parallel`] |
 //! | Keep to some processes, GPUs or NVTX ranges | [`Filter`] |
 //! | Follow a trace that is being recorded | [`Feed`] |
 //! | Know what a call means | [`Names::api_class`] and its like |
@@ -46,6 +46,7 @@
 
 #![warn(missing_docs, clippy::wildcard_enum_match_arm)]
 
+mod ahead;
 mod builder;
 mod chrome;
 mod directory;
@@ -60,6 +61,7 @@ mod innermost;
 mod merged;
 mod metadata;
 mod open;
+mod parallel;
 mod progress;
 mod reading;
 mod rebased;
@@ -100,7 +102,8 @@ pub use self::metadata::stacks::{Frame, Stacks};
 pub use self::metadata::window::Window;
 pub use self::metadata::{Diagnostic, Image, Metadata, Thread};
 pub use self::open::{is_being_recorded, is_merged, locate, members_of};
+pub use self::parallel::{limit_threads, map_in_parallel};
 pub use self::progress::{Activity, Progress, ProgressListener};
-pub use self::reading::Selection;
+pub use self::reading::{Kinds, Selection};
 pub use self::thread_names::ThreadNames;
 pub use self::trace::Trace;

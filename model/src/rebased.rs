@@ -16,7 +16,9 @@ struct Rebased {
 
 impl EventSource for Rebased {
     fn read(&self, metadata: &Metadata, reading: Reading, visit: &mut dyn FnMut(&Event)) {
-        self.source.read(metadata, reading, &mut |event| {
+        let in_file = |time: Nanos| Nanos(time.0.saturating_add(self.zero.0));
+        let time = reading.time.map(|(start, end)| (in_file(start), in_file(end)));
+        self.source.read(metadata, Reading { time, ..reading }, &mut |event| {
             let mut event = *event;
             for time in [&mut event.start].into_iter().chain(&mut event.end) {
                 move_back(time, self.zero);
@@ -35,6 +37,10 @@ impl EventSource for Rebased {
 
     fn file_bytes(&self) -> u64 {
         self.source.file_bytes()
+    }
+
+    fn can_seek(&self) -> bool {
+        self.source.can_seek()
     }
 
     fn flaws(&self, metadata: &Metadata) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{Detail, Event, Metadata, Nanos, ThreadId, ThreadState};
 
 /// The stretch that each thread is in, by its process and tid, which an exec keeps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Switches(BTreeMap<(u32, u32), Event>);
 
 impl Switches {

@@ -6,9 +6,10 @@ use std::ops::{ControlFlow, Deref};
 
 use parking_lot::Mutex;
 
+use crate::parallel::{cores, map_in_parallel};
 use crate::reading::{EventSource, Reading, Shard};
-use crate::recorded::Recorded;
-use crate::{Activity, Detail, Event, Filter, Metadata, Progress, Selection};
+use crate::recorded::{RECORDS_IN_A_PIECE, Recorded};
+use crate::{Activity, Event, Filter, Kinds, Metadata, Progress, Selection};
 
 pub enum Origin {
     /// Kept apart from the others, so that a visitor can be compiled into its loop.
@@ -27,6 +28,10 @@ pub struct Trace {
     pub filter: Option<Filter>,
     /// Is told how far each reading has come.
     pub progress: Progress,
+    /// How many threads a reading may use. At first that is one for each core. It changes no result.
+    pub reading_threads: usize,
+    /// About how many records a thread of [`Self::read_unordered`] takes at a time. It changes no result either.
+    pub piece_records: u64,
     pub(crate) origin: Origin,
 }
 
@@ -47,7 +52,14 @@ impl fmt::Debug for Trace {
 
 impl Trace {
     pub(crate) fn new(metadata: Metadata, origin: Origin) -> Self {
-        Self { metadata, filter: None, progress: Progress::default(), origin }
+        Self {
+            metadata,
+            filter: None,
+            progress: Progress::default(),
+            reading_threads: cores(),
+            piece_records: RECORDS_IN_A_PIECE,
+            origin,
+        }
     }
 
     pub(crate) fn source(&self) -> &dyn EventSource {
@@ -60,6 +72,11 @@ impl Trace {
     /// Visits every event once. The order is not that of time, but is the same in each reading.
     pub fn for_each_event(&self, visit: impl FnMut(&Event)) {
         self.read_whole(&Selection::default(), &Cell::new(false), visit);
+    }
+
+    /// Visits the selected events, in the same order.
+    pub fn for_each_selected(&self, selection: &Selection, visit: impl FnMut(&Event)) {
+        self.read_whole(selection, &Cell::new(false), visit);
     }
 
     /// Visits every event, until the first error.
@@ -81,12 +98,26 @@ impl Trace {
     /// the whole run, such as the memory that is held.
     pub fn for_each_unfiltered_host_event(&self, mut visit: impl FnMut(&Event)) {
         let (is_stopped, advance) = (&Cell::new(false), &self.begin_reading());
-        let reading = Reading { needs_gpu_work: false, shard: Shard::WHOLE, is_stopped, advance };
-        self.source().read(self, reading, &mut |event| {
+        let reading = self.reading(&Selection::of(Kinds::ALL.without(Kinds::GPU_WORK)), is_stopped, advance);
+        self.source().read(self, Reading { time: None, ..reading }, &mut |event| {
             if event.gpu_work().is_none() {
                 visit(event);
             }
         });
+    }
+
+    /// Whether it has an event of these kinds, whatever [`Self::filter`] is.
+    pub fn has_any(&self, kinds: Kinds) -> bool {
+        let (is_found, advance) = (&Cell::new(false), &self.begin_reading());
+        let reading = Reading {
+            time: None,
+            needs_launches: false,
+            ..self.reading(&Selection::of(kinds), is_found, advance)
+        };
+        self.source().read(self, reading, &mut |event| {
+            is_found.set(is_found.get() || kinds.overlaps(Kinds::of(event)))
+        });
+        is_found.get()
     }
 
     /// Visits the selected events until `visit` breaks. The rest of the file is then left unread.
@@ -141,21 +172,39 @@ impl Trace {
         states: &mut [State],
         visit: impl Fn(&mut State, &Event) + Sync,
     ) {
+        self.read_shards(selection, None, states, visit);
+    }
+
+    /// [`Self::read_in_parallel`], for states that need the events in no order. A trace that [can seek](Self::can_seek) is
+    /// then divided evenly, even if one thread has recorded it all.
+    pub fn read_unordered<State: Send>(
+        &self,
+        selection: &Selection,
+        states: &mut [State],
+        visit: impl Fn(&mut State, &Event) + Sync,
+    ) {
+        self.read_shards(selection, Some(self.piece_records).filter(|_| states.len() > 1), states, visit);
+    }
+
+    /// Whether reading a part of it takes time only for that part. That is so for .cutrace files, merged or not.
+    pub fn can_seek(&self) -> bool {
+        self.source().can_seek()
+    }
+
+    fn read_shards<State: Send>(
+        &self,
+        selection: &Selection,
+        piece_records: Option<u64>,
+        states: &mut [State],
+        visit: impl Fn(&mut State, &Event) + Sync,
+    ) {
         let (advance, count) = (self.begin_reading(), states.len());
-        let unread = Mutex::new(states.iter_mut().enumerate());
-        let next = || unread.lock().next();
-        let read = || {
-            while let Some((index, state)) = next() {
-                let shard = Shard { index, count };
-                self.read_shard(selection, shard, &Cell::new(false), &advance, |event| visit(state, event));
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..count {
-                // If no thread can be had, the others read its share.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, read);
-            }
-            read();
+        let states: Vec<Mutex<&mut State>> = states.iter_mut().map(Mutex::new).collect();
+        map_in_parallel(count, count, |index| {
+            let (state, is_stopped) = (&mut **states[index].lock(), Cell::new(false));
+            let reading = self.reading(selection, &is_stopped, &advance);
+            let reading = Reading { shard: Shard { index, count }, piece_records, ..reading };
+            self.read_shard(selection, reading, |event| visit(state, event));
         });
     }
 
@@ -169,22 +218,49 @@ impl Trace {
         }
     }
 
-    fn read_whole(&self, selection: &Selection, is_stopped: &Cell<bool>, visit: impl FnMut(&Event)) {
-        self.read_shard(selection, Shard::WHOLE, is_stopped, &self.begin_reading(), visit);
-    }
-
-    fn read_shard(
+    fn reading<'a>(
         &self,
         selection: &Selection,
-        shard: Shard,
-        is_stopped: &Cell<bool>,
-        advance: &dyn Fn(u64),
-        mut visit: impl FnMut(&Event),
-    ) {
-        let reading = Reading { needs_gpu_work: selection.has_gpu_work, shard, is_stopped, advance };
-        let takes_all = self.filter.is_none() && selection.time.is_none() && self.window.is_whole_run();
+        is_stopped: &'a Cell<bool>,
+        advance: &'a dyn Fn(u64),
+    ) -> Reading<'a> {
+        let of_filter = self.filter.as_ref().map(|filter| (filter.start, filter.end));
+        let time = (selection.time.as_ref().map(|time| (*time.start(), *time.end())))
+            .or(of_filter.filter(|&(start, end)| start > self.start || end < self.duration));
+        // A window and a filter go by the launch.
+        let needs_launches = selection.needs_launches
+            || time.is_some()
+            || self.filter.is_some()
+            || !self.window.is_whole_run();
+        let (kinds, threads) = (selection.kinds, self.reading_threads);
+        Reading {
+            kinds,
+            time,
+            least_nanos: selection.least_nanos,
+            needs_launches,
+            piece_records: None,
+            threads,
+            shard: Shard::WHOLE,
+            is_stopped,
+            advance,
+        }
+    }
+
+    fn read_whole(&self, selection: &Selection, is_stopped: &Cell<bool>, visit: impl FnMut(&Event)) {
+        self.read_shard(selection, self.reading(selection, is_stopped, &self.begin_reading()), visit);
+    }
+
+    fn read_shard(&self, selection: &Selection, reading: Reading, mut visit: impl FnMut(&Event)) {
+        let takes_all = self.filter.is_none()
+            && selection.time.is_none()
+            && selection.least_nanos == 0
+            && self.window.is_whole_run();
         match &self.origin {
-            Origin::Recorded(file) if takes_all => file.decode(self, reading, visit),
+            Origin::Recorded(file) if takes_all => file.decode(self, reading, |event| {
+                if reading.kinds.overlaps(Kinds::of(event)) {
+                    visit(event);
+                }
+            }),
             Origin::Recorded(_) | Origin::Other(_) => self.source().read(self, reading, &mut |event| {
                 if self.selects(selection, event) {
                     visit(event);
@@ -193,15 +269,25 @@ impl Trace {
         }
     }
 
+    #[inline]
     fn selects(&self, selection: &Selection, event: &Event) -> bool {
+        let process_end = || self.process_of(event.thread).end.unwrap_or(self.duration).max(event.start);
+        let last_seen =
+            event.end.or_else(|| event.was_open_at_the_end.then(process_end)).unwrap_or(event.start);
         let is_in_time = selection.time.as_ref().is_none_or(|time| {
-            let process_end = || self.process_of(event.thread).end.unwrap_or(self.duration);
-            let last_seen = event.end.or_else(|| event.was_open_at_the_end.then(process_end));
-            matches!(event.detail, Detail::Label(_))
-                || event.start <= *time.end() && last_seen.unwrap_or(event.start) >= *time.start()
+            let was_queued = || {
+                event
+                    .gpu_work()
+                    .and_then(|work| work.launch)
+                    .is_some_and(|launch| launch.start <= *time.end())
+            };
+            (event.start <= *time.end() || selection.has_queued_work && was_queued())
+                && last_seen >= *time.start()
+                || event.is_timeless()
         });
         is_in_time
-            && (selection.has_gpu_work || event.gpu_work().is_none())
+            && last_seen.since(event.start) >= selection.least_nanos
+            && selection.kinds.overlaps(Kinds::of(event))
             && self.filter.as_ref().is_none_or(|filter| filter.passes(self, event))
     }
 

@@ -90,7 +90,7 @@ pub fn roofline_points(trace: &Trace, filter: Option<&Filter>) -> Vec<RooflinePo
         return Vec::new();
     }
     let mut measurements: BTreeMap<_, Measurement> = BTreeMap::new();
-    let _: ControlFlow<()> = trace.read(&Selection { has_gpu_work: false, time: None }, |event| {
+    let _: ControlFlow<()> = trace.read(&Selection::of(cutrace_model::Kinds::OTHERS), |event| {
         if let Detail::Flat(Flat::KernelCounter(counter)) = event.detail
             && filter.is_none_or(|filter| filter.passes(trace, event))
         {

@@ -1,11 +1,14 @@
 //! The graph of one timeline.
 
+use std::cell::OnceCell;
+
 use cutrace_model::{Nanos, ThreadId};
 use hashbrown::HashMap;
 
 use super::collectives::{self, Meeting, Participant};
 use super::streams::Streams;
 use super::{HandOffs, Wakers, waits};
+use crate::finger::Finger;
 use crate::timeline::{Timeline, Work};
 
 pub use super::streams::WorkId;
@@ -22,7 +25,10 @@ pub struct Graph<'a> {
     /// By their ends.
     pub waits: Vec<Wait>,
     /// For each thread: the places of its waits.
-    waits_by_thread: Vec<Vec<u32>>,
+    waits_by_thread: Vec<(Vec<u32>, Finger)>,
+    /// By process: its work, by the start of its launch.
+    launched: OnceCell<HashMap<u32, Vec<(Nanos, WorkId)>>>,
+    across_finger: Finger,
     pub meetings: Vec<Meeting>,
     /// For a kernel of a collective that several ranks were seen in: the place of its meeting.
     meeting_of: HashMap<WorkId, u32>,
@@ -39,9 +45,9 @@ impl<'a> Graph<'a> {
         let meetings = collectives::find(timeline, &streams.works);
         let mut waits = waits::find(timeline, &streams, wakers, hand_offs, &meetings);
         waits.sort_by_key(|wait| (wait.end, wait.start));
-        let mut waits_by_thread = vec![Vec::new(); timeline.thread_tracks.len()];
+        let mut waits_by_thread = vec![(Vec::new(), Finger::default()); timeline.thread_tracks.len()];
         for (place, wait) in (0..).zip(&waits) {
-            waits_by_thread[wait.thread.0 as usize].push(place);
+            waits_by_thread[wait.thread.0 as usize].0.push(place);
         }
         let shared = || (0..).zip(&meetings).filter(|(_, meeting)| meeting.arrivals.len() > 1);
         let mut meeting_of = HashMap::new();
@@ -69,6 +75,8 @@ impl<'a> Graph<'a> {
             across_streams: streams.across,
             waits,
             waits_by_thread,
+            launched: OnceCell::new(),
+            across_finger: Finger::default(),
             meetings,
             meeting_of,
         }
@@ -95,7 +103,7 @@ impl<'a> Graph<'a> {
                 (work.blocks_its_call || work.is_of_vulkan() && is_behind()) && launch.end >= work.start;
             Source::Thread(launch.thread, if is_waiting { launch.start } else { launch.end }.min(work.start))
         });
-        let from = &self.across_streams[self.across_streams.partition_point(|edge| edge.0 < id)..];
+        let from = &self.across_streams[self.across_finger.find(&self.across_streams, |edge| edge.0 < id)..];
         let others = from.iter().take_while(move |edge| edge.0 == id).map(|edge| edge.1);
         launch.into_iter().chain(self.previous[id.place()].into_iter().chain(others).map(Source::WorkEnd))
     }
@@ -124,8 +132,8 @@ impl<'a> Graph<'a> {
     /// The places of the thread's waits that have ended by this time.
     #[inline]
     pub fn waits_until(&self, thread: ThreadId, time: Nanos) -> &[u32] {
-        let all = self.waits_of(thread);
-        &all[..all.partition_point(|&place| self.waits[place as usize].end <= time)]
+        let (all, finger) = &self.waits_by_thread[thread.0 as usize];
+        &all[..finger.find(all, |&place| self.waits[place as usize].end <= time)]
     }
 
     /// Whether the thread's call that ended then was held up by the work in its queue.
@@ -135,7 +143,24 @@ impl<'a> Graph<'a> {
     }
 
     pub fn waits_of(&self, thread: ThreadId) -> &[u32] {
-        &self.waits_by_thread[thread.0 as usize]
+        &self.waits_by_thread[thread.0 as usize].0
+    }
+
+    /// The process's work, each with the start of its launch, in that order. Work with no launch comes first.
+    pub fn launched_by(&self, process: u32) -> &[(Nanos, WorkId)] {
+        let all = self.launched.get_or_init(|| {
+            let mut all: HashMap<u32, Vec<_>> = HashMap::new();
+            for (id, work) in self.work_ids().zip(&self.works) {
+                all.entry(work.process)
+                    .or_default()
+                    .push((work.launch.map_or(Nanos(i64::MIN), |launch| launch.start), id));
+            }
+            for launched in all.values_mut() {
+                launched.sort();
+            }
+            all
+        });
+        all.get(&process).map_or(&[], Vec::as_slice)
     }
 
     /// The place of the meeting in which this kernel waited for other ranks.

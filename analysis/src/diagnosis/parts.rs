@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
+
 use super::{
     Collectives, Diagnosis, FrameReport, GpuTime, IdleCause, MemoryReport, Questions, Rank, StepReport,
     WhatIf, findings, ranks,
@@ -10,25 +12,30 @@ use super::{
 use crate::cause::Cause;
 use crate::flops::Utilisation;
 use crate::memory::Clues;
-use crate::progress::Progress;
 use crate::steps::Steps;
-use crate::timeline::Timeline;
+use crate::timeline::Parts;
 use cutrace_model::{Filter, Trace};
 use cutrace_text::duration;
 
 impl Diagnosis {
-    /// Holds about `most_works` GPU operations in memory at a time.
+    /// Holds about `most_works` GPU operations in memory at a time, for each thread.
     pub fn of_trace(trace: &Trace, filter: Option<&Filter>, most_works: u64, questions: &Questions) -> Self {
-        let (mut parts, mut progress, mut clues) = (Vec::new(), Progress::default(), Clues::default());
-        Timeline::read_in_parts(trace, filter, most_works, &mut |mut timeline| {
+        let clues = Mutex::new(Clues::default());
+        let parts = Parts::new(trace, filter, most_works).map(|mut timeline| {
             (timeline.step_name, timeline.hardware) = (questions.step.clone(), questions.hardware.clone());
             let steps = Steps::find(&timeline);
-            parts.push((Self::of_part(&timeline, steps.as_ref(), &questions.what_if), steps));
-            (progress, clues) = (timeline.progress, timeline.memory);
+            let mut part = Self::of_part(&timeline, steps.as_ref(), &questions.what_if);
+            // Only a report draws them, and those of all parts would fill the memory.
+            if let Some(path) = &mut part.critical_path {
+                path.chains = Vec::new();
+            }
+            clues.lock().merge(timeline.memory);
+            (part, steps)
         });
+        let clues = clues.into_inner();
         let (mut whole, steps) = Self::join(trace, parts);
         whole.memory = MemoryReport::of(trace, filter, &clues, steps.as_ref(), &mut whole.findings);
-        whole.with_any_hang(trace, filter, &progress)
+        whole.with_any_hang(trace, filter)
     }
 
     fn join(trace: &Trace, mut parts: Vec<(Self, Option<Steps>)>) -> (Self, Option<Steps>) {
@@ -42,8 +49,10 @@ impl Diagnosis {
             parts.retain(|(part, _)| !part.gpus.is_empty());
         }
         let (mut parts, mut steps): (Vec<Self>, Vec<_>) = parts.into_iter().unzip();
-        let (stepping, steady_ns) =
-            (Steps::most_alike(&steps), parts.iter().map(|part| part.steady_ns).sum());
+        let (stepping, steady_ns) = (
+            Steps::most_alike(steps.iter().map(Option::as_ref)),
+            parts.iter().map(|part| part.steady_ns).sum(),
+        );
         let steps = Steps::join(stepping.iter().filter_map(|&at| steps[at].take()).collect());
         let reports = stepping.iter().filter_map(|&at| parts[at].steps.take());
         let report = steps.as_ref().map(|steps| step_report(trace, steps, reports));

@@ -18,7 +18,6 @@ use crate::counters;
 use crate::dependencies::Graph;
 use crate::flops::Utilisation;
 use crate::hardware::Hardware;
-use crate::progress::Progress;
 use crate::spelling::Spelling;
 use crate::steps::Steps;
 use crate::timeline::{Span, Timeline};
@@ -97,17 +96,12 @@ impl Diagnosis {
         let (trace, filter) = (timeline.trace, timeline.filter);
         let mut whole = Self::of_part(timeline, steps, what_if);
         whole.memory = MemoryReport::of(trace, filter, &timeline.memory, steps, &mut whole.findings);
-        whole.with_any_hang(trace, filter, &timeline.progress)
+        whole.with_any_hang(trace, filter)
     }
 
     /// A hang is looked for in the whole trace, however little of that a timeline holds.
-    pub(super) fn with_any_hang(
-        mut self,
-        trace: &Trace,
-        filter: Option<&Filter>,
-        progress: &Progress,
-    ) -> Self {
-        match hang::find(trace, filter, progress) {
+    pub(super) fn with_any_hang(mut self, trace: &Trace, filter: Option<&Filter>) -> Self {
+        match hang::find(trace, filter) {
             Some(Verdict::Hang(case)) => {
                 let nanos = case.time.end.0.max(self.end_ns).abs_diff(self.start_ns);
                 findings::hang::put_first(&mut self.findings, case, nanos);

@@ -1,17 +1,19 @@
 //! Compares the measurements of two runs. Users' scripts read the names of the fields here.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use cutrace_model::{Filter, Trace};
 use serde::Serialize;
 
 use super::measurement::Measurement;
 use super::memory::{self, PeakChange};
 use super::parts::{self, Part};
 use super::samples::{self, Category, Identity, Key, Run};
-use super::stalls::{self, Stalls};
+use super::stalls::{self, Stalls, Usual};
 use crate::counters;
-use crate::diagnosis::split;
+use crate::diagnosis::{Use, split};
+use crate::memory::Clues;
 use crate::steps::Steps;
 use crate::timeline::Timeline;
 
@@ -205,7 +207,7 @@ fn of_stalls(Stalls { count, nanos, doing }: Stalls, Scale { base, limit, .. }: 
     }
 }
 
-fn shift_of(runs: &[Run; 2], identity: &Identity) -> Option<f64> {
+fn shift_of(runs: [&Run; 2], identity: &Identity) -> Option<f64> {
     let pair = |identity: &Identity| Some((runs[0].get(identity)?.1, runs[1].get(identity)?.1));
     if let Some(members) = identity.0.members() {
         shift_of_instances(runs[0].keys().filter(|identity| identity.0 == members).filter_map(pair))
@@ -214,27 +216,71 @@ fn shift_of(runs: &[Run; 2], identity: &Identity) -> Option<f64> {
     }
 }
 
+/// One run, as far as it is compared.
+pub(super) struct Measured<'a> {
+    pub trace: &'a Trace,
+    pub filter: Option<&'a Filter>,
+    pub clues: Clues,
+    pub duration: u64,
+    /// Those that are not the trace's own.
+    pub caveats: Vec<String>,
+    pub steps: Option<Steps>,
+    pub run: Run,
+    pub split: BTreeMap<Use, f64>,
+}
+
+impl<'a> Measured<'a> {
+    /// With no figures yet.
+    pub fn outline(timeline: &Timeline<'a>, other: &Timeline) -> Self {
+        Self {
+            trace: timeline.trace,
+            filter: timeline.filter,
+            clues: timeline.memory.clone(),
+            duration: timeline.end.since(timeline.start),
+            caveats: Vec::from_iter(super::vulkan_detail::caveat(timeline, other)),
+            steps: None,
+            run: Run::new(),
+            split: BTreeMap::new(),
+        }
+    }
+}
+
 impl Diff {
     /// `limit` is a percentage.
     pub fn of(timelines: [&Timeline; 2], limit: Option<f64>) -> Self {
-        let steps = alike_steps(timelines);
-        let per_step = steps.is_some();
-        let steps = steps.map_or([None, None], |steps| steps.map(Some));
+        let (mut steps, [a, b]) =
+            (alike_steps(timelines).map_or([None, None], |steps| steps.map(Some)), timelines);
+        let stalls = steps[0].as_ref().zip(steps[1].as_ref()).and_then(|(of_a, of_b)| {
+            let usual = Usual::of(of_a, of_a.are_served(a) || of_b.are_served(b));
+            stalls::worst(stalls::tally(b, of_b, &usual), &usual)
+        });
         let uneven_layers = samples::uneven_layers(timelines);
-        let runs = [0, 1].map(|side| samples::measure(timelines[side], steps[side].as_ref(), &uneven_layers));
-        let step = runs[0].get(&Key::Step.identity(timelines[0].trace));
-        let base = step.map_or(timelines[0].end.since(timelines[0].start) as f64, |(_, step)| step.nanos);
+        let sides = [0, 1].map(|side| {
+            let (timeline, steps) = (timelines[side], steps[side].take());
+            let (run, split) =
+                (samples::measure(timeline, steps.as_ref(), &uneven_layers), split(timeline, steps.as_ref()));
+            Measured { steps, run, split, ..Measured::outline(timeline, timelines[1 - side]) }
+        });
+        Self::of_measured(sides, stalls, limit)
+    }
+
+    pub(super) fn of_measured(sides: [Measured; 2], stalls: Option<Stalls>, limit: Option<f64>) -> Self {
+        let (runs, steps) =
+            (sides.each_ref().map(|side| &side.run), sides.each_ref().map(|side| side.steps.as_ref()));
+        let per_step = steps[0].is_some();
+        let step = runs[0].get(&Key::Step.identity(sides[0].trace));
+        let base = step.map_or(sides[0].duration as f64, |(_, step)| step.nanos);
         let scale = Scale { base, limit, per_step };
         let is_listed = |change: &Change| {
             change.verdict != Verdict::Same && change.change_ns.unsigned_abs() as f64 >= LISTED_FROM * base
         };
         let change_of = |identity: &Identity| {
-            let [a, b] = runs.each_ref().map(|run| run.get(identity).map(|&(_, measurement)| measurement));
-            let mut change = compare(identity.0, [a, b], shift_of(&runs, identity), scale);
+            let [a, b] = runs.map(|run| run.get(identity).map(|&(_, measurement)| measurement));
+            let mut change = compare(identity.0, [a, b], shift_of(runs, identity), scale);
             // Names can be long, and most are never shown.
             if is_listed(&change) || identity.0.members().is_some() {
                 let side = usize::from(a.is_none());
-                change.name = runs[side][identity].0.name(timelines[side].trace);
+                change.name = runs[side][identity].0.name(sides[side].trace);
             }
             change
         };
@@ -244,9 +290,7 @@ impl Diff {
         let kernels = changes.extract_if(.., |change| change.category == Category::AllKernels).next();
         let command_buffers =
             changes.extract_if(.., |change| change.category == Category::AllCommandBuffers).next();
-        if let [Some(of_a), Some(of_b)] = &steps {
-            changes.extend(stalls::find(timelines, [of_a, of_b]).map(|stalls| of_stalls(stalls, scale)));
-        }
+        changes.extend(stalls.map(|stalls| of_stalls(stalls, scale)));
         let only_repeats_the_step = |change: &Change| {
             step.as_ref().is_some_and(|step| {
                 (change.change_ns.abs_diff(step.change_ns) as f64) < GATED_FROM * base
@@ -264,30 +308,34 @@ impl Diff {
         changes.retain(is_listed);
         let rank = |change: &Change| (Reverse(change.change_ns.unsigned_abs()), change.category);
         changes.sort_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
-        let [a, b] = [0, 1].map(|side| Side {
-            duration_ns: timelines[side].end.since(timelines[side].start),
-            steps: steps[side].as_ref().map(Steps::count),
-            step_marker: steps[side].as_ref().map(|steps| steps.marker.to_string()),
-            has_memory: timelines[side].memory.tell_the_peak(timelines[side].trace),
-            warnings: timelines[side]
+        let [a, b] = sides.each_ref().map(|side| Side {
+            duration_ns: side.duration,
+            steps: side.steps.as_ref().map(Steps::count),
+            step_marker: side.steps.as_ref().map(|steps| steps.marker.to_string()),
+            has_memory: side.clues.tell_the_peak(side.trace),
+            warnings: side
                 .trace
                 .caveats()
                 .into_iter()
-                .chain(counters::caveat(timelines[side].trace))
-                .chain(super::vulkan_detail::caveat(timelines[side], timelines[1 - side]))
+                .chain(counters::caveat(side.trace))
+                .chain(side.caveats.clone())
                 .collect(),
         });
         let failed =
             changes.iter().chain(&step).chain(&kernels).chain(&command_buffers).any(|change| change.fails);
         Self {
-            memory: if a.has_memory && b.has_memory { memory::compare(timelines) } else { Vec::new() },
+            memory: if a.has_memory && b.has_memory {
+                memory::compare(sides.each_ref().map(|side| (side.trace, side.filter, &side.clues)))
+            } else {
+                Vec::new()
+            },
             a,
             b,
             per_step,
             is_repeat: steps.iter().flatten().any(|steps| steps.is_repeat),
-            steps_are_frames: steps.iter().flatten().any(Steps::are_frames),
+            steps_are_frames: steps.iter().flatten().any(|steps| steps.are_frames()),
             step,
-            parts: parts::compare([0, 1].map(|side| split(timelines[side], steps[side].as_ref()))),
+            parts: parts::compare(sides.each_ref().map(|side| &side.split)),
             kernels,
             command_buffers,
             unchanged: count - changes.len(),
@@ -327,11 +375,15 @@ fn alike_steps([a, b]: [&Timeline; 2]) -> Option<[Steps; 2]> {
             } else if let Some(like_b) = of_b.as_ref().and_then(|of_b| Steps::find_like(a, of_b)) {
                 Some([like_b, of_b?])
             } else {
-                // A step whose first kernel has another name comes as often as before.
-                Some([of_a?, of_b?]).filter(|[a, b]| a.count().abs_diff(b.count()) <= 1 + a.count() / 10)
+                Some([of_a?, of_b?]).filter(|[a, b]| come_as_often(a, b))
             }
         }
     }
+}
+
+/// A step whose first kernel has another name comes as often as before.
+pub(super) fn come_as_often(a: &Steps, b: &Steps) -> bool {
+    a.count().abs_diff(b.count()) <= 1 + a.count() / 10
 }
 
 /// With no step to tell, work that has appeared fails if the GPU's time as a whole has grown past the limit.

@@ -39,6 +39,16 @@ impl Median {
         values.sort_unstable_by(f64::total_cmp);
         Some(Self { nanos, error: MAD_TO_ERROR * median(&values) / (values.len() as f64).sqrt() })
     }
+
+    /// Stands for the median of a run of which only each stretch's is known. It is no surer than they agree.
+    pub fn of_stretches(medians: &[Self]) -> Option<Self> {
+        let mut values = Vec::from_iter(medians.iter().map(|median| median.nanos));
+        values.sort_unstable_by(f64::total_cmp);
+        let nanos = values.first().map(|_| median(&values))?;
+        let within =
+            medians.iter().map(|median| median.error.powi(2)).sum::<f64>().sqrt() / medians.len() as f64;
+        Some(Self { nanos, error: Self::of(values).map_or(within, |across| across.error.max(within)) })
+    }
 }
 
 fn median(sorted: &[f64]) -> f64 {

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cutrace_model::Trace;
+use cutrace_model::{Filter, Trace};
 use serde::Serialize;
 
-use crate::memory::{Account, Kind, MIB, Moment, Part, Usage};
-use crate::timeline::Timeline;
+use crate::memory::{Account, Clues, Kind, MIB, Moment, Part, Usage};
 
 /// A smaller change does not fail the gate, however small the peak is.
 pub(super) const GATED_FROM: i64 = MIB;
@@ -50,17 +49,13 @@ impl PeakChange {
 }
 
 /// Both traces must tell their peaks.
-pub(super) fn compare(timelines: [&Timeline; 2]) -> Vec<PeakChange> {
-    let usages = timelines.map(|timeline| {
-        if timeline.memory.are_any() {
-            Usage::read(timeline.trace, timeline.filter)
-        } else {
-            Usage::default()
-        }
-    });
+pub(super) fn compare(sides: [(&Trace, Option<&Filter>, &Clues); 2]) -> Vec<PeakChange> {
+    let usages = sides.map(
+        |(trace, filter, clues)| if clues.are_any() { Usage::read(trace, filter) } else { Usage::default() },
+    );
     let kinds: BTreeSet<Kind> =
         usages.iter().flat_map(|usage| &usage.accounts).map(|account| account.place.kind).collect();
-    let traces = timelines.map(|timeline| timeline.trace);
+    let traces = sides.map(|side| side.0);
     let show_pools = usages.iter().all(|usage| usage.accounts.iter().any(Account::shows_pool));
     let mut changes = Vec::new();
     for kind in kinds {

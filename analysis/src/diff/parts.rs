@@ -25,10 +25,10 @@ pub struct Part {
 }
 
 /// The largest change is first.
-pub fn compare(sides: [BTreeMap<Use, f64>; 2]) -> Vec<Part> {
+pub fn compare(sides: [&BTreeMap<Use, f64>; 2]) -> Vec<Part> {
     let (least, mut merged) = (NAMED_FROM * sides[0].values().sum::<f64>(), BTreeMap::<Use, [f64; 2]>::new());
-    for part in sides.iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>() {
-        let [a, b] = sides.each_ref().map(|side| side.get(part).copied().unwrap_or(0.0));
+    for part in sides.into_iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>() {
+        let [a, b] = sides.map(|side| side.get(part).copied().unwrap_or(0.0));
         let key = match *part {
             Use::Idle(cause, _) if (b - a).abs() < least => Use::Idle(cause, None),
             Use::Compute | Use::Communication | Use::Copies | Use::Idle(..) => part.clone(),

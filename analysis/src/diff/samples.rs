@@ -6,7 +6,9 @@ use hashbrown::HashMap;
 use serde::Serialize;
 
 use super::measurement::{Measurement, Median, PARTS};
+use super::sample::Sample;
 use crate::cause::Cause;
+use crate::finger::Finger;
 use crate::intervals::IntervalSet;
 use crate::spelling::Spelling;
 use crate::steps::{Step, Steps};
@@ -222,23 +224,14 @@ fn instances(
 }
 
 /// With steps, only what is issued from the first to the last.
-pub fn measure(timeline: &Timeline, steps: Option<&Steps>, uneven_layers: &BTreeSet<Digest>) -> Run {
-    let parts = steps.map(StepParts::new);
-    let measure = |(identity, (key, mut instances)): (_, (Key, Vec<Instance>))| {
-        let total =
-            |of: fn(&Instance) -> u64| instances.iter().map(|instance| of(instance) as f64).sum::<f64>();
-        let is_excused = total(|instance| instance.excused) > 0.9 * total(|instance| instance.nanos);
-        let measurement = match &parts {
-            Some(parts) => Measurement { is_excused, ..parts.measure(&instances)? },
-            None => in_all(&mut instances),
-        };
-        let instance = matches!(key, Key::Work(_) | Key::Span(..))
-            .then(|| Median::of(instances.iter().map(|one| one.nanos as f64).collect()));
-        Some((identity, (key, Measurement { instance: instance.flatten(), ..measurement })))
-    };
-    let mut run: Run = instances(timeline, uneven_layers).into_iter().filter_map(measure).collect();
-    if let Some((steps, parts)) = steps.zip(parts) {
-        let mut add = |key: Key, measurement| run.insert(key.identity(timeline.trace), (key, measurement));
+pub fn sample(
+    timeline: &Timeline,
+    steps: Option<&Steps>,
+    uneven_layers: &BTreeSet<Digest>,
+) -> impl Iterator<Item = (Identity, Key, Sample)> {
+    let (parts, mut of_steps) = (steps.map(StepParts::new), Vec::new());
+    if let Some((steps, parts)) = steps.zip(parts.as_ref()) {
+        let mut add = |key: Key, sample| of_steps.push((key.identity(timeline.trace), key, sample));
         add(Key::Step, parts.of_steps(|part, _| part.iter().map(Step::nanos).sum()));
         if !steps.are_served(timeline) {
             let cycles = parts.of_steps(|part, next| {
@@ -247,26 +240,39 @@ pub fn measure(timeline: &Timeline, steps: Option<&Steps>, uneven_layers: &BTree
             add(Key::Cycle, cycles);
         }
     }
-    run
+    let sample = move |(identity, (key, mut instances)): (_, (Key, Vec<Instance>))| {
+        let sample = match &parts {
+            Some(parts) => parts.sample(&instances)?,
+            None => by_instance(&mut instances),
+        };
+        let total =
+            |of: fn(&Instance) -> u64| instances.iter().map(|instance| of(instance) as f64).sum::<f64>();
+        let instance = matches!(key, Key::Work(_) | Key::Span(..))
+            .then(|| Median::of(instances.iter().map(|one| one.nanos as f64).collect()));
+        let (total, excused) = (total(|instance| instance.nanos), total(|instance| instance.excused));
+        Some((identity, key, Sample { total, excused, instance: instance.flatten(), ..sample }))
+    };
+    instances(timeline, uneven_layers).into_iter().filter_map(sample).chain(of_steps)
+}
+
+pub fn measure(timeline: &Timeline, steps: Option<&Steps>, uneven_layers: &BTreeSet<Digest>) -> Run {
+    let measure = if steps.is_some() { Sample::per_step } else { Sample::in_all };
+    sample(timeline, steps, uneven_layers)
+        .map(|(identity, key, sample)| (identity, (key, measure(sample))))
+        .collect()
 }
 
 fn parts_of<T>(all: &[T], count: usize) -> impl Iterator<Item = &[T]> {
     (0..count).map(move |part| &all[all.len() * part / count..all.len() * (part + 1) / count])
 }
 
-fn in_all(instances: &mut [Instance]) -> Measurement {
+fn by_instance(instances: &mut [Instance]) -> Sample {
     instances.sort_unstable_by_key(|instance| instance.issued);
-    let count = instances.len() as f64;
-    let total = |instances: &[Instance]| instances.iter().map(|instance| instance.nanos as f64).sum::<f64>();
-    let parts =
-        parts_of(instances, PARTS.min(instances.len())).map(|part| total(part) / part.len() as f64 * count);
-    let measured = Measurement { mean: total(instances), ..Measurement::of(parts.collect(), count) };
-    // The parts of a run with no steps may do different work, and then only the true total can judge it.
-    if measured.error.is_some_and(|error| error > measured.nanos / 10.0) {
-        Measurement { nanos: measured.mean, ..measured }
-    } else {
-        measured
-    }
+    let mean = |part: &[Instance]| {
+        part.iter().map(|instance| instance.nanos as f64).sum::<f64>() / part.len() as f64
+    };
+    let parts = parts_of(instances, PARTS.min(instances.len())).map(mean).collect();
+    Sample { parts, count: instances.len() as f64, ..Sample::default() }
 }
 
 /// Each process's steps, cut into the same number of parts. Figures are the mean of those processes.
@@ -296,27 +302,30 @@ impl<'a> StepParts<'a> {
     }
 
     /// `nanos` is given a part, and the step after it.
-    fn of_steps(&self, nanos: impl Fn(&[Step], Option<&Step>) -> u64) -> Measurement {
+    fn of_steps(&self, nanos: impl Fn(&[Step], Option<&Step>) -> u64) -> Sample {
         let mut totals = self.zeros();
         for parts in self.by_process.values() {
             for (at, part) in parts.iter().enumerate() {
                 totals[at] += nanos(part, parts.get(at + 1).map(|next| &next[0])) as f64 * self.share(part);
             }
         }
-        Measurement::of(totals, 1.0)
+        Sample { parts: totals, count: 1.0, ..Sample::default() }
     }
 
-    fn measure(&self, instances: &[Instance]) -> Option<Measurement> {
+    fn sample(&self, instances: &[Instance]) -> Option<Sample> {
         let (mut totals, mut count) = (self.zeros(), 0.0);
-        for instance in instances {
-            let parts = self.by_process.get(&instance.process).unwrap_or(&self.by_process[&self.lead]);
-            if let Some(at) = parts.partition_point(|part| part[0].issued.0 <= instance.issued).checked_sub(1)
-                && instance.issued < parts.last()?.last()?.issued.1
-            {
-                totals[at] += instance.nanos as f64 * self.share(parts[at]);
-                count += self.share(parts[at]) / parts.len() as f64;
+        for of_process in instances.chunk_by(|one, next| one.process == next.process) {
+            let parts = self.by_process.get(&of_process[0].process).unwrap_or(&self.by_process[&self.lead]);
+            let (finger, end) = (Finger::default(), parts.last()?.last()?.issued.1);
+            for instance in of_process.iter().filter(|instance| instance.issued < end) {
+                if let Some(at) =
+                    finger.find(parts, |part| part[0].issued.0 <= instance.issued).checked_sub(1)
+                {
+                    totals[at] += instance.nanos as f64 * self.share(parts[at]);
+                    count += self.share(parts[at]) / parts.len() as f64;
+                }
             }
         }
-        (count > 0.0).then(|| Measurement::of(totals, count))
+        (count > 0.0).then(|| Sample { parts: totals, count, ..Sample::default() })
     }
 }

@@ -1,5 +1,7 @@
 //! Steps that take far longer than any of the other run. They are too few to move a median, and can double a run.
 
+use std::cell::LazyCell;
+
 use cutrace_model::Nanos;
 
 use crate::cause::Cause;
@@ -31,47 +33,87 @@ fn periods(steps: &[Step], are_served: bool) -> impl Iterator<Item = (&Step, Nan
         .map(move |(step, next)| (step, next.filter(|_| !are_served).unwrap_or(step.end).max(step.end)))
 }
 
-/// Those of the second run. What the machine or the tracer took from a step is not the program's doing.
-pub fn find([a, b]: [&Timeline; 2], [of_a, of_b]: [&Steps; 2]) -> Option<Stalls> {
-    let are_served = of_a.are_served(a) || of_b.are_served(b);
-    let all = of_a.by_process().flat_map(|steps| periods(steps, are_served));
-    let mut usual: Vec<u64> = all.map(|(step, end)| end.since(step.start)).collect();
-    usual.sort_unstable();
-    // The first run may have had a stall too, in each of its processes.
-    let (median, high) =
-        (usual[usual.len() / 2], usual[usual.len().saturating_sub(1 + of_a.by_process().count())]);
-    let limit = median.saturating_mul(3).max(high.saturating_mul(2));
+/// The steps of the first run.
+pub struct Usual {
+    median: u64,
+    /// A step of the second run that takes longer is a stall.
+    limit: u64,
+    are_served: bool,
+}
+
+impl Usual {
+    pub fn of(steps: &Steps, are_served: bool) -> Self {
+        let all = steps.by_process().flat_map(|steps| periods(steps, are_served));
+        let mut usual: Vec<u64> = all.map(|(step, end)| end.since(step.start)).collect();
+        usual.sort_unstable();
+        // The first run may have had a stall too, in each of its processes.
+        let (median, high) =
+            (usual[usual.len() / 2], usual[usual.len().saturating_sub(1 + steps.by_process().count())]);
+        Self { median, limit: median.saturating_mul(3).max(high.saturating_mul(2)), are_served }
+    }
+}
+
+/// The stalls of one process, in one timeline of the second run.
+pub struct Tally {
+    process: u32,
+    steps: usize,
+    count: usize,
+    /// What they take beyond a usual step.
+    excess: f64,
+    doing: Option<String>,
+}
+
+/// What the machine or the tracer took from a step is not the program's doing.
+pub fn tally(timeline: &Timeline, all: &Steps, &Usual { median, limit, are_served }: &Usual) -> Vec<Tally> {
     let own_nanos = |(step, end): (&Step, Nanos)| {
         let mut nanos = end.since(step.start);
         if let Some(thread) = step.thread.filter(|_| nanos > limit) {
-            b.walk(thread, step.start, end, &mut |slice| {
+            timeline.walk(thread, step.start, end, &mut |slice| {
                 nanos -=
                     if matches!(slice.cause, Cause::Preempted | Cause::Tracer) { slice.nanos() } else { 0 };
             });
         }
         nanos
     };
+    let explainer = LazyCell::new(|| Explainer::new(timeline, Some(all)));
     let of_process = |steps: &[Step]| {
-        let (mut stalls, mut others, mut added) = (Vec::<Period>::new(), Vec::new(), 0.0);
+        let (mut stalls, mut others, mut excess) = (Vec::<Period>::new(), Vec::new(), 0.0);
         for (step, end) in periods(steps, are_served) {
             let (own, period) = (own_nanos((step, end)), (step.process, step.thread, step.start, end));
             if own > limit {
                 stalls.push(period);
-                added += (own - median) as f64 / steps.len() as f64;
+                excess += (own - median) as f64;
             } else if others.len() < COMPARED {
                 others.push(period);
             }
         }
-        // If many steps are that slow, they are no stalls.
-        let is_some = (FEWEST..=steps.len().div_ceil(4)).contains(&stalls.len())
-            && added >= LEAST_SHARE * median as f64;
-        is_some.then_some((added, stalls, others))
+        let doing = (!stalls.is_empty() && !others.is_empty()).then(|| {
+            let [of_stalls, of_others] = [&stalls, &others]
+                .map(|periods| Profile::of(&explainer, periods.iter().copied().take(COMPARED)));
+            of_stalls.beyond(&of_others, timeline.trace).into_iter().next().map(|most| most.what)
+        });
+        Tally {
+            process: steps[0].process,
+            steps: steps.len(),
+            count: stalls.len(),
+            excess,
+            doing: doing.flatten(),
+        }
     };
-    let (nanos, stalls, others) =
-        of_b.by_process().filter_map(of_process).max_by(|one, other| one.0.total_cmp(&other.0))?;
-    let explainer = Explainer::new(b, Some(of_b));
-    let [of_stalls, of_others] =
-        [&stalls, &others].map(|periods| Profile::of(&explainer, periods.iter().copied().take(COMPARED)));
-    let doing = of_stalls.beyond(&of_others, b.trace).into_iter().next().map(|most| most.what);
-    Some(Stalls { count: stalls.len(), nanos, doing })
+    all.by_process().map(of_process).collect()
+}
+
+pub fn worst(mut tallies: Vec<Tally>, usual: &Usual) -> Option<Stalls> {
+    tallies.sort_by(|one, other| one.process.cmp(&other.process).then(other.excess.total_cmp(&one.excess)));
+    let of_process = |own: &[Tally]| {
+        let (steps, count) =
+            (own.iter().map(|tally| tally.steps).sum::<usize>(), own.iter().map(|tally| tally.count).sum());
+        let nanos = own.iter().map(|tally| tally.excess).sum::<f64>() / steps as f64;
+        // If many steps are that slow, they are no stalls.
+        let is_some =
+            (FEWEST..=steps.div_ceil(4)).contains(&count) && nanos >= LEAST_SHARE * usual.median as f64;
+        is_some.then(|| Stalls { count, nanos, doing: own[0].doing.clone() })
+    };
+    let by_process = tallies.chunk_by(|one, next| one.process == next.process);
+    by_process.filter_map(of_process).max_by(|one, other| one.nanos.total_cmp(&other.nanos))
 }

@@ -1,10 +1,10 @@
 //! What a replay means for the run and for its steps.
 
 use cutrace_model::{Nanos, ThreadId};
-use hashbrown::HashMap;
 
 use super::{Change, Replay};
 use crate::dependencies::{Graph, WorkId};
+use crate::finger::Finger;
 use crate::steps::{Step, Steps};
 
 pub struct Outcome {
@@ -20,28 +20,23 @@ impl Outcome {
     pub fn of(graph: &Graph, change: &Change, ends: &[(ThreadId, Nanos)], steps: Option<&Steps>) -> Self {
         let (replay, timeline) = (Replay::new(graph, change), graph.timeline);
         let is_counted = |process| change.punctual != Some(process) && timeline.has_process(process);
+        // Work that is gone has no time of its own, but its thread must still get as far as its launch.
+        let new_end = |id| {
+            let launch = graph.work(id).launch.filter(|_| change.is_gone(id));
+            launch
+                .map_or(i64::MIN, |launch| replay.thread_time(launch.thread, launch.start))
+                .max(replay.work_end(id))
+        };
         let works = graph
             .work_ids()
             .filter(|&id| is_counted(graph.work(id).process))
-            .map(|id| (graph.work(id).end.0, replay.work_end(id)));
+            .map(|id| (graph.work(id).end.0, new_end(id)));
         let threads = ends.iter().filter(|end| is_counted(timeline.process_of(end.0)));
         let threads = threads.map(|&(thread, time)| (time.0, replay.thread_time(thread, time)));
         let (old, new) =
             works.chain(threads).reduce(|all, one| (all.0.max(one.0), all.1.max(one.1))).unwrap_or_default();
-        let mut launched: HashMap<u32, Vec<(Nanos, WorkId)>> = HashMap::new();
-        for id in graph.work_ids().filter(|_| steps.is_some()) {
-            let work = graph.work(id);
-            launched
-                .entry(work.process)
-                .or_default()
-                .push((work.launch.map_or(Nanos(i64::MIN), |launch| launch.start), id));
-        }
-        let mut lengths = Vec::new();
-        for steps in steps.into_iter().flat_map(Steps::by_process) {
-            let mut launched = launched.remove(&steps[0].process).unwrap_or_default();
-            launched.sort_unstable();
-            lengths.extend(replay.step_lengths(steps, &launched));
-        }
+        let of_process = |steps: &[Step]| replay.step_lengths(steps, graph.launched_by(steps[0].process));
+        let lengths = steps.into_iter().flat_map(Steps::by_process).flat_map(of_process).collect();
         Self { saving: old.saturating_sub(new), steps: lengths }
     }
 
@@ -57,10 +52,10 @@ impl Outcome {
 impl Replay<'_> {
     /// `launched` is the process's work, by its launch.
     fn step_lengths(&self, steps: &[Step], launched: &[(Nanos, WorkId)]) -> Vec<u64> {
-        let graph = self.graph;
+        let (graph, finger) = (self.graph, Finger::default());
         let within = |start: Nanos, end: Nanos| {
-            let from = &launched[launched.partition_point(|work| work.0 < start)..];
-            from[..from.partition_point(|work| work.0 < end)].iter().map(|work| work.1)
+            let from = &launched[finger.find(launched, |work| work.0 < start)..];
+            from[..Finger::default().find(from, |work| work.0 < end)].iter().map(|work| work.1)
         };
         // A step that was found on the GPU goes from the start of one work to that of another.
         let start_of_work = |issued: Nanos, time: Nanos| {

@@ -1,6 +1,6 @@
 //! Who held each GPU's memory at its peak, and what was never freed.
 
-use cutrace_model::{Event, GpuId, Source, Trace};
+use cutrace_model::{Event, GpuId, Kinds, Source, Trace};
 use cutrace_text::duration;
 
 use super::definition::Definition;
@@ -30,8 +30,7 @@ pub const DEFINITION: Definition = Definition::new(
 )
 .taking(&[KEYS[0].0, KEYS[1].0, KEYS[2].0, KEYS[3].0, KEYS[4].0, TOTAL, IN_USE])
 .lacking("allocations. If the program makes any, record with --cuda-memory-usage=true, or with torch.profiler's profile_memory=True.")
-.ignoring_ranges()
-.ignoring_work()
+.summing(Kinds::CUDA_CALLS.and(Kinds::MEMORY))
 .about("Who held each GPU's memory at its peak, by library, range and line, and what was never freed.");
 
 /// It only looks for clues in the reading that it shares, since it must also see what the filter leaves out.
@@ -113,7 +112,7 @@ impl Aggregator for MemorySum {
     }
 
     fn table(self, trace: &Trace) -> Table<'_> {
-        let may_have_any = self.clues.are_any() || trace.filter.is_some();
+        let may_have_any = self.clues.are_any() || trace.filter.is_some() && trace.has_any(Kinds::MEMORY);
         let usage = if may_have_any { Usage::read(trace, trace.filter.as_ref()) } else { Usage::default() };
         let mut rows = Vec::new();
         for account in &usage.accounts {

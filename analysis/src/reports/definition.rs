@@ -1,6 +1,6 @@
 //! What is known about a report before it runs.
 
-use cutrace_model::Source;
+use cutrace_model::{Kinds, Source};
 
 use super::report::Report;
 use crate::hardware::Hardware;
@@ -21,8 +21,10 @@ pub struct Definition {
     pub lacking: Option<&'static str>,
     /// What may follow its name, after colons. One that ends with `=` takes a number.
     pub arguments: &'static [&'static str],
-    pub(super) ignores_ranges: bool,
-    pub(super) ignores_work: bool,
+    /// It is shown only these.
+    pub(super) kinds: Kinds,
+    /// Whether it adds up events in any order, and needs a launch only for the range that `nvtx-name` asks for.
+    pub(super) is_a_sum: bool,
     /// Unless this is set, it is shown no event of Vulkan.
     pub(super) takes_vulkan: bool,
     pub(super) start: fn(&[String]) -> Box<dyn Report>,
@@ -44,8 +46,8 @@ impl Definition {
             source,
             lacking: None,
             arguments: &[],
-            ignores_ranges: false,
-            ignores_work: false,
+            kinds: Kinds::ALL,
+            is_a_sum: false,
             takes_vulkan: false,
             start,
         }
@@ -60,11 +62,19 @@ impl Definition {
     }
 
     pub(super) const fn ignoring_ranges(self) -> Self {
-        Self { ignores_ranges: true, ..self }
+        Self { kinds: self.kinds.without(Kinds::RANGES), ..self }
     }
 
     pub(super) const fn ignoring_work(self) -> Self {
-        Self { ignores_work: true, ..self }
+        Self { kinds: self.kinds.without(Kinds::GPU_WORK), ..self }
+    }
+
+    pub(super) const fn taking_only(self, kinds: Kinds) -> Self {
+        Self { kinds, ..self }
+    }
+
+    pub(super) const fn summing(self, kinds: Kinds) -> Self {
+        Self { kinds, is_a_sum: true, ..self }
     }
 
     pub(crate) const fn with_vulkan(self) -> Self {

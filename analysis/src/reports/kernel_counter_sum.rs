@@ -1,6 +1,6 @@
 //! The hardware counters of each kernel and shape.
 
-use cutrace_model::{Detail, Event, Flat, GpuId, KernelCounter, NameId, Operation, Source, Trace};
+use cutrace_model::{Detail, Event, Flat, GpuId, KernelCounter, Kinds, NameId, Operation, Source, Trace};
 use cutrace_text::counted;
 use hashbrown::HashMap;
 
@@ -13,7 +13,6 @@ pub const DEFINITION: Definition =
     Definition::new("kernel_counter_sum", "Kernel Counter Summary", Source::Gpu, start)
         .by_default()
         .taking(&["base", "mangled"])
-        .ignoring_ranges()
         .lacking(
             "hardware counters. --kernel-counters records them, and `cutrace info` says why if it could not.",
         )
@@ -111,6 +110,10 @@ impl Counters {
 }
 
 impl Aggregator for Counters {
+    fn needs(&self, trace: &Trace) -> Kinds {
+        if trace.may_have_kernel_counters() { Kinds::COUNTERS.and(Kinds::GPU_WORK) } else { Kinds::COUNTERS }
+    }
+
     fn observe(&mut self, trace: &Trace, event: &Event) {
         if let Detail::Flat(Flat::KernelCounter(counter)) = event.detail {
             self.add(trace, event, counter);

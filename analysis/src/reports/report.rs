@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::hash::Hash;
 
-use cutrace_model::{Event, Trace};
+use cutrace_model::{Event, Kinds, Trace};
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
@@ -17,6 +17,11 @@ use crate::table::Table;
 pub trait Aggregator: Clone + Send + 'static {
     /// Is called first, with what the user has said about the GPUs.
     fn assume(&mut self, _: &Hardware) {}
+
+    /// Of the kinds that its definition takes, those that the next reading must show it.
+    fn needs(&self, _: &Trace) -> Kinds {
+        Kinds::ALL
+    }
 
     fn observe(&mut self, trace: &Trace, event: &Event);
 
@@ -34,6 +39,7 @@ pub trait Aggregator: Clone + Send + 'static {
 /// An [`Aggregator`] of any type.
 pub trait Report: Any + Send {
     fn set_hardware(&mut self, hardware: &Hardware);
+    fn needed_kinds(&self, trace: &Trace) -> Kinds;
     fn observe_event(&mut self, trace: &Trace, event: &Event);
     fn fork(&self) -> Box<dyn Report>;
     fn join(&mut self, fork: Box<dyn Report>);
@@ -44,6 +50,10 @@ pub trait Report: Any + Send {
 impl<A: Aggregator> Report for A {
     fn set_hardware(&mut self, hardware: &Hardware) {
         self.assume(hardware);
+    }
+
+    fn needed_kinds(&self, trace: &Trace) -> Kinds {
+        self.needs(trace)
     }
 
     fn observe_event(&mut self, trace: &Trace, event: &Event) {

@@ -6,7 +6,7 @@ use super::report::{Aggregator, Report, merge_groups};
 use crate::intervals::IntervalSet;
 use crate::table::{Cell, Table};
 use cutrace_model::Nanos;
-use cutrace_model::{Detail, Event, Frame, StackId, Trace};
+use cutrace_model::{Detail, Event, Frame, Kinds, StackId, Trace};
 
 pub const GPU_IDLE: &str = "gpu-idle";
 
@@ -38,6 +38,10 @@ impl Samples {
 }
 
 impl Aggregator for Samples {
+    fn needs(&self, _: &Trace) -> Kinds {
+        if self.work.is_some() { Kinds::GPU_WORK } else { Kinds::OTHERS }
+    }
+
     fn observe(&mut self, trace: &Trace, event: &Event) {
         let process = trace.process_of(event.thread).process;
         if let Some(work) = &mut self.work {

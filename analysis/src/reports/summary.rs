@@ -12,6 +12,9 @@ use crate::table::{Cell, Rows, Table};
 use crate::texts::sort_by_key_and_text;
 use cutrace_model::{Event, Operation, Trace};
 
+/// Enough for a million steps, in 8 MB.
+const MOST_KEPT_VALUES: usize = 1 << 20;
+
 pub const STATISTICS: [&str; 5] = ["Avg", "Med", "Min", "Max", "StdDev"];
 
 /// Such as "KAvg (ns),KMed (ns),...".
@@ -94,6 +97,8 @@ pub struct Summary<Key, Select> {
     describe: fn(&Trace, &Key) -> Vec<String>,
     section_of: fn(&Key) -> usize,
     groups: HashMap<Key, Distribution>,
+    /// How many more values the groups may keep.
+    room: usize,
     left_out: LeftOut,
     is_second_reading: bool,
 }
@@ -116,6 +121,7 @@ impl<Key, Select: FnMut(&Trace, &Event) -> Option<Key>> Summary<Key, Select> {
             describe,
             section_of: |_| 0,
             groups,
+            room: MOST_KEPT_VALUES,
             left_out,
             is_second_reading: false,
         }
@@ -135,7 +141,7 @@ where
     fn observe(&mut self, trace: &Trace, event: &Event) {
         let Some(key) = (self.select)(trace, event) else { return };
         match (self.measure.of(event), self.is_second_reading) {
-            (Some(value), false) => self.groups.entry(key).or_default().add(value),
+            (Some(value), false) => self.groups.entry(key).or_default().add_within(value, &mut self.room),
             (Some(value), true) => {
                 if let Some(group) = self.groups.get_mut(&key) {
                     group.add_again(value);

@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 
 use super::clues::{FEWEST, PLENTY, Submission, inherited, rank_by_count, serves_requests, submissions};
 use super::{Marker, Step};
+use crate::finger::Finger;
 use crate::spelling::{Spelling, is_named_like_a_step};
 use crate::timeline::Timeline;
 use cutrace_model::Nanos;
@@ -19,7 +20,7 @@ type Spans = Vec<(Nanos, Nanos)>;
 
 fn within(submissions: &[Submission], (start, end): (Nanos, Nanos)) -> &[Submission] {
     let from = &submissions[submissions.partition_point(|submission| submission.time < start)..];
-    &from[..from.partition_point(|submission| submission.time < end)]
+    &from[..Finger::default().find(from, |submission| submission.time < end)]
 }
 
 fn of_each_thread(by_process: &HashMap<u32, Vec<Submission>>) -> HashMap<ThreadId, Vec<Submission>> {
@@ -41,8 +42,7 @@ fn instances(
     thread: ThreadId,
     wanted: &mut Option<NameId>,
 ) -> BTreeMap<NameId, (RangeClass, Spans)> {
-    let mut by_name: BTreeMap<NameId, (RangeClass, Spans)> = BTreeMap::new();
-    let mut names = HashMap::new();
+    let (mut all, mut places) = (Vec::<(NameId, (RangeClass, Spans))>::new(), HashMap::new());
     let is_inside = |start, end| start >= timeline.start && end <= timeline.end;
     for range in timeline
         .thread_track(thread)
@@ -50,24 +50,30 @@ fn instances(
         .iter()
         .filter(|range| range.is_whole && is_inside(range.start, range.end))
     {
-        let name = *names.entry(range.name).or_insert_with(|| {
+        let place = places.get(&range.name).copied().unwrap_or_else(|| {
             let is_wanted =
                 timeline.step_name.as_ref().is_some_and(|wanted| is_meant(timeline, range.name, wanted));
-            if is_wanted { *wanted.get_or_insert(range.name) } else { range.name }
+            let name = if is_wanted { *wanted.get_or_insert(range.name) } else { range.name };
+            let place = *places.entry(name).or_insert_with(|| {
+                all.push((name, (range.class, Vec::new())));
+                all.len() - 1
+            });
+            places.insert(range.name, place);
+            place
         });
-        let (_, spans) = by_name.entry(name).or_insert((range.class, Vec::new()));
+        let (_, (_, spans)) = &mut all[place];
         if spans.last().is_none_or(|last| last.1 <= range.start) {
             spans.push((range.start, range.end));
         }
     }
-    by_name
+    all.into_iter().collect()
 }
 
 /// Whether half of the periods are near the median, and that many of them fill a fair part of the time.
 fn is_regular(spans: &Spans) -> bool {
     let mut periods: Vec<u64> = spans.windows(2).map(|pair| pair[1].0.since(pair[0].0)).collect();
-    periods.sort_unstable();
-    let median = periods[periods.len() / 2];
+    let middle = periods.len() / 2;
+    let median = *periods.select_nth_unstable(middle).1;
     let near = periods.iter().filter(|period| period.abs_diff(median) <= median / 2).count();
     2 * near >= periods.len()
         && median.saturating_mul(4 * periods.len() as u64) >= spans[spans.len() - 1].0.since(spans[0].0)

@@ -71,7 +71,11 @@ fn boundaries(tokens: &[Token]) -> Option<Vec<usize>> {
 pub fn find(timeline: &Timeline) -> Option<(Marker, Vec<Step>)> {
     let mut streams: BTreeMap<_, Vec<&Work>> = BTreeMap::new();
     for (gpu, gpu_track) in &timeline.gpu_tracks {
-        for work in gpu_track.works.iter().filter(|work| work.migration.is_none()) {
+        for work in gpu_track
+            .works
+            .iter()
+            .filter(|work| work.migration.is_none() && timeline.has_process(work.process))
+        {
             streams.entry((work.process, gpu, work.stream)).or_default().push(work);
         }
     }

@@ -74,25 +74,33 @@ impl Steps {
     }
 
     /// Another part of a trace may find the same cycle, but start it elsewhere.
-    fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         let is_cycle = |steps: &Self| !matches!(steps.marker, Marker::Range(_) | Marker::Frames);
         let is_as_long = self.percentile(50).abs_diff(other.percentile(50)) <= self.percentile(50) / 4;
         self.marker == other.marker || is_cycle(self) && is_cycle(other) && is_as_long
     }
 
-    /// The places of the parts of a trace that are alike and have the most steps between them.
-    pub(crate) fn most_alike(parts: &[Option<Self>]) -> Vec<usize> {
-        let found = || parts.iter().enumerate().filter_map(|(at, part)| Some((at, part.as_ref()?)));
-        let groups =
-            found().map(|(_, one)| found().filter(|(_, other)| one.is_like(other)).collect::<Vec<_>>());
-        let most = groups.max_by_key(|group| group.iter().map(|(_, part)| part.all.len()).sum::<usize>());
-        most.into_iter().flatten().map(|(at, _)| at).collect()
+    /// The places of the parts of a trace that are alike, and whose steps are the run's. As in one timeline, steps that
+    /// a range names come first. Then it is those that take the most time.
+    pub(crate) fn most_alike<'a>(parts: impl Iterator<Item = Option<&'a Self>>) -> Vec<usize> {
+        let time_of = |part: &Self| part.sorted_nanos.iter().map(|&nanos| u128::from(nanos)).sum::<u128>();
+        let found =
+            Vec::from_iter(parts.enumerate().filter_map(|(at, part)| Some((at, part?, time_of(part?)))));
+        let like = |one: &'a Self| found.iter().filter(move |(_, other, _)| one.is_like(other));
+        let best = found.iter().max_by_key(|(_, one, _)| {
+            (
+                matches!(one.marker, Marker::Range(_) | Marker::RangeEnd(_)),
+                like(one).map(|other| other.2).sum::<u128>(),
+            )
+        });
+        best.into_iter().flat_map(|best| like(best.1)).map(|part| part.0).collect()
     }
 
     pub(crate) fn join(parts: Vec<Self>) -> Option<Self> {
         let (marker, is_repeat) = (parts.first()?.marker.clone(), parts.iter().all(|part| part.is_repeat));
         let warm_ups = parts.iter().map(|part| part.warm_ups).sum();
-        let mut all: Vec<Step> = parts.into_iter().flat_map(|part| part.all).collect();
+        let mut all = Vec::with_capacity(parts.iter().map(|part| part.all.len()).sum());
+        all.extend(parts.into_iter().flat_map(|part| part.all));
         all.sort_by_key(|step| (step.process, step.start));
         Some(Self { marker, warm_ups, is_repeat, sorted_nanos: sorted(&all), all })
     }

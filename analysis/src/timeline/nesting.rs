@@ -3,6 +3,7 @@
 
 use cutrace_model::{NameId, Nanos, RangeClass};
 
+use crate::finger::Finger;
 use crate::intervals::between_edges;
 
 /// No more annotations than this are looked through from one moment, however deep the nesting.
@@ -63,6 +64,17 @@ pub struct Nesting {
     annotations: Vec<Enclosing>,
     /// The innermost frames of Python, and the innermost of the user's own.
     frames: [Vec<Span>; 2],
+    fingers: Fingers,
+}
+
+/// One for each list of a [`Nesting`].
+#[derive(Default)]
+struct Fingers {
+    innermost: Finger,
+    owners: Finger,
+    operators: Finger,
+    annotations: Finger,
+    frames: [Finger; 2],
 }
 
 /// The innermost of the ranges at each time. They must come by start, with the outer first.
@@ -89,10 +101,12 @@ fn flatten(ranges: impl Iterator<Item = Span>) -> Vec<Span> {
 fn filled(spans: &[Span], lines: &[Span]) -> Vec<Span> {
     let rank =
         |span: &Span| if span.class == RangeClass::PythonFrame { 1 } else { 2 * u8::from(!span.is_general) };
-    let mut flat: Vec<Span> = Vec::new();
+    let (mut flat, fingers) = (Vec::<Span>::new(), <[Finger; 2]>::default());
     for (start, end) in between_edges(spans.iter().chain(lines).map(|span| (span.start, span.end))) {
-        let Some(&span) =
-            [at(spans, start), at(lines, start)].into_iter().flatten().max_by_key(|span| rank(span))
+        let Some(&span) = [at(spans, &fingers[0], start), at(lines, &fingers[1], start)]
+            .into_iter()
+            .flatten()
+            .max_by_key(|span| rank(span))
         else {
             continue;
         };
@@ -104,8 +118,9 @@ fn filled(spans: &[Span], lines: &[Span]) -> Vec<Span> {
     flat
 }
 
-fn at(spans: &[Span], time: Nanos) -> Option<&Span> {
-    spans.get(spans.partition_point(|span| span.end <= time)).filter(|span| span.start <= time)
+#[inline]
+fn at<'a>(spans: &'a [Span], finger: &Finger, time: Nanos) -> Option<&'a Span> {
+    spans.get(finger.find(spans, |span| span.end <= time)).filter(|span| span.start <= time)
 }
 
 impl Nesting {
@@ -128,10 +143,17 @@ impl Nesting {
         }
         let frames = || ranges.iter().copied().filter(|range| range.class == RangeClass::PythonFrame);
         let frames = [flatten(frames()), flatten(frames().filter(|frame| !frame.is_general))];
-        let nesting = Self { innermost: Vec::new(), owners: None, operators, annotations, frames };
+        let nesting = Self {
+            innermost: Vec::new(),
+            owners: None,
+            operators,
+            annotations,
+            frames,
+            fingers: Fingers::default(),
+        };
         // What the program's author has named says most. Outside that, an operator does, and then a Python function.
         let can_own = |range: &Span| {
-            let is_in_no_other = || match at(&nesting.operators, range.start) {
+            let is_in_no_other = || match nesting.operator_at(range.start) {
                 Some(outer) => {
                     range.is_operator()
                         && (outer.start, outer.end, outer.name) == (range.start, range.end, range.name)
@@ -161,21 +183,21 @@ impl Nesting {
     }
 
     pub(crate) fn own_frame_at(&self, time: Nanos) -> Option<&Span> {
-        at(self.own_frames(), time)
+        at(self.own_frames(), &self.fingers.frames[1], time)
     }
 
     pub(crate) fn innermost_at(&self, time: Nanos) -> Option<&Span> {
-        at(&self.innermost, time)
+        at(&self.innermost, &self.fingers.innermost, time)
     }
 
     /// The range to which host code at this time is charged. `innermost` is the innermost there.
     pub(super) fn owner_at<'a>(&'a self, time: Nanos, innermost: Option<&'a Span>) -> Option<&'a Span> {
-        self.owners.as_ref().map_or(innermost, |owners| at(owners, time))
+        self.owners.as_ref().map_or(innermost, |owners| at(owners, &self.fingers.owners, time))
     }
 
     /// The operator that the program called, which may have called others.
     pub(crate) fn operator_at(&self, time: Nanos) -> Option<&Span> {
-        at(&self.operators, time)
+        at(&self.operators, &self.fingers.operators, time)
     }
 
     /// The pieces of a time that lie in the user's own code: its innermost frame, the innermost of all, and the length.
@@ -184,20 +206,20 @@ impl Nesting {
         start: Nanos,
         end: Nanos,
     ) -> impl Iterator<Item = ((NameId, NameId), u64)> {
-        let [all, own] = &self.frames;
-        let during = all[all.partition_point(|frame| frame.end <= start)..]
+        let all = &self.frames[0];
+        let during = all[self.fingers.frames[0].find(all, |frame| frame.end <= start)..]
             .iter()
             .take_while(move |frame| frame.start < end);
         during.filter_map(move |frame| {
             let from = frame.start.max(start);
-            Some(((at(own, from)?.name, frame.name), frame.end.min(end).since(from)))
+            Some(((self.own_frame_at(from)?.name, frame.name), frame.end.min(end).since(from)))
         })
     }
 
     /// From the innermost outwards. Their names are the same for all layers.
     pub(crate) fn annotations_at(&self, time: Nanos) -> impl Iterator<Item = &Span> {
         let last = self.annotations
-            [..self.annotations.partition_point(|annotation| annotation.span.start <= time)]
+            [..self.fingers.annotations.find(&self.annotations, |annotation| annotation.span.start <= time)]
             .last();
         let outwards = std::iter::successors(last, |inner| Some(&self.annotations[inner.outer? as usize]));
         outwards.take(DEEPEST).map(|annotation| &annotation.span).filter(move |span| span.end > time)

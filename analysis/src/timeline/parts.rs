@@ -1,185 +1,158 @@
-//! Reads a trace that has too much GPU work for one timeline as several, one at a time.
-//!
-//! The first reading notes where in the stream of events each stretch of time is. Parts whose events do not mingle
-//! then share a reading, so a recorded trace takes three, whatever its length.
+//! Reads a trace that has too much GPU work for one timeline as several. One that can seek is read on many threads.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
-use hashbrown::HashMap;
+use parking_lot::Mutex;
 
-use super::read::{Reader, TraceSummary};
-use super::{Timeline, extent};
-use cutrace_model::Nanos;
-use cutrace_model::{Detail, Event, Filter, Flat, GpuId, Trace};
+use super::Timeline;
+use super::one_way::OneWay;
+use super::read::Reader;
+use super::survey::Survey;
+use cutrace_model::{Activity, Filter, Nanos, Selection, Trace, map_in_parallel};
 
-/// The GPU operations that one timeline holds. Each span of Vulkan counts as one.
+/// The GPU operations that a part holds for each GPU. Each span of Vulkan counts as one.
+const WORKS_OF_A_GPU: u64 = 200_000;
+/// The most that any timeline holds. What reads its parts one at a time takes this many, and so has the fewest cuts.
 pub const MOST_WORKS: u64 = 2_200_000;
-const BINS: usize = 1 << 16;
-/// An event of more bins comes in the stream long after its start, so it is kept from the first reading.
-const LONG: usize = 64;
-const MOST_LONG_EVENTS: usize = 200_000;
 
-/// The events that start in one stretch of time.
-#[derive(Clone, Default)]
-struct Bin {
-    works: u64,
-    /// Where in the stream of events they lie.
-    places: Option<Range<u64>>,
+/// How many GPU operations a part of this trace should hold, if several are read at once.
+///
+/// Small parts let several be read at once. But a part must hold many steps, which have more work with each GPU, and
+/// a trace that cannot seek may be read again for each part.
+pub fn most_works(trace: &Trace) -> u64 {
+    let of_gpus = WORKS_OF_A_GPU * trace.gpus.ids().len().max(1) as u64;
+    if trace.can_seek() { of_gpus.min(MOST_WORKS) } else { MOST_WORKS }
 }
 
-struct Part {
-    time: (Nanos, Nanos),
-    places: Range<u64>,
+/// A trace that has been surveyed, and can be read part by part.
+pub struct Parts<'a> {
+    source: Source<'a>,
+    /// In order. Together they are the time that is looked at.
+    times: Vec<(Nanos, Nanos)>,
+    most_works: u64,
 }
 
-struct Survey<'a> {
-    trace: &'a Trace,
-    filter: Option<&'a Filter>,
-    time: (Nanos, Nanos),
-    /// A bin is 2 to this power nanoseconds.
-    width: u32,
-    bins: Vec<Bin>,
-    count: u64,
-    works: u64,
-    /// torch.profiler has many operators for each kernel, so those count as works too.
-    counts_host_events: bool,
-    /// The events that last over [`LONG`] bins, with their places in the stream.
-    long_events: Vec<(u64, Event)>,
-    /// The most bins by which another event outlasts its first.
-    reach: usize,
-    overall: TraceSummary,
-    gpu_hulls: HashMap<GpuId, (Nanos, Nanos)>,
+enum Source<'a> {
+    Seeking(Box<Survey<'a>>),
+    OneWay(Box<OneWay<'a>>),
+    /// The first reading has given the whole timeline.
+    Whole(Box<Timeline<'a>>),
 }
 
-impl<'a> Survey<'a> {
-    /// The whole timeline, if it fits.
-    fn read(
-        trace: &'a Trace,
-        filter: Option<&'a Filter>,
-        most_works: u64,
-    ) -> Result<Timeline<'a>, Box<Self>> {
-        let time = extent::chosen(trace, filter);
-        let mut survey = Box::new(Self {
-            trace,
-            filter,
-            time,
-            width: (time.1.since(time.0) / BINS as u64 + 1).next_power_of_two().ilog2(),
-            bins: vec![Bin::default(); BINS],
-            count: 0,
-            works: 0,
-            counts_host_events: trace.is_from_torch_profiler(),
-            long_events: Vec::new(),
-            reach: 0,
-            overall: TraceSummary::default(),
-            gpu_hulls: HashMap::new(),
-        });
-        let mut whole = Some(Reader::new(trace, filter, time));
-        trace.for_each_event(|event| {
-            survey.add(event);
-            match &mut whole {
-                Some(reader) if survey.works <= most_works => reader.add(event),
-                _ => whole = None,
-            }
-        });
-        match whole {
-            Some(reader) => Ok(reader.finish(&survey.overall)),
-            None => Err(survey),
-        }
-    }
-
-    fn bin_of(&self, time: Nanos) -> usize {
-        (time.min(self.time.1).since(self.time.0) >> self.width) as usize
-    }
-
-    fn add(&mut self, event: &Event) {
-        let (place, mut start) = (self.count, event.start);
-        let end = event.end.unwrap_or(if event.was_open_at_the_end { self.time.1 } else { start });
-        self.count += 1;
-        self.overall.observe(self.trace, event);
-        if let Some(work) =
-            event.gpu_work().filter(|work| self.filter.is_none_or(|filter| filter.has_gpu(work.gpu)))
-        {
-            let hull = self.gpu_hulls.entry(work.gpu).or_insert((start, end));
-            *hull = (hull.0.min(start), hull.1.max(end));
-            let (is_inside, bin) =
-                (u64::from(end >= self.time.0 && start <= self.time.1), self.bin_of(start));
-            if is_inside == 1
-                && self
-                    .filter
-                    .is_none_or(|filter| filter.has_process(self.trace.process_of(event.thread).process))
-            {
-                self.overall.used_gpus.insert(work.gpu);
-            }
-            self.works += is_inside;
-            self.bins[bin].works += is_inside;
-            start = work.launch.map_or(start, |launch| launch.start.min(start));
-        } else if (self.counts_host_events || matches!(event.detail, Detail::Flat(Flat::VulkanSpan(_))))
-            && (self.time.0..=self.time.1).contains(&start)
-        {
-            let bin = self.bin_of(start);
-            self.works += 1;
-            self.bins[bin].works += 1;
-        }
-        let first = self.bin_of(start);
-        let reach = self.bin_of(end).saturating_sub(first);
-        let is_for_all = matches!(event.detail, Detail::Flat(Flat::GraphNode(_)));
-        if (reach > LONG || is_for_all) && self.long_events.len() < MOST_LONG_EVENTS {
-            self.long_events.push((place, *event));
+impl<'a> Parts<'a> {
+    /// Each has about `most_works` operations at most.
+    pub fn new(trace: &'a Trace, filter: Option<&'a Filter>, most_works: u64) -> Self {
+        let source = if trace.can_seek() {
+            Source::Seeking(Box::new(Survey::read(trace, filter)))
         } else {
-            self.reach = self.reach.max(reach);
-            self.bins[first].places.get_or_insert(place..place).end = place + 1;
+            OneWay::read(trace, filter, most_works)
+                .map_or_else(Source::OneWay, |whole| Source::Whole(Box::new(whole)))
+        };
+        let times = match &source {
+            // The memory for two parts at once also serves one that is twice as large.
+            Source::Seeking(survey) if most_works == WORKS_OF_A_GPU && survey.works <= 2 * most_works => {
+                vec![survey.time]
+            }
+            Source::Seeking(survey) => survey.parts(most_works),
+            Source::OneWay(one_way) => one_way.survey.parts(most_works),
+            Source::Whole(timeline) => vec![(timeline.start, timeline.end)],
+        };
+        Self { source, times, most_works }
+    }
+
+    pub fn count(&self) -> usize {
+        self.times.len()
+    }
+
+    /// The time that they fill together.
+    pub fn time(&self) -> (Nanos, Nanos) {
+        (self.times[0].0, self.times[self.count() - 1].1)
+    }
+
+    /// The part in this place, if there are several.
+    pub fn get(&self, place: usize) -> Option<Timeline<'a>> {
+        let mut found = None;
+        match &self.source {
+            Source::Seeking(survey) => found = Some(seek(survey, self.times[place])),
+            Source::OneWay(one_way) => {
+                one_way.read_all(vec![one_way.part(self.times[place])], &mut |part| found = Some(part))
+            }
+            Source::Whole(_) => {}
+        }
+        found
+    }
+
+    pub fn into_first(self) -> Timeline<'a> {
+        if let Source::Whole(timeline) = self.source {
+            return *timeline;
+        }
+        let (mut first, (start, end)) = (self.get(0).expect("it is not read yet"), self.time());
+        first.is_shortened = self.count() > 1;
+        if first.is_shortened && first.trace.can_seek() {
+            // A program runs out of memory at its end.
+            first.memory.add_calls(first.trace, start..=end);
+        }
+        first
+    }
+
+    /// Visits the parts one at a time, in no set order.
+    pub fn for_each(self, visit: &mut dyn FnMut(Timeline<'a>)) {
+        match self.source {
+            Source::Seeking(survey) => self.times.iter().for_each(|&time| visit(seek(&survey, time))),
+            Source::OneWay(one_way) => {
+                one_way.read_all(self.times.iter().map(|&time| one_way.part(time)).collect(), visit)
+            }
+            Source::Whole(timeline) => visit(*timeline),
         }
     }
 
-    /// Cuts the time into parts, in order, with about the same work in each.
-    fn parts(&self, most_works: u64) -> Vec<Part> {
-        let share = self.works.div_ceil(self.works.div_ceil(most_works));
-        let (mut cuts, mut before) = (vec![self.time.0], 0);
-        for (index, bin) in (0u64..).zip(&self.bins).filter(|(_, bin)| bin.works > 0) {
-            if before >= share * cuts.len() as u64 {
-                cuts.push(Nanos(self.time.0.0.saturating_add_unsigned(index << self.width)));
-            }
-            before += bin.works;
+    /// What `work` makes of each part, in their order.
+    pub fn map<T: Send>(self, work: impl Fn(Timeline<'a>) -> T + Sync) -> Vec<T> {
+        if self.count() == 1 {
+            vec![work(self.into_first())]
+        } else {
+            self.map_some(&Vec::from_iter(0..self.count()), work)
         }
-        cuts.push(self.time.1);
-        let part = |time: &[Nanos]| {
-            let bins = &self.bins[self.bin_of(time[0]).saturating_sub(self.reach)..=self.bin_of(time[1])];
-            let all = bins.iter().filter_map(|bin| bin.places.clone());
-            let places = all.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
-            Part { time: (time[0], time[1]), places: places.unwrap_or_default() }
-        };
-        cuts.windows(2).map(part).collect()
     }
 
-    /// Reads several parts in one reading. Their places in the stream must be in order and apart.
-    fn read_together(&self, parts: &[Part], visit: &mut dyn FnMut(Timeline<'a>)) {
-        let reader_of = |part: &Part| Reader::new(self.trace, self.filter, part.time);
-        let mut finish = |mut reader: Reader<'a>| {
-            for (_, event) in &self.long_events {
-                reader.add(event);
+    /// [`Self::map`] for the parts in these places, in order, if there are several. Each thread has about the memory of one
+    /// GPU's part.
+    pub fn map_some<T: Send>(&self, places: &[usize], work: impl Fn(Timeline<'a>) -> T + Sync) -> Vec<T> {
+        let times = Vec::from_iter(places.iter().map(|&place| self.times[place]));
+        let survey = match &self.source {
+            Source::Seeking(survey) => survey,
+            Source::OneWay(one_way) => {
+                let (mut results, parts) =
+                    (BTreeMap::new(), times.iter().map(|&time| one_way.part(time)).collect());
+                one_way.read_all(parts, &mut |part| _ = results.insert((part.start, part.end), work(part)));
+                return results.into_values().collect();
             }
-            for (&gpu, &hull) in &self.gpu_hulls {
-                reader.note_work_during(gpu, hull);
-            }
-            visit(reader.finish(&self.overall));
+            Source::Whole(_) => return Vec::new(),
         };
-        let mut readers = parts.iter().map(|part| (&part.places, reader_of(part))).peekable();
-        let (mut long_events, mut place) = (self.long_events.iter().peekable(), 0);
-        self.trace.for_each_event(|event| {
-            while let Some((_, reader)) = readers.next_if(|(places, _)| places.end <= place) {
-                finish(reader);
-            }
-            if long_events.next_if(|long| long.0 == place).is_none()
-                && let Some((_, reader)) = readers.peek_mut().filter(|(places, _)| places.start <= place)
-            {
-                reader.add(event);
-            }
-            place += 1;
-        });
-        for (_, reader) in readers {
-            finish(reader);
-        }
+        let trace = survey.trace;
+        let threads =
+            (trace.reading_threads as u64 * WORKS_OF_A_GPU / self.most_works.max(WORKS_OF_A_GPU)).max(1);
+        let progress = Mutex::new((trace.progress.begin(Activity::Reading, times.len() as u64), 0));
+        map_in_parallel(times.len(), threads as usize, |place| {
+            let result = work(seek(survey, times[place]));
+            let (listener, done) = &mut *progress.lock();
+            *done += 1;
+            listener(*done);
+            result
+        })
     }
+}
+
+fn seek<'a>(survey: &Survey<'a>, (start, end): (Nanos, Nanos)) -> Timeline<'a> {
+    let (trace, mut reader) = (survey.trace, Reader::new(survey.trace, survey.filter, (start, end)));
+    let is_a_part = (start, end) != (trace.start, trace.duration);
+    let time = is_a_part.then_some(start..=end);
+    trace.for_each_selected(&Selection { time, has_queued_work: true, ..Selection::default() }, |event| {
+        reader.add(event)
+    });
+    let mut timeline = survey.finish(reader);
+    timeline.memory.is_of_a_part = is_a_part;
+    timeline
 }
 
 impl<'a> Timeline<'a> {
@@ -195,27 +168,22 @@ impl<'a> Timeline<'a> {
         most_works: u64,
         visit: &mut dyn FnMut(Self),
     ) {
-        let survey = match Survey::read(trace, filter, most_works) {
-            Ok(whole) => return visit(whole),
-            Err(survey) => survey,
-        };
-        let mut left = survey.parts(most_works);
-        left.sort_by_key(|part| part.places.start);
-        while !left.is_empty() {
-            let mut reached = 0;
-            let is_clear =
-                |part: &mut Part| (part.places.start >= reached).then(|| reached = part.places.end).is_some();
-            survey.read_together(&left.extract_if(.., is_clear).collect::<Vec<_>>(), visit);
+        Parts::new(trace, filter, most_works).for_each(visit);
+    }
+
+    /// The whole if that fits in memory at all, or else as much of its start as two parts would hold.
+    pub fn read_whole_or_start(trace: &'a Trace, filter: Option<&'a Filter>) -> Self {
+        let mut parts = Parts::new(trace, filter, MOST_WORKS);
+        if let Source::Seeking(survey) = &parts.source
+            && parts.count() > 1
+        {
+            parts.times = survey.parts(MOST_WORKS.min(2 * most_works(trace)));
         }
+        parts.into_first()
     }
 
     /// The earliest of [`Self::read_in_parts`].
     pub fn read_at_most(trace: &'a Trace, filter: Option<&'a Filter>, most_works: u64) -> Self {
-        Survey::read(trace, filter, most_works).unwrap_or_else(|survey| {
-            let mut first = None;
-            survey.read_together(&survey.parts(most_works)[..1], &mut |timeline| first = Some(timeline));
-            let first = first.expect("every part is visited");
-            Self { is_shortened: first.end < survey.time.1, ..first }
-        })
+        Parts::new(trace, filter, most_works).into_first()
     }
 }

@@ -1,18 +1,14 @@
 //! Fills a timeline from a trace's events.
 
-use std::collections::BTreeSet;
-
 use hashbrown::HashMap;
 
 use super::calculations::{Calculations, CallSpan};
 use super::cpu::Pause;
 use super::python_track::{Lines, Stay};
 use super::thread_track::Sequenced;
+use super::trace_summary::TraceSummary;
 use super::{Call, GpuSpan, Span, StreamOrder, ThreadTrack, Timeline, Work, WorkKind, WorkName};
 use crate::cause::{self, Cause, SubjectKind};
-use crate::frames::Presents;
-use crate::memory;
-use crate::progress::ProgressReader;
 use crate::python::Function;
 use crate::spelling::{Spelling, Synonyms, is_named_like_a_step, memory_operation};
 use cutrace_model::Nanos;
@@ -53,34 +49,6 @@ impl NameCache {
     }
 }
 
-/// What a timeline needs to know of the whole trace.
-#[derive(Default)]
-pub(super) struct TraceSummary {
-    thread_names: ThreadNames,
-    progress: ProgressReader,
-    memory: memory::Clues,
-    presents: Presents,
-    has_os_calls: bool,
-    /// Nsight Systems stores 0 for every OS call, which must not pass for a time-out.
-    has_results: bool,
-    /// The GPUs on which the chosen processes work in the chosen time.
-    pub used_gpus: BTreeSet<GpuId>,
-}
-
-impl TraceSummary {
-    #[inline]
-    pub fn observe(&mut self, trace: &Trace, event: &Event) {
-        self.thread_names.observe(trace, event);
-        self.progress.observe(trace, event);
-        self.memory.observe(trace, event);
-        self.presents.observe(trace, event);
-        if let Detail::OsCall(os) = &event.detail {
-            self.has_os_calls = true;
-            self.has_results |= os.result != 0;
-        }
-    }
-}
-
 pub(super) struct Reader<'a>(Timeline<'a>, NameCache);
 
 impl<'a> Reader<'a> {
@@ -105,7 +73,6 @@ impl<'a> Reader<'a> {
             shortest_kept: 0,
             has_os_calls: false,
             cut_launches: HashMap::new(),
-            progress: Default::default(),
             memory: Default::default(),
             filter,
             thread_names: ThreadNames::default(),
@@ -116,6 +83,7 @@ impl<'a> Reader<'a> {
 
     pub fn add(&mut self, event: &Event) {
         let Self(timeline, cache) = self;
+        timeline.memory.observe(timeline.trace, event);
         timeline.add(event, cache);
         while cache.span_count > MOST_SPANS {
             cache.span_count = timeline.drop_shortest();
@@ -131,13 +99,8 @@ impl<'a> Reader<'a> {
         let (thread_names, has_os_calls) = (overall.thread_names.clone(), overall.has_os_calls);
         let Self(timeline, NameCache { mut layers, calculations, .. }) = self;
         let trace = timeline.trace;
-        let mut timeline = Timeline {
-            thread_names,
-            has_os_calls,
-            progress: overall.progress.finish(trace),
-            memory: overall.memory.clone(),
-            ..timeline
-        };
+        let mut timeline = Timeline { thread_names, has_os_calls, ..timeline };
+        timeline.memory.merge(overall.memory.clone());
         timeline.stream_orders.sort_by_key(|order| order.time);
         for track in &mut timeline.thread_tracks {
             track.arrange(|name| layers.first(trace, name, Spelling::Layers));

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::calculations::CallSpan;
 use super::nesting::{Nesting, Span};
 use crate::cause::{Cause, SubjectKind};
+use crate::finger::Finger;
 use crate::intervals::IntervalSet;
 use cutrace_model::Nanos;
 use cutrace_model::{NameId, OsClass, ThreadId};
@@ -65,6 +66,17 @@ pub struct ThreadTrack {
     pub python: super::PythonTrack,
     /// When it was made, and by which thread. That is before any call of its own.
     pub(crate) creation: Option<(Nanos, ThreadId)>,
+    pub(super) fingers: Fingers,
+}
+
+/// One for each list of a [`ThreadTrack`] that is searched often.
+#[derive(Default)]
+pub(super) struct Fingers {
+    pub calls: Finger,
+    pub overheads: Finger,
+    pub innermost: Finger,
+    pub pauses: Finger,
+    gpu_calls: Finger,
 }
 
 impl Call {
@@ -101,11 +113,30 @@ pub(crate) struct Sequenced {
     pub is_backward: bool,
 }
 
+/// A stable sort by start, with the outer first.
+///
+/// Ranges come as they end, so each follows those inside it. One pass backwards mends that, and leaves the sort only
+/// those that do not nest.
+fn sort_ranges(ranges: &mut [Span]) {
+    let key = |range: &Span| (range.start, Reverse(range.end));
+    let (mut outers, mut placed) = (Vec::<Span>::new(), ranges.len());
+    for at in (0..ranges.len()).rev() {
+        let range = ranges[at];
+        while let Some(later) = outers.pop_if(|outer| key(outer) >= key(&range)) {
+            placed -= 1;
+            ranges[placed] = later;
+        }
+        outers.push(range);
+    }
+    ranges[..placed].copy_from_slice(&outers);
+    ranges.sort_by_key(key);
+}
+
 impl ThreadTrack {
     pub(super) fn arrange(&mut self, layer_of: impl FnMut(NameId) -> NameId) {
         self.cpu.arrange();
         // A runtime call and the OS call inside it may have the same times.
-        self.calls.sort_unstable_by_key(|call| (call.start, Reverse(call.end), !call.is_api));
+        self.calls.sort_by_key(|call| (call.start, Reverse(call.end), !call.is_api));
         self.calls.dedup_by(|later, kept| later.start < kept.end);
         self.calls.shrink_to_fit();
         self.ranges.shrink_to_fit();
@@ -118,7 +149,7 @@ impl ThreadTrack {
             *times = IntervalSet::new(std::mem::take(times)).spans().collect();
         }
         self.driver_holds.sort_unstable();
-        self.ranges.sort_by_key(|range| (range.start, Reverse(range.end)));
+        sort_ranges(&mut self.ranges);
         self.nesting = Nesting::new(&self.ranges, layer_of);
     }
 
@@ -170,14 +201,35 @@ impl ThreadTrack {
 
     /// The call in which the thread had waited for the GPU, if it has launched nothing since.
     pub(crate) fn synchronisation_before(&self, time: Nanos) -> Option<&Call> {
-        let before = self.gpu_calls.partition_point(|&at| self.calls[at as usize].start < time);
+        let before = self.fingers.gpu_calls.find(&self.gpu_calls, |&at| self.calls[at as usize].start < time);
         Some(&self.calls[*self.gpu_calls[..before].last()? as usize])
             .filter(|call| call.cause == Cause::Synchronisation)
     }
 
     /// The calls that overlap the time.
     pub(crate) fn calls_in(&self, start: Nanos, end: Nanos) -> &[Call] {
-        let from = &self.calls[self.calls.partition_point(|call| call.end <= start)..];
-        &from[..from.partition_point(|call| call.start < end)]
+        let from = &self.calls[self.fingers.calls.find(&self.calls, |call| call.end <= start)..];
+        &from[..Finger::default().find(from, |call| call.start < end)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn ranges_are_sorted_as_by_a_stable_sort(times in prop::collection::vec((0..6i64, 0..4i64), 0..30)) {
+            let span = |(&(start, length), number)| Span::frame(Nanos(start), Nanos(start + length), NameId(number));
+            let mut ranges = Vec::from_iter(times.iter().zip(0..).map(span));
+            let mut wanted = ranges.clone();
+            wanted.sort_by_key(|range| (range.start, Reverse(range.end)));
+            sort_ranges(&mut ranges);
+            prop_assert!(ranges.iter().map(|range| range.name).eq(wanted.iter().map(|range| range.name)));
+        }
     }
 }

@@ -9,7 +9,6 @@ use super::{Forms, FrameLoop, GpuSpan, GpuTrack, Machines, OperatorCall, StreamO
 use crate::arithmetic::Calculation;
 use crate::hardware::{Hardware, Peaks};
 use crate::memory;
-use crate::progress::Progress;
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,
@@ -42,9 +41,7 @@ pub struct Timeline<'a> {
     pub has_os_calls: bool,
     /// By process: the first launch whose work ends after the time that is looked at.
     pub cut_launches: HashMap<u32, Nanos>,
-    /// That of the whole trace.
-    pub(crate) progress: Progress,
-    /// Those of the whole trace.
+    /// Those of its own calls, and of the whole trace's other events.
     pub memory: memory::Clues,
     pub filter: Option<&'a Filter>,
     pub(super) thread_names: ThreadNames,

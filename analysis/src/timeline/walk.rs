@@ -4,6 +4,7 @@ use cutrace_model::{NameId, Nanos, ThreadId};
 
 use super::{Call, Span, ThreadTrack, Timeline};
 use crate::cause::Cause;
+use crate::finger::Finger;
 
 /// A stretch of one thread's time.
 #[derive(Clone, Copy)]
@@ -67,24 +68,44 @@ impl Timeline<'_> {
             });
         };
         let times = |span: &Span| (span.start, span.end);
-        split(&track.overheads, times, start, end, &mut |start, end, overhead| {
+        split(&track.overheads, &track.fingers.overheads, times, start, end, &mut |start, end, overhead| {
             if overhead.is_some() {
                 return add(start, end, Cause::Tracer, None, [None; 2]);
             }
-            split(&track.calls, |call| (call.start, call.end), start, end, &mut |start, end, call| {
-                if let Some(call) = call {
-                    return add(start, end, call.cause, Some(call), [track.nesting.innermost_at(start); 2]);
-                }
-                split(&track.nesting.innermost, times, start, end, &mut |start, end, innermost| {
-                    add(
+            split(
+                &track.calls,
+                &track.fingers.calls,
+                |call| (call.start, call.end),
+                start,
+                end,
+                &mut |start, end, call| {
+                    if let Some(call) = call {
+                        return add(
+                            start,
+                            end,
+                            call.cause,
+                            Some(call),
+                            [track.nesting.innermost_at(start); 2],
+                        );
+                    }
+                    split(
+                        &track.nesting.innermost,
+                        &track.fingers.innermost,
+                        times,
                         start,
                         end,
-                        Cause::HostCode,
-                        None,
-                        [track.nesting.owner_at(start, innermost), innermost],
+                        &mut |start, end, innermost| {
+                            add(
+                                start,
+                                end,
+                                Cause::HostCode,
+                                None,
+                                [track.nesting.owner_at(start, innermost), innermost],
+                            );
+                        },
                     );
-                });
-            });
+                },
+            );
         });
     }
 }
@@ -100,7 +121,7 @@ fn split_at_one_offs<'s>(
     if times.is_empty() || whole.cause == Cause::Tracer {
         return visit(whole);
     }
-    split(times, |&time| time, whole.start, whole.end, &mut |start, end, time| {
+    split(times, &Finger::default(), |&time| time, whole.start, whole.end, &mut |start, end, time| {
         visit(TimeSlice { start, end, cause: time.map_or(whole.cause, |_| cause), ..whole })
     });
 }
@@ -115,6 +136,7 @@ fn split_at_pauses<'s>(track: &ThreadTrack, whole: TimeSlice<'s>, visit: &mut dy
     let mut from = whole.start;
     split(
         &track.cpu.pauses,
+        &track.fingers.pauses,
         |pause| (pause.start, pause.end),
         whole.start,
         whole.end,
@@ -134,22 +156,25 @@ fn split_at_pauses<'s>(track: &ThreadTrack, whole: TimeSlice<'s>, visit: &mut dy
 }
 
 /// Cuts the time at the edges of `items`, which are in order and apart.
+#[inline(always)]
 fn split<'a, T>(
     items: &'a [T],
-    times: fn(&T) -> (Nanos, Nanos),
+    finger: &Finger,
+    times: impl Fn(&T) -> (Nanos, Nanos),
     mut start: Nanos,
     end: Nanos,
-    visit: &mut dyn FnMut(Nanos, Nanos, Option<&'a T>),
+    visit: &mut impl FnMut(Nanos, Nanos, Option<&'a T>),
 ) {
-    let first = items.partition_point(|item| times(item).1 <= start);
-    let mut visit_until = |until: Nanos, item| {
+    let first = finger.find(items, |item| times(item).1 <= start);
+    let mut items = items[first..].iter().peekable();
+    // There is one call of `visit`, so that nested splits compile into nested loops.
+    while start < end {
+        let (until, item) = match items.next_if(|item| times(item).0 <= start) {
+            Some(item) => (times(item).1.min(end), Some(item)),
+            None => (items.peek().map_or(end, |next| times(next).0.min(end)), None),
+        };
         if until > start {
             visit(std::mem::replace(&mut start, until), until, item);
         }
-    };
-    for item in items[first..].iter().take_while(|item| times(item).0 < end) {
-        visit_until(times(item).0, None);
-        visit_until(times(item).1.min(end), Some(item));
     }
-    visit_until(end, None);
 }

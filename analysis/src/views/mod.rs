@@ -10,7 +10,7 @@ mod steps;
 mod value;
 mod view;
 
-use cutrace_model::{Event, Filter, Trace};
+use cutrace_model::{Event, Filter, Kinds, Selection, Trace};
 
 pub use self::columns::{Column, ColumnType};
 pub use self::value::{Name, Texts, Value};
@@ -39,10 +39,13 @@ pub fn of_events<E>(
     mut visit: impl FnMut(View, &[Value]) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut row = Vec::new();
-    let selection = cutrace_model::Selection {
-        has_gpu_work: views.iter().any(|view| matches!(view, View::Kernels | View::Copies)),
-        ..Default::default()
-    };
+    let kinds = views.iter().map(|view| match view {
+        View::Kernels | View::Copies => Kinds::GPU_WORK,
+        View::Calls => Kinds::OS_CALLS.and(Kinds::CUDA_CALLS).and(Kinds::OTHERS),
+        View::Ranges => Kinds::RANGES,
+        View::Steps | View::Idle => Kinds::NONE,
+    });
+    let selection = Selection::of(kinds.fold(Kinds::NONE, Kinds::and));
     let visit_event = |event: &Event| {
         let is_wanted = |view: &View| views.contains(view);
         let Some(view) = gpu::view_of(event).or_else(|| host::view_of(event)).filter(is_wanted) else {
@@ -82,7 +85,8 @@ pub fn of_timeline<E>(
     outcome?;
     parts.sort_by_key(|part| part.0);
     let mut parts: Vec<_> = parts.into_iter().map(|part| part.1).collect();
-    let alike = Steps::most_alike(&parts).into_iter().filter_map(|at| parts[at].take());
+    let alike =
+        Steps::most_alike(parts.iter().map(Option::as_ref)).into_iter().filter_map(|at| parts[at].take());
     match Steps::join(alike.collect()).filter(|_| views.contains(&View::Steps)) {
         Some(all) => steps::visit_all(trace, &all, &mut |row| visit(View::Steps, row)),
         None => Ok(()),

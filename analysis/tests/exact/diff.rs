@@ -1,6 +1,7 @@
 //! What `diff` calls a change, and what fails its gate.
 
-use cutrace_analysis::diff::{Category, Diff};
+use cutrace_analysis::diagnosis::Diagnosis;
+use cutrace_analysis::diff::{Category, Diff, Subject};
 use cutrace_analysis::timeline::Timeline;
 use cutrace_model::Trace;
 
@@ -265,4 +266,94 @@ fn an_operators_host_time_is_listed_and_cannot_fail_the_gate() {
     };
     let diff = diff(&dividing(MS), &dividing(2 * MS));
     assert_eq!((diff.changes.iter().any(|change| change.name == "aten::div"), diff.failed), (true, false));
+}
+
+/// With a gate of 5%, from parts of `most_works` operations.
+fn diff_in_parts(a: &Trace, b: &Trace, most_works: u64) -> Diff {
+    Diff::of_subjects([a, b].map(|trace| Subject::read(trace, None, None, most_works)), Some(5.0))
+}
+
+#[test]
+fn long_runs_are_compared_in_parts_and_a_short_one_with_a_long_one() {
+    let (long, short) = (run(200, |_| 20 * MS), run(20, |_| 20 * MS));
+    let slower = run(200, |_| 22 * MS);
+    for earlier in [&long, &short] {
+        let diff = diff_in_parts(earlier, &slower, 50);
+        assert_eq!(kernels(&diff), [("multiply", "slower, FAILS".into(), 2 * MS)]);
+        assert!(diff.per_step && diff.b.steps.is_some_and(|steps| (197..=200).contains(&steps)));
+    }
+    assert_eq!(kernels(&diff_in_parts(&long, &long, 50)), []);
+}
+
+#[test]
+fn a_slow_down_or_a_new_kernel_in_the_last_part_alone_is_found() {
+    let steady = run(200, |_| 10 * MS);
+    let late = run(200, |number| if number >= 140 { 16 * MS } else { 10 * MS });
+    assert_eq!(failing(&diff_in_parts(&steady, &late, 50)), failing(&diff(&steady, &late)));
+    assert!(failing(&diff(&steady, &late)).contains(&"multiply"));
+    let with_more = stepping(200, |scene, number| {
+        scene.compute("multiply", 10 * MS);
+        if number >= 170 {
+            scene.compute("transpose", 10 * MS);
+        }
+    });
+    let names = |diff: &Diff| {
+        Vec::from_iter(kernels(diff).into_iter().map(|(name, verdict, _)| (name.to_owned(), verdict)))
+    };
+    assert_eq!(names(&diff_in_parts(&steady, &with_more, 50)), names(&diff(&steady, &with_more)));
+    assert_eq!(names(&diff(&steady, &with_more))[0].0, "transpose");
+}
+
+#[test]
+fn long_runs_without_steps_are_compared_by_their_totals() {
+    let names: Vec<String> =
+        (0..200).map(|number: u32| format!("kernel {}", number.count_ones() % 2)).collect();
+    let run = |nanos| {
+        without_steps(&Vec::from_iter(
+            names.iter().map(|name| (&name[..], if name == "kernel 1" { nanos } else { MS })),
+        ))
+    };
+    let (a, b) = (run(MS), run(2 * MS));
+    let (whole, in_parts) = (diff(&a, &b), diff_in_parts(&a, &b, 50));
+    assert_eq!(kernels(&in_parts), kernels(&whole));
+    assert_eq!((in_parts.per_step, kernels(&in_parts)[0].2), (false, 100 * MS));
+}
+
+#[test]
+fn the_steps_of_a_long_run_are_found_though_most_of_its_parts_do_something_else() {
+    let run = |nanos| {
+        let mut scene = Scene::new();
+        scene.steps(40, |scene, _| _ = scene.compute("multiply", nanos));
+        for _ in 0..400 {
+            scene.range("eval", |scene| _ = scene.compute("score", 10 * MS));
+        }
+        scene.build()
+    };
+    let (a, b) = (run(MS), run(3 * MS));
+    let diff = diff_in_parts(&a, &b, 50);
+    assert_eq!(kernels(&diff), [("multiply", "slower, FAILS".into(), 2 * MS)]);
+    assert_eq!((diff.b.steps, diff.b.step_marker.as_deref()), (Some(40), Some("the NVTX range `step`")));
+    assert!(diff.b.warnings[0].contains("in 9 parts. Its steps are from 1 of them"), "{:?}", diff.b.warnings);
+    let diagnosis = Diagnosis::of_trace(&b, None, 50, &Default::default());
+    assert_eq!(diagnosis.steps.unwrap().count, 40);
+}
+
+#[test]
+fn long_runs_are_compared_by_the_second_ones_steps_if_it_lacks_the_first_ones() {
+    let run = |has_outer: bool, nanos| {
+        let mut scene = Scene::new();
+        for _ in 0..100 {
+            let inner =
+                |scene: &mut Scene| scene.range("iteration", |scene| _ = scene.compute("multiply", nanos));
+            let outer = |scene: &mut Scene| {
+                inner(scene);
+                scene.pass(MS);
+            };
+            if has_outer { scene.range("step", outer) } else { inner(&mut scene) }
+        }
+        scene.build()
+    };
+    let diff = diff_in_parts(&run(true, MS), &run(false, 3 * MS), 30);
+    assert_eq!(diff.a.step_marker.as_deref(), Some("the NVTX range `iteration`"));
+    assert_eq!(kernels(&diff), [("multiply", "slower, FAILS".into(), 2 * MS)]);
 }

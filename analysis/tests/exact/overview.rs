@@ -79,7 +79,7 @@ fn a_thread_that_was_stuck_is_shown_in_its_outermost_call_and_its_innermost_rang
     let stuck = &overview.last_moments.0[&main];
     assert_eq!(stuck.call, Some((Nanos(10), trace.names.find("cuCtxSynchronize").unwrap())));
     assert_eq!(
-        (trace.names.get(stuck.ranges[0].1), stuck.ranges.len(), stuck.ranges_left_out),
+        (trace.names.get(stuck.ranges[0].name), stuck.ranges.len(), stuck.ranges_left_out),
         ("range2", 8, 2)
     );
     assert_eq!(overview.by_source[&Source::Nvtx].unfinished, 10);

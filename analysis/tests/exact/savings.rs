@@ -135,3 +135,14 @@ fn a_what_if_that_is_no_name_and_factor_says_how_to_write_one() {
         );
     }
 }
+
+#[test]
+fn taking_away_the_last_work_gains_its_time_and_not_the_hosts_before_it() {
+    let mut scene = Scene::new();
+    scene.queue(7, "gemm", 10 * MS);
+    scene.os_call("usleep", "", 30 * MS);
+    scene.queue(7, "ncclDevKernel_AllReduce", 10 * MS);
+    let diagnosis = diagnose(&scene.build());
+    let finding = diagnosis.findings.iter().find(|finding| finding.kind == "communication").unwrap();
+    assert_eq!(finding.saving_ns, Some((10 * MS + LAUNCH) as u64));
+}

@@ -83,16 +83,15 @@ fn process(Process { image, events, threads }: &Process) -> Value {
 }
 
 fn in_progress(trace: &Trace, thread: ThreadId, open: &OpenAtTheEnd) -> Value {
-    let begun =
-        |&(start, name): &(Nanos, NameId)| json!({"name": trace.names.text(name), "start_ns": start.0});
+    let begun = |(start, name): (Nanos, NameId)| json!({"name": trace.names.text(name), "start_ns": start.0});
     let image = trace.process_of(thread);
     json!({
         "process": image.process,
         "pid": image.pid,
         "tid": trace.thread(thread).tid,
-        "call": open.call.as_ref().map(begun),
+        "call": open.call.map(begun),
         "holder_tid": open.holder,
-        "ranges": Vec::from_iter(open.ranges.iter().map(begun)),
+        "ranges": Vec::from_iter(open.ranges.iter().map(|range| begun((range.start, range.name)))),
         "outer_ranges_left_out": open.ranges_left_out,
     })
 }

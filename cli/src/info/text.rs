@@ -116,7 +116,7 @@ fn stuck_threads(
         let ranges = stuck
             .ranges
             .iter()
-            .map(|&(start, range)| format!("{} ({})", trace.names.get(range), since(start)));
+            .map(|range| format!("{} ({})", trace.names.get(range.name), since(range.start)));
         let ranges = left_out.into_iter().chain(ranges).collect::<Vec<_>>().join(" > ");
         let [pid, tid, rank, holder] = [Some(image.pid), Some(thread.tid), image.rank, stuck.holder]
             .map(|id| id.map_or(String::new(), |id| id.to_string()));

@@ -2,12 +2,11 @@
 
 use std::io;
 
-use prost::Message;
-
 use super::open_tracks::OpenTracks;
-use super::packets::Packets;
+use super::packets::{Packets, Placement};
 use super::projector::{Projector, RangeNumber};
-use super::proto::{self, TrackEvent};
+use super::proto;
+use super::record::Record;
 use super::sorter::{Place, Sorter};
 use super::tracks::{Row, Tracks};
 use cutrace_model::Nanos;
@@ -19,33 +18,6 @@ pub const LAUNCH: u32 = 1 << 30;
 pub const RUNTIME_CALL: u32 = LAUNCH + 1;
 pub const DRIVER_CALL: u32 = LAUNCH + 2;
 pub const INNERMOST: u32 = LAUNCH + 3;
-
-/// A slice, an instant or a change of a counter. In the layer [`LAUNCH`], the work of the call that comes next.
-#[derive(Message)]
-pub struct Record {
-    #[prost(bytes, tag = "1")]
-    pub described: Vec<u8>,
-    #[prost(bool, tag = "2")]
-    pub is_instant: bool,
-    #[prost(uint64, optional, tag = "3")]
-    pub flow: Option<u64>,
-    #[prost(uint64, optional, tag = "4")]
-    pub stream_handle: Option<u64>,
-    #[prost(sint64, tag = "5")]
-    pub change: i64,
-    #[prost(uint32, tag = "6")]
-    pub work_group: u32,
-    #[prost(sint64, tag = "7")]
-    pub work_start: i64,
-    #[prost(sint64, tag = "8")]
-    pub work_end: i64,
-    /// The interned name, if this is a range.
-    #[prost(uint64, optional, tag = "9")]
-    pub name: Option<u64>,
-    /// The value of an NVTX counter.
-    #[prost(double, optional, tag = "10")]
-    pub sample: Option<f64>,
-}
 
 struct OpenSlice {
     place: Place,
@@ -60,9 +32,12 @@ pub struct Layout<'a, 'b> {
     group: Option<u32>,
     open_tracks: OpenTracks<OpenSlice>,
     projector: Projector,
-    /// The launches that wait for their call, each with the start of that call.
-    launches: Vec<(Nanos, Record)>,
+    /// The launches that wait for their call, each as the start of that call, the group of its work and its arrow.
+    launches: Vec<(Nanos, u32, Option<u64>)>,
     counter: i64,
+    /// These two are kept for their memory alone.
+    flows: Vec<u64>,
+    described: Vec<u8>,
 }
 
 impl<'a, 'b> Layout<'a, 'b> {
@@ -82,12 +57,17 @@ impl<'a, 'b> Layout<'a, 'b> {
             projector: Projector::default(),
             launches: Vec::new(),
             counter: 0,
+            flows: Vec::new(),
+            described: Vec::new(),
         };
-        records.drain(|place, record| layout.add(place, Record::decode(record)?))?;
+        records.drain(|place, bytes| {
+            let (record, described) = Record::take(place.start, bytes).ok_or(io::ErrorKind::InvalidData)?;
+            layout.add(place, record, described)
+        })?;
         layout.close_until(Nanos(i64::MAX))
     }
 
-    fn add(&mut self, place: Place, record: Record) -> io::Result<()> {
+    fn add(&mut self, place: Place, record: Record, described: &[u8]) -> io::Result<()> {
         if self.group.replace(place.group) != Some(place.group) {
             self.close_until(Nanos(i64::MAX))?;
             self.open_tracks = OpenTracks::new();
@@ -96,26 +76,21 @@ impl<'a, 'b> Layout<'a, 'b> {
             self.counter = 0;
         }
         self.close_until(place.start)?;
-        if place.layer == LAUNCH {
-            if let Row::Stream { gpu, .. } | Row::Queue { gpu, .. } =
-                self.tracks.groups[record.work_group as usize].row
-            {
-                let work = (gpu, Nanos(record.work_start), Nanos(record.work_end));
-                self.projector.launch((place.start, place.end), work);
+        if let Some((group, start, end)) = record.work {
+            if let Row::Stream { gpu, .. } | Row::Queue { gpu, .. } = self.tracks.groups[group as usize].row {
+                self.projector.launch((place.start, place.end), (gpu, start, end));
             }
-            self.launches.push((place.start, record));
+            self.launches.push((place.start, group, record.flow));
             return Ok(());
         }
         let at = self.track_for(place)?;
-        let mut event = TrackEvent {
-            track: self.open_tracks.uuid(at),
-            flows: record.flow.into_iter().collect(),
-            ..TrackEvent::default()
-        };
+        let mut event = Placement { track: self.open_tracks.uuid(at), ..Placement::default() };
+        self.flows.clear();
+        self.flows.extend(record.flow);
         if matches!(place.layer, RUNTIME_CALL | DRIVER_CALL) {
-            for (_, launch) in self.launches.drain(..).filter(|launch| launch.0 == place.start) {
-                event.flows.extend(launch.flow);
-                let stream = &mut self.tracks.groups[launch.work_group as usize];
+            for (_, group, flow) in self.launches.drain(..).filter(|launch| launch.0 == place.start) {
+                self.flows.extend(flow);
+                let stream = &mut self.tracks.groups[group as usize];
                 stream.handle = stream.handle.or(record.stream_handle);
             }
         }
@@ -123,7 +98,7 @@ impl<'a, 'b> Layout<'a, 'b> {
         if matches!(row, Row::Memory { .. } | Row::Metric { .. }) {
             // A metric's record has its whole value, and one of memory only the change.
             let before = if matches!(row, Row::Memory { .. }) { self.counter } else { 0 };
-            self.counter = before.saturating_add(record.change);
+            self.counter = before.saturating_add(record.change.unwrap_or(0));
             event.kind = proto::COUNTER;
             event.counter_value = Some(self.counter);
         } else if record.sample.is_some() {
@@ -135,7 +110,7 @@ impl<'a, 'b> Layout<'a, 'b> {
             let range = record.name.map(|name| (name, self.projector.open()));
             self.open_tracks.open(at, place.end, OpenSlice { place, range });
         }
-        self.packets.add_event(place.start, event, &record.described)
+        self.packets.add_event(place.start, Placement { flows: &self.flows, ..event }, described)
     }
 
     fn track_for(&mut self, place: Place) -> io::Result<usize> {
@@ -160,7 +135,7 @@ impl<'a, 'b> Layout<'a, 'b> {
 
     fn close_until(&mut self, time: Nanos) -> io::Result<()> {
         while let Some((OpenSlice { place, range }, track)) = self.open_tracks.close_next(time) {
-            let end = TrackEvent { kind: proto::SLICE_END, track: track.uuid, ..TrackEvent::default() };
+            let end = Placement { kind: proto::SLICE_END, track: track.uuid, ..Placement::default() };
             self.packets.add_event(place.end, end, &[])?;
             let thread = &self.tracks.groups[place.group as usize];
             let (Row::Thread { tid }, Some((name, number)), Some(projections)) =
@@ -171,14 +146,13 @@ impl<'a, 'b> Layout<'a, 'b> {
             let image = thread.image;
             for (gpu, start, end) in self.projector.close(number, place.end) {
                 let host_time = [("host_ns", crate::fields::Value::Count(place.end.since(place.start)))];
-                let record = Record {
-                    described: self.packets.describe("range_on_gpu", name, &host_time)?,
-                    ..Record::default()
-                };
+                self.packets.describe("range_on_gpu", name, &host_time, &mut self.described)?;
                 // Its place among the open ranges orders it, since a depth counts only within its domain.
                 let layer = if track.is_for_start_end { START_END } else { 1 + track.depth() as u32 };
                 let group = self.tracks.group(image, Row::Projection { gpu, tid });
-                projections.add(Place { group, start, end, layer }, &record.encode_to_vec())?;
+                projections.add(Place { group, start, end, layer }, |bytes| {
+                    Record::default().put(start, &self.described, bytes)
+                })?;
             }
         }
         Ok(())

@@ -5,21 +5,24 @@
 
 mod layout;
 mod open_tracks;
+mod output;
 mod packets;
 mod projector;
 pub mod proto;
+mod record;
 mod sorter;
 mod tracks;
+mod wire;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use hashbrown::HashMap;
-use prost::Message;
 
-use self::layout::{DRIVER_CALL, INNERMOST, LAUNCH, Layout, RUNTIME_CALL, Record, START_END};
-use self::packets::{Packets, TextKind};
-use self::proto::{Track, TrackEvent};
+use self::layout::{DRIVER_CALL, INNERMOST, LAUNCH, Layout, RUNTIME_CALL, START_END};
+use self::packets::{Packets, Placement, TextKind};
+use self::proto::Track;
+use self::record::Record;
 use self::sorter::{Place, Sorter};
 use self::tracks::{Row, Tracks};
 use super::fields::{self, Fields, Name, Value};
@@ -35,8 +38,10 @@ struct Describer<'a> {
     tracks: Tracks<'a>,
     records: Sorter,
     fields: Fields<'a>,
-    /// The interned id of each name, with what is put before and after it.
-    names: HashMap<(&'static str, Name, &'static str), u64>,
+    /// The interned id of each name, with whether it is our own overhead's, and what is put after it.
+    names: HashMap<(Name, bool, Option<&'static str>), u64>,
+    /// The description of the event that is being added.
+    described: Vec<u8>,
     flow_count: u64,
 }
 
@@ -44,20 +49,22 @@ struct Describer<'a> {
 pub fn write(trace: &Trace, scratch: &Path, out: &mut dyn Write) -> io::Result<()> {
     let mut describer = Describer {
         trace,
-        packets: Packets::new(out)?,
+        packets: Packets::new(out, trace.reading_threads)?,
         tracks: Tracks::new(trace),
-        records: Sorter::new(scratch, trace.progress.clone())?,
+        records: Sorter::new(scratch, trace),
         fields: Fields::new(trace),
         names: HashMap::new(),
+        described: Vec::new(),
         flow_count: 0,
     };
     describer.packets.origin = trace.start.min(Nanos(0));
-    trace.try_for_each_event(|event| describer.add(event))?;
+    trace.try_read_ahead(|event| describer.add(event))?;
     let Describer { mut packets, mut tracks, records, .. } = describer;
-    let mut projections = Sorter::new(scratch, trace.progress.clone())?;
+    let mut projections = Sorter::new(scratch, trace);
     write_log(trace, &mut packets)?;
     Layout::write(records, &mut packets, &mut tracks, Some(&mut projections))?;
-    Layout::write(projections, &mut packets, &mut tracks, None)
+    Layout::write(projections, &mut packets, &mut tracks, None)?;
+    packets.finish()
 }
 
 impl Describer<'_> {
@@ -92,14 +99,15 @@ impl Describer<'_> {
             let gpu = (!matches!(used.memory, MemoryKind::Pinned | MemoryKind::Pageable))
                 .then(|| trace.gpus.id_of(image, used.device));
             place.group = self.tracks.group(image, Row::Memory { gpu, kind: used.memory as u8 });
-            record.change = (used.bytes.min(i64::MAX as u64) as i64) * if used.is_freed { -1 } else { 1 };
-            return self.records.add(place, &record.encode_to_vec());
+            record.change =
+                Some((used.bytes.min(i64::MAX as u64) as i64) * if used.is_freed { -1 } else { 1 });
+            return self.add_bare(place, record);
         }
         if let Detail::Flat(Flat::Metric(metric)) = event.detail {
             place.group =
                 self.tracks.group(image, Row::Metric { device: metric.device, quantity: metric.quantity });
-            record.change = metric.value as i64;
-            return self.records.add(place, &record.encode_to_vec());
+            record.change = Some(metric.value as i64);
+            return self.add_bare(place, record);
         }
         if let Some((row, value)) = counter_of(event) {
             // A value that is not finite would spoil the scale of the whole track.
@@ -107,13 +115,13 @@ impl Describer<'_> {
                 return Ok(());
             }
             (place.group, place.end) = (self.tracks.group(image, row), place.start);
-            return self.records.add(place, &Record { sample: Some(value), ..record }.encode_to_vec());
+            return self.add_bare(place, Record { sample: Some(value), ..record });
         }
         if let Detail::Scheduled { state: ThreadState::Ended, .. } = event.detail {
             return Ok(());
         }
         let name = self.intern(event, name)?;
-        record.described = self.packets.describe(kind, name, self.fields.of(event))?;
+        self.packets.describe(kind, name, self.fields.of(event), &mut self.described)?;
         let (row, layer) = row_and_layer(trace, event);
         place.group = self.tracks.group(image, row);
         place.layer = layer;
@@ -126,25 +134,33 @@ impl Describer<'_> {
             self.tracks.groups[place.group as usize].is_approximate |= work.timing == Timing::Events;
             record.flow = self.add_launch(place, work)?;
         }
-        self.records.add(place, &record.encode_to_vec())
+        self.records.add(place, |bytes| record.put(place.start, &self.described, bytes))
+    }
+
+    /// Adds a record that has no event to describe.
+    fn add_bare(&mut self, place: Place, record: Record) -> io::Result<()> {
+        self.records.add(place, |bytes| record.put(place.start, &[], bytes))
     }
 
     fn intern(&mut self, event: &Event, name: Name) -> io::Result<u64> {
-        let before = if matches!(event.detail, Detail::Overhead(_)) { "cutrace: " } else { "" };
+        let is_overhead = matches!(event.detail, Detail::Overhead(_));
         let after = if event.cut.is_any() {
-            " (cut)"
-        } else if !event.is_unfinished() {
-            ""
-        } else if event.was_open_at_the_end {
-            " (unfinished)"
+            Some(" (cut)")
         } else {
-            " (end missing)"
+            event.is_unfinished().then_some(if event.was_open_at_the_end {
+                " (unfinished)"
+            } else {
+                " (end missing)"
+            })
         };
-        if let Some(&known) = self.names.get(&(before, name, after)) {
+        if let Some(&known) = self.names.get(&(name, is_overhead, after)) {
             return Ok(known);
         }
-        let id = self.packets.intern(TextKind::Name, &format!("{before}{}{after}", name.text(self.trace)))?;
-        self.names.insert((before, name, after), id);
+        let before = if is_overhead { "cutrace: " } else { "" };
+        let id = self
+            .packets
+            .intern(TextKind::Name, &format!("{before}{}{}", name.text(self.trace), after.unwrap_or("")))?;
+        self.names.insert((name, is_overhead, after), id);
         Ok(id)
     }
 
@@ -154,18 +170,9 @@ impl Describer<'_> {
         let Some(launch) = work.launch else { return Ok(None) };
         self.flow_count += 1;
         let flow = (launch.start < place.start).then_some(self.flow_count);
-        let record = Record {
-            flow,
-            work_group: place.group,
-            work_start: place.start.0,
-            work_end: place.end.0,
-            ..Record::default()
-        };
+        let record = Record { flow, work: Some((place.group, place.start, place.end)), ..Record::default() };
         let group = self.thread_group(launch.thread);
-        self.records.add(
-            Place { group, start: launch.start, end: launch.end, layer: LAUNCH },
-            &record.encode_to_vec(),
-        )?;
+        self.add_bare(Place { group, start: launch.start, end: launch.end, layer: LAUNCH }, record)?;
         Ok(flow)
     }
 }
@@ -229,10 +236,10 @@ fn write_log(trace: &Trace, packets: &mut Packets) -> io::Result<()> {
     // The UI folds a lone track away into a group, and always shows a parent.
     let warnings = if caveats.is_empty() { None } else { Some(track("cutrace: what is missing", None)?) };
     let log = track("cutrace: log", warnings)?;
-    let mut add = |track, kind, time, text: &str, fields: &[(&str, Value)]| {
-        let name = packets.intern(TextKind::Name, text)?;
-        let described = packets.describe("log", name, fields)?;
-        packets.add_event(time, TrackEvent { kind, track, ..TrackEvent::default() }, &described)
+    let mut add = |track, kind, time, text: &str, fields: &[(&'static str, Value)]| {
+        let (name, mut described) = (packets.intern(TextKind::Name, text)?, Vec::new());
+        packets.describe("log", name, fields, &mut described)?;
+        packets.add_event(time, Placement { kind, track, ..Placement::default() }, &described)
     };
     add(log, proto::INSTANT, from, "The trace starts", &[])?;
     for entry in trace.diagnostics.iter().filter(|entry| {
@@ -247,7 +254,7 @@ fn write_log(trace: &Trace, packets: &mut Packets) -> io::Result<()> {
         add(warnings, proto::SLICE_BEGIN, from, &caveats.join(" "), &[])?;
         packets.add_event(
             to,
-            TrackEvent { kind: proto::SLICE_END, track: warnings, ..TrackEvent::default() },
+            Placement { kind: proto::SLICE_END, track: warnings, ..Placement::default() },
             &[],
         )?;
     }

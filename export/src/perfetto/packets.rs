@@ -6,12 +6,22 @@ use hashbrown::HashMap;
 use prost::Message;
 use serde_json::Value as Json;
 
-use super::proto::{self, Argument, ArgumentValue, Interned, InternedText, Packet, Track, TrackEvent};
+use super::output::Output;
+use super::proto::{self, Argument, ArgumentValue, Interned, InternedText, Packet, Track};
+use super::wire::{put_fixed, put_nested, put_number};
 use crate::fields::{StoredName, Value};
 use cutrace_analysis::texts::Digest;
 use cutrace_model::{NameId, Nanos};
 
-const PACKET_FIELD: u32 = 1;
+/// What an event has besides its description.
+#[derive(Clone, Copy, Default)]
+pub struct Placement<'a> {
+    pub kind: i32,
+    pub track: u64,
+    pub counter_value: Option<i64>,
+    pub real_counter_value: Option<f64>,
+    pub flows: &'a [u64],
+}
 
 #[derive(Clone, Copy)]
 pub enum TextKind {
@@ -22,34 +32,46 @@ pub enum TextKind {
 }
 
 pub struct Packets<'a> {
-    out: &'a mut dyn Write,
-    buffer: Vec<u8>,
+    output: Output<'a>,
     interned: [HashMap<Digest, u64>; 4],
+    /// The ids of the texts that are in our own code, by their addresses, and their lengths and kinds.
+    constants: HashMap<u128, u64>,
     /// The ids of the trace's names among the interned values of arguments.
     argument_values: HashMap<NameId, u64>,
+    /// The last shape of a grid and of a block, each with its text.
+    shapes: [([u32; 3], String); 2],
     track_count: u64,
     /// The time that becomes Perfetto's 0, since it has no negative times.
     pub origin: Nanos,
 }
 
 impl<'a> Packets<'a> {
-    pub fn new(out: &'a mut dyn Write) -> io::Result<Self> {
-        let mut packets = Self {
-            out,
-            buffer: Vec::new(),
-            interned: Default::default(),
-            argument_values: HashMap::new(),
-            track_count: 0,
-            origin: Nanos(0),
-        };
+    pub fn new(out: &'a mut dyn Write, threads: usize) -> io::Result<Self> {
+        let (interned, constants, argument_values, shapes) = Default::default();
+        let output = Output::new(out, threads);
+        let mut packets =
+            Self { output, interned, constants, argument_values, shapes, track_count: 0, origin: Nanos(0) };
         packets.write(Packet { flags: proto::STARTS_INTERNING, ..Packet::default() })?;
         Ok(packets)
     }
 
+    pub fn finish(self) -> io::Result<()> {
+        self.output.finish()
+    }
+
     fn write(&mut self, packet: Packet) -> io::Result<()> {
-        self.buffer.clear();
-        prost::encoding::message::encode(PACKET_FIELD, &Packet { sequence: 1, ..packet }, &mut self.buffer);
-        self.out.write_all(&self.buffer)
+        self.output.packet(|bytes| Packet { sequence: 1, ..packet }.encode_raw(bytes))
+    }
+
+    #[inline(always)]
+    fn intern_constant(&mut self, kind: TextKind, text: &'static str) -> io::Result<u64> {
+        let key = (text.as_ptr().addr() as u128) << 64 | (text.len() << 2 | kind as usize) as u128;
+        if let Some(&id) = self.constants.get(&key) {
+            return Ok(id);
+        }
+        let id = self.intern(kind, text)?;
+        self.constants.insert(key, id);
+        Ok(id)
     }
 
     pub fn intern(&mut self, kind: TextKind, text: &str) -> io::Result<u64> {
@@ -80,37 +102,55 @@ impl<'a> Packets<'a> {
         Ok(id)
     }
 
-    /// All of an event but its place, encoded. `name` is interned.
-    pub fn describe(&mut self, category: &str, name: u64, fields: &[(&str, Value)]) -> io::Result<Vec<u8>> {
-        let mut event = TrackEvent {
-            category: Some(self.intern(TextKind::Category, category)?),
-            name: Some(name),
-            ..TrackEvent::default()
-        };
+    /// Puts all of an event but its place in `bytes`, as a part of a `TrackEvent`. `name` is interned.
+    pub fn describe(
+        &mut self,
+        category: &'static str,
+        name: u64,
+        fields: &[(&'static str, Value)],
+        bytes: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        bytes.clear();
+        put_number(bytes, 3, self.intern_constant(TextKind::Category, category)?);
         for &(field, value) in fields {
-            let name = self.intern(TextKind::ArgumentName, field)?;
-            let value = match value {
-                Value::Structured(fields) => {
-                    event.arguments.push(Argument { name, ..self.nested(fields.to_json())? });
+            let name = self.intern_constant(TextKind::ArgumentName, field)?;
+            // The number of the field of an `Argument` that holds the value, and that value.
+            let (number, value) = match value {
+                Value::Count(address) if matches!(field, "object" | "color" | "address" | "instruction") => {
+                    put_text_argument(bytes, name, &format!("{address:#x}"));
                     continue;
                 }
-                Value::Flag(flag) => ArgumentValue::Flag(flag),
-                Value::Count(address) if matches!(field, "object" | "color" | "address" | "instruction") => {
-                    ArgumentValue::Text(format!("{address:#x}"))
+                Value::Shape(shape) => {
+                    let (last, text) = &mut self.shapes[usize::from(field == "block")];
+                    if std::mem::replace(last, shape) != shape || text.is_empty() {
+                        *text = format!("{}, {}, {}", shape[0], shape[1], shape[2]);
+                    }
+                    put_text_argument(bytes, name, text);
+                    continue;
                 }
-                Value::Count(number) => ArgumentValue::Count(number),
-                Value::Signed(number) => ArgumentValue::Signed(number),
-                Value::Real(number) => ArgumentValue::Real(number),
-                Value::Text(text) => ArgumentValue::Interned(self.intern(TextKind::ArgumentValue, text)?),
-                Value::Name(name) => ArgumentValue::Interned(self.intern_value(name)?),
-                Value::Stack(functions) => ArgumentValue::Interned(
+                Value::Real(number) => {
+                    put_argument(bytes, name, |bytes| put_fixed(bytes, 5, number.to_bits()));
+                    continue;
+                }
+                Value::Structured(fields) => {
+                    let nested = self.nested(fields.to_json())?;
+                    put_argument(bytes, name, |bytes| nested.encode_raw(bytes));
+                    continue;
+                }
+                Value::Flag(flag) => (2, flag.into()),
+                Value::Count(number) => (3, number),
+                Value::Signed(number) => (4, number.cast_unsigned()),
+                Value::Text(text) => (17, self.intern(TextKind::ArgumentValue, text)?),
+                Value::Name(name) => (17, self.intern_value(name)?),
+                Value::Stack(functions) => (
+                    17,
                     self.intern(TextKind::ArgumentValue, &functions.iter().collect::<Vec<_>>().join("\n"))?,
                 ),
-                Value::Shape([x, y, z]) => ArgumentValue::Text(format!("{x}, {y}, {z}")),
             };
-            event.arguments.push(Argument { name, value: Some(value), ..Argument::default() });
+            put_argument(bytes, name, |bytes| put_number(bytes, number, value));
         }
-        Ok(event.encode_to_vec())
+        put_number(bytes, 10, name);
+        Ok(())
     }
 
     /// An argument with no name. Its texts are not interned, since each event may have others.
@@ -146,17 +186,41 @@ impl<'a> Packets<'a> {
         Ok(uuid)
     }
 
-    /// Writes an event. `described` is from [`Self::describe`], or empty.
-    pub fn add_event(&mut self, time: Nanos, event: TrackEvent, described: &[u8]) -> io::Result<()> {
-        let mut encoded = Vec::with_capacity(event.encoded_len() + described.len());
-        event.encode(&mut encoded)?;
-        encoded.extend_from_slice(described);
-        let timestamp = Some(time.since(self.origin));
-        self.write(Packet {
-            timestamp,
-            track_event: Some(encoded),
-            flags: proto::USES_INTERNING,
-            ..Packet::default()
+    /// Writes an event. `described` is from [`Self::describe`], or empty. The numbers are those of a `Packet`'s fields
+    /// and a `TrackEvent`'s.
+    #[inline]
+    pub fn add_event(&mut self, time: Nanos, placement: Placement, described: &[u8]) -> io::Result<()> {
+        let timestamp = time.since(self.origin);
+        self.output.packet(|bytes| {
+            put_number(bytes, 8, timestamp);
+            put_number(bytes, 10, 1);
+            put_number(bytes, 13, proto::USES_INTERNING.into());
+            put_nested(bytes, 11, |bytes| {
+                put_number(bytes, 9, placement.kind as u64);
+                put_number(bytes, 11, placement.track);
+                bytes.extend_from_slice(described);
+                if let Some(value) = placement.counter_value {
+                    put_number(bytes, 30, value.cast_unsigned());
+                }
+                if let Some(value) = placement.real_counter_value {
+                    put_fixed(bytes, 44, value.to_bits());
+                }
+                for &flow in placement.flows {
+                    put_fixed(bytes, 47, flow);
+                }
+            });
         })
     }
+}
+
+#[inline(always)]
+fn put_argument(bytes: &mut Vec<u8>, name: u64, put_value: impl FnOnce(&mut Vec<u8>)) {
+    put_nested(bytes, 4, |bytes| {
+        put_number(bytes, 1, name);
+        put_value(bytes);
+    });
+}
+
+fn put_text_argument(bytes: &mut Vec<u8>, name: u64, text: &str) {
+    put_argument(bytes, name, |bytes| put_nested(bytes, 6, |bytes| bytes.extend_from_slice(text.as_bytes())));
 }

@@ -10,6 +10,9 @@ pub const UNIT_BYTES: i32 = 3;
 pub const STARTS_INTERNING: u32 = 1;
 pub const USES_INTERNING: u32 = 2;
 
+pub const PACKET_FIELD: u64 = 1;
+pub const COMPRESSED_PACKETS_FIELD: u64 = 50;
+
 #[derive(Message)]
 pub struct Packet {
     #[prost(uint64, optional, tag = "8")]
@@ -27,7 +30,8 @@ pub struct Packet {
     pub track: Option<Track>,
 }
 
-/// An event on a track. Two that are encoded one after the other read as one, with the fields of both.
+/// An event on a track, as the tests read it. `Packets` writes the same fields by their numbers. Two that are encoded one after the other read as one, with the fields of both.
+#[cfg(test)]
 #[derive(Message)]
 pub struct TrackEvent {
     #[prost(uint64, optional, tag = "3")]

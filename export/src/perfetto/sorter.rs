@@ -1,27 +1,26 @@
-//! Puts records in order by track and time, in bounded memory. What does not fit waits in unnamed files.
+//! Puts records in order by track and time, in bounded memory. What does not fit waits in one unnamed file.
+//!
+//! Each run of records is sorted and packed into chunks on another thread. Events come nearly in the order of time, so
+//! the runs hardly overlap, and the merge holds a chunk of only the few that it is in the middle of.
 
-use std::borrow::Cow;
-use std::convert::Infallible;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
-use grenad::{ChunkCreator, CompressionType, MergeFunction};
+use super::wire::{put_varint, take_varint};
+use crate::workers::Workers;
+use cutrace_model::{Activity, Nanos, Progress, Trace};
 
-use cutrace_model::{Activity, Nanos, Progress};
-
-const MEMORY_BYTES: usize = 32 << 20;
-/// Each chunk is an open file. Past this many, they are merged into one.
-const MOST_CHUNKS: usize = 200;
-const KEY_BYTES: usize = 32;
-const BATCH_BYTES: usize = 128 << 10;
-/// The queues hold enough for the caller to go on while the sorter's memory is sorted and written.
-const QUEUED_BATCHES: usize = 128;
-const SIGN: u64 = 1 << 63;
+const RUN_BYTES: usize = 8 << 20;
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// Records come by group, and then by start with the longest first. `layer` orders those with the same times.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Place {
     pub group: u32,
     pub start: Nanos,
@@ -29,172 +28,233 @@ pub struct Place {
     pub layer: u32,
 }
 
-struct Scratch(PathBuf);
+type Key = (u32, Nanos, Reverse<Nanos>, u32);
 
-impl ChunkCreator for Scratch {
-    type Chunk = File;
-    type Error = io::Error;
+impl Place {
+    #[inline(always)]
+    fn key(self) -> Key {
+        (self.group, self.start, Reverse(self.end), self.layer)
+    }
 
-    fn create(&self) -> io::Result<File> {
-        tempfile::tempfile_in(&self.0)
+    /// Stores only how it differs from the place before, which compresses well.
+    #[inline(always)]
+    fn put(self, before: Self, bytes: &mut Vec<u8>) {
+        let (start, length) =
+            (self.start.0.wrapping_sub(before.start.0), self.end.0.wrapping_sub(self.start.0));
+        for number in [
+            (self.group - before.group).into(),
+            start as u64,
+            length as u64,
+            self.layer.rotate_left(2).into(),
+        ] {
+            put_varint(bytes, number);
+        }
+    }
+
+    #[inline(always)]
+    fn take(before: Self, bytes: &mut &[u8]) -> Option<Self> {
+        let group = before.group + take_varint(bytes)? as u32;
+        let start = Nanos(before.start.0.wrapping_add(take_varint(bytes)? as i64));
+        let end = Nanos(start.0.wrapping_add(take_varint(bytes)? as i64));
+        Some(Self { group, start, end, layer: (take_varint(bytes)? as u32).rotate_right(2) })
     }
 }
 
-/// Every key ends with a number of its own, so there is nothing to merge.
-struct Distinct;
-
-impl MergeFunction for Distinct {
-    type Error = Infallible;
-
-    fn merge<'a>(&self, _: &[u8], values: &[Cow<'a, [u8]>]) -> Result<Cow<'a, [u8]>, Infallible> {
-        Ok(values[0].clone())
-    }
-}
-
-/// Records one after another, each behind its key and its length.
+/// Records as they were added.
 #[derive(Default)]
-struct Batch(Vec<u8>);
+struct Run {
+    records: Vec<(Place, Range<u32>)>,
+    bytes: Vec<u8>,
+}
 
-impl Batch {
-    /// Adds a record. Returns the batch once it is full, and starts another.
-    fn add(&mut self, key: &[u8], record: &[u8]) -> Option<Self> {
-        self.0.extend_from_slice(key);
-        self.0.extend_from_slice(&record.len().to_ne_bytes());
-        self.0.extend_from_slice(record);
-        (self.0.len() >= BATCH_BYTES).then(|| std::mem::take(self))
-    }
+/// Some sorted records of one group, compressed, with the place of the first.
+type Chunk = (Place, Vec<u8>);
 
-    fn records(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
-            let key = rest.split_off(..KEY_BYTES)?;
-            let len = bytemuck::pod_read_unaligned::<usize>(rest.split_off(..size_of::<usize>())?);
-            Some((key, rest.split_off(..len)?))
-        })
+impl Run {
+    fn into_chunks(mut self) -> io::Result<Vec<Chunk>> {
+        // A stable sort by group first leaves long stretches that are in order already.
+        self.records.sort_by_key(|(place, _)| place.group);
+        let (mut chunks, mut plain, mut compressor) =
+            (Vec::new(), Vec::new(), zstd::bulk::Compressor::new(-1)?);
+        for group in self.records.chunk_by_mut(|one, next| one.0.group == next.0.group) {
+            group.sort_by_key(|(place, _)| place.key());
+            let mut records = group.iter().peekable();
+            while let Some(&&(first, _)) = records.peek() {
+                let mut before = first;
+                while let Some((place, range)) = records.next_if(|_| plain.len() < CHUNK_BYTES) {
+                    place.put(std::mem::replace(&mut before, *place), &mut plain);
+                    put_varint(&mut plain, range.len() as u64);
+                    plain.extend_from_slice(&self.bytes[range.start as usize..range.end as usize]);
+                }
+                chunks.push((first, compressor.compress(&plain)?));
+                plain.clear();
+            }
+        }
+        Ok(chunks)
     }
 }
 
-/// Takes records in any order, and gives them back by [`Place`].
-/// The sorting is half the work of an export, so it has a thread of its own.
+/// A chunk that is in the file, or that is held because no more than one run has come.
+enum Stored {
+    InFile(Range<u64>),
+    Held(Vec<u8>),
+}
+
+/// Takes records in any order, and gives them back by [`Place`]. Equal ones keep their order.
 pub struct Sorter {
-    batch: Batch,
-    unsorted: Sender<Batch>,
-    /// The batches in order. An error is the last thing that comes.
-    sorted: Receiver<io::Result<Batch>>,
+    run: Run,
+    packers: Workers<io::Result<Vec<Chunk>>>,
+    scratch: PathBuf,
+    /// It is made when it is first needed. Its length comes with it.
+    file: Option<(File, u64)>,
+    runs: Vec<VecDeque<(Place, Stored)>>,
     count: u64,
     progress: Progress,
 }
 
-fn as_io(error: grenad::Error) -> io::Error {
-    if let grenad::Error::Io(error) = error { error } else { io::Error::other(error.to_string()) }
+/// Where the merge is in one run.
+#[derive(Default)]
+struct Cursor {
+    plain: Vec<u8>,
+    at: usize,
+    next: Place,
 }
 
-fn sort(scratch: Scratch, unsorted: Receiver<Batch>, sorted: &Sender<io::Result<Batch>>) -> io::Result<()> {
-    let mut builder = grenad::Sorter::builder(Distinct).chunk_creator(scratch);
-    builder
-        .dump_threshold(MEMORY_BYTES)
-        .max_nb_chunks(MOST_CHUNKS)
-        .chunk_compression_type(CompressionType::Snappy);
-    let mut records = builder.build();
-    for batch in unsorted {
-        batch.records().try_for_each(|(key, record)| records.insert(key, record)).map_err(as_io)?;
-    }
-    let mut merged = records.into_stream_merger_iter().map_err(as_io)?;
-    let mut batch = Batch::default();
-    let send = |batch| sorted.send(Ok(batch)).map_err(|_| io::ErrorKind::BrokenPipe.into());
-    while let Some((key, record)) = merged.next().map_err(as_io)? {
-        if let Some(full) = batch.add(key, record) {
-            send(full)?;
-        }
-    }
-    send(batch)
-}
-
-fn place_of(key: &[u8]) -> Place {
-    let small = |at: usize| u32::from_be(bytemuck::pod_read_unaligned(&key[at..at + 4]));
-    let time = |at: usize| (u64::from_be(bytemuck::pod_read_unaligned(&key[at..at + 8])) ^ SIGN) as i64;
-    Place { group: small(0), start: Nanos(time(4)), end: Nanos(!time(12)), layer: small(20) }
-}
-
-fn stopped() -> io::Error {
-    io::Error::other("the thread that sorts has stopped; please report this")
+fn damaged() -> io::Error {
+    io::Error::other("a temporary file did not give back what was written to it")
 }
 
 impl Sorter {
-    pub fn new(scratch: &Path, progress: Progress) -> io::Result<Self> {
-        let (unsorted, input) = bounded(QUEUED_BATCHES);
-        let (output, sorted) = bounded(QUEUED_BATCHES);
-        let scratch = Scratch(scratch.into());
-        std::thread::Builder::new().name("sorter".into()).spawn(move || {
-            if let Err(error) = sort(scratch, input, &output) {
-                let _ = output.send(Err(error));
-            }
-        })?;
-        Ok(Self { batch: Batch::default(), unsorted, sorted, count: 0, progress })
+    pub fn new(scratch: &Path, trace: &Trace) -> Self {
+        let (run, packers, progress) =
+            (Run::default(), Workers::new(trace.reading_threads), trace.progress.clone());
+        Self { run, packers, scratch: scratch.into(), file: None, runs: Vec::new(), count: 0, progress }
     }
 
-    pub fn add(&mut self, Place { group, start, end, layer }: Place, record: &[u8]) -> io::Result<()> {
-        let mut key = [0; KEY_BYTES];
-        key[..4].copy_from_slice(&group.to_be_bytes());
-        key[4..12].copy_from_slice(&(start.0 as u64 ^ SIGN).to_be_bytes());
-        key[12..20].copy_from_slice(&(!end.0 as u64 ^ SIGN).to_be_bytes());
-        key[20..24].copy_from_slice(&layer.to_be_bytes());
-        key[24..].copy_from_slice(&self.count.to_be_bytes());
+    /// `write` appends the record.
+    #[inline]
+    pub fn add(&mut self, place: Place, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        let Run { records, bytes } = &mut self.run;
+        let start = bytes.len() as u32;
+        write(bytes);
+        records.push((place, start..bytes.len() as u32));
         self.count += 1;
-        if let Some(full) = self.batch.add(&key, record)
-            && self.unsorted.send(full).is_err()
-        {
-            return Err(self.sorted.recv().ok().and_then(Result::err).unwrap_or_else(stopped));
+        if bytes.len() + size_of_val(&records[..]) < RUN_BYTES {
+            return Ok(());
         }
-        Ok(())
+        let next = Run { records: Vec::with_capacity(records.len()), bytes: Vec::with_capacity(bytes.len()) };
+        let run = std::mem::replace(&mut self.run, next);
+        self.packers.add(|| run.into_chunks()).map_or(Ok(()), |chunks| self.store(chunks?))
     }
 
-    pub fn drain(self, mut visit: impl FnMut(Place, &[u8]) -> io::Result<()>) -> io::Result<()> {
-        let Self { batch, unsorted, sorted, count, progress } = self;
-        let (mut progress, mut done) = (progress.begin(Activity::Writing, count), 0);
-        // If it has failed, the reason comes below.
-        let _ = unsorted.send(batch);
-        drop(unsorted);
-        for batch in sorted {
-            for (key, record) in batch?.records() {
-                visit(place_of(key), record)?;
-                done += 1;
-            }
-            progress(done);
+    fn store(&mut self, chunks: Vec<Chunk>) -> io::Result<()> {
+        let (file, len) = match &mut self.file {
+            Some(file) => file,
+            none => none.insert((tempfile::tempfile_in(&self.scratch)?, 0)),
+        };
+        let (mut bytes, mut run) = (Vec::new(), VecDeque::new());
+        for (first, packed) in chunks {
+            let start = *len + bytes.len() as u64;
+            run.push_back((first, Stored::InFile(start..start + packed.len() as u64)));
+            bytes.extend(packed);
         }
-        if done == count { Ok(()) } else { Err(stopped()) }
+        *len += bytes.len() as u64;
+        self.runs.push(run);
+        file.write_all(&bytes)
     }
+
+    pub fn drain(mut self, mut visit: impl FnMut(Place, &[u8]) -> io::Result<()>) -> io::Result<()> {
+        let last = std::mem::take(&mut self.run).into_chunks()?;
+        while let Some(chunks) = self.packers.take_oldest() {
+            self.store(chunks?)?;
+        }
+        self.runs.push(last.into_iter().map(|(first, packed)| (first, Stored::Held(packed))).collect());
+        let (mut progress, mut done) = (self.progress.begin(Activity::Writing, self.count), 0);
+        let mut cursors = Vec::from_iter(self.runs.iter().map(|_| Cursor::default()));
+        let first_of = |run: &VecDeque<(Place, Stored)>| run.front().map(|(first, _)| first.key());
+        let mut heads = BinaryHeap::from_iter(
+            self.runs.iter().zip(0..).filter_map(|(run, number)| Some(Reverse((first_of(run)?, number)))),
+        );
+        while let Some(mut head) = heads.peek_mut() {
+            let number: usize = head.0.1;
+            let (cursor, run) = (&mut cursors[number], &mut self.runs[number]);
+            if cursor.plain.is_empty() {
+                *cursor = load(run.pop_front().ok_or_else(damaged)?, self.file.as_ref().map(|file| &file.0))?;
+                progress(done);
+            }
+            let mut rest = &cursor.plain[cursor.at..];
+            let len = take_varint(&mut rest).ok_or_else(damaged)?;
+            visit(cursor.next, rest.split_off(..len as usize).ok_or_else(damaged)?)?;
+            done += 1;
+            if let Some(next) = Place::take(cursor.next, &mut rest) {
+                (cursor.at, cursor.next) = (cursor.plain.len() - rest.len(), next);
+                head.0.0 = next.key();
+                continue;
+            }
+            cursor.plain = Vec::new();
+            match first_of(run) {
+                Some(key) => head.0.0 = key,
+                None => _ = PeekMut::pop(head),
+            }
+        }
+        if done == self.count { Ok(()) } else { Err(damaged()) }
+    }
+}
+
+fn load((first, stored): (Place, Stored), file: Option<&File>) -> io::Result<Cursor> {
+    let packed = match stored {
+        Stored::Held(packed) => packed,
+        Stored::InFile(range) => {
+            let mut packed = vec![0; (range.end - range.start) as usize];
+            file.ok_or_else(damaged)?.read_exact_at(&mut packed, range.start)?;
+            packed
+        }
+    };
+    let plain = zstd::bulk::decompress(&packed, u32::MAX as usize)?;
+    let mut rest = &plain[..];
+    let next = Place::take(first, &mut rest).ok_or_else(damaged)?;
+    Ok(Cursor { at: plain.len() - rest.len(), plain, next })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The starts, once sorted, of records that are added latest first, and fill the sorter's memory twice.
-    fn starts(scratch: &Path) -> io::Result<Vec<i64>> {
-        let (mut sorter, mut starts) = (Sorter::new(scratch, Progress::default())?, Vec::new());
-        for start in (-500..500).rev().map(Nanos) {
-            sorter.add(
-                Place { group: 0, start, end: start, layer: 0 },
-                &vec![start.0 as u8; MEMORY_BYTES / 500],
-            )?;
+    /// Adds records whose starts go round and round, enough for several runs. Returns each one's place and number.
+    fn sorted(scratch: &Path) -> io::Result<Vec<(Key, u16)>> {
+        let (mut sorter, mut found) =
+            (Sorter::new(scratch, &cutrace_model::TraceBuilder::new().build()), Vec::new());
+        for number in 0..1000u16 {
+            let start = Nanos(i64::from(number) * 37 % 50 - 25);
+            let place = Place {
+                group: (number % 3).into(),
+                start,
+                end: Nanos(start.0 + i64::from(number % 2)),
+                layer: 1 << 30,
+            };
+            sorter.add(place, |bytes| bytes.extend(number.to_le_bytes().repeat(RUN_BYTES / 400)))?;
         }
         sorter.drain(|place, record| {
-            assert_eq!((record.len(), record[0]), (MEMORY_BYTES / 500, place.start.0 as u8));
-            starts.push(place.start.0);
+            assert_eq!(record.len(), RUN_BYTES / 400 * 2);
+            found.push((place.key(), u16::from_le_bytes([record[0], record[1]])));
             Ok(())
         })?;
-        Ok(starts)
+        Ok(found)
     }
 
     #[test]
-    fn more_records_than_fit_in_memory_come_back_in_order() {
-        assert!(starts(&std::env::temp_dir()).unwrap().into_iter().eq(-500..500));
+    fn more_records_than_fit_in_memory_come_back_in_order_and_equal_ones_as_they_came() {
+        let found = sorted(&std::env::temp_dir()).unwrap();
+        assert!(found.len() == 1000 && found.is_sorted_by(|one, next| one < next));
+        assert!(
+            found.iter().all(|&((_, start, _, layer), number)| (start.0, layer)
+                == (i64::from(number) * 37 % 50 - 25, 1 << 30))
+        );
     }
 
     #[test]
-    fn a_failure_of_the_sorting_thread_reaches_the_caller() {
+    fn a_lack_of_room_for_the_temporary_file_reaches_the_caller() {
         let missing = tempfile::tempdir().unwrap().path().join("missing");
-        assert_eq!(starts(&missing).unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert_eq!(sorted(&missing).unwrap_err().kind(), io::ErrorKind::NotFound);
     }
 }

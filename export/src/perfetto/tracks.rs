@@ -78,6 +78,8 @@ pub struct Tracks<'a> {
     trace: &'a Trace,
     pub groups: Vec<Group>,
     by_row: HashMap<(u32, Row), u32>,
+    /// The last two that were asked for. Work takes turns with its launch.
+    recent: [Option<(ImageId, Row, u32)>; 2],
     pub thread_names: ThreadNames,
     /// The names that the program gave its streams, by process and handle.
     pub stream_names: HashMap<(u32, u64), NameId>,
@@ -94,6 +96,7 @@ impl<'a> Tracks<'a> {
             trace,
             groups: Vec::new(),
             by_row: HashMap::new(),
+            recent: [None; 2],
             thread_names: ThreadNames::default(),
             stream_names: HashMap::new(),
             queue_names: QueueNames::default(),
@@ -103,13 +106,25 @@ impl<'a> Tracks<'a> {
         }
     }
 
+    #[inline]
     pub fn group(&mut self, image: ImageId, row: Row) -> u32 {
+        let known = self
+            .recent
+            .iter()
+            .flatten()
+            .find(|recent| recent.0 == image && recent.1 == row)
+            .map(|recent| recent.2);
+        known.unwrap_or_else(|| self.find_group(image, row))
+    }
+
+    fn find_group(&mut self, image: ImageId, row: Row) -> u32 {
         let id = *self.by_row.entry((self.trace.image(image).process, row)).or_insert_with(|| {
             self.groups.push(Group { row, image, is_approximate: false, handle: None });
             self.groups.len() as u32 - 1
         });
         let group = &mut self.groups[id as usize];
         group.image = group.image.max(image);
+        self.recent = [Some((image, row, id)), self.recent[0]];
         id
     }
 

@@ -16,7 +16,6 @@ use super::{functions, store};
 use crate::sqlite;
 use cutrace_analysis::table::Cell;
 use cutrace_analysis::views::{ColumnType, View};
-use cutrace_model::TraceBuilder;
 
 type Result<T, E = QueryError> = std::result::Result<T, E>;
 
@@ -61,9 +60,9 @@ impl Database {
 
     /// Every table and view, with no trace in them.
     pub fn empty() -> Result<Self> {
-        let mut database = Connection::open_in_memory()?;
+        let database = Connection::open_in_memory()?;
         store::create_views(&database, &View::ALL)?;
-        sqlite::fill(&TraceBuilder::new().build(), &mut database)?;
+        sqlite::create_tables(&database)?;
         Self::guarded(database)
     }
 

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::thread;
 
-use rusqlite::{Connection, Result, Statement};
+use anyhow::Result;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
 
-use crate::sqlite;
+use crate::sqlite::{self, Inserter};
 use cutrace_analysis::timeline::MOST_WORKS;
 use cutrace_analysis::views::{self, ColumnType, Texts, Value, View};
 use cutrace_model::{Filter, Trace};
@@ -43,11 +45,11 @@ fn write_events(trace: &Trace, directory: &Path) -> Result<()> {
     // A later query must give the same warnings, and does not open the trace.
     let database = Connection::open(directory.join(EVENTS))?;
     let mut insert = database.prepare("INSERT INTO _warnings VALUES (?)")?;
-    trace.caveats().iter().try_for_each(|warning| insert.execute([warning]).map(drop))
+    Ok(trace.caveats().iter().try_for_each(|warning| insert.execute([warning]).map(drop))?)
 }
 
 /// Makes each view over a table that has numbers in place of its texts.
-pub fn create_views(database: &Connection, views: &[View]) -> Result<()> {
+pub fn create_views(database: &Connection, views: &[View]) -> rusqlite::Result<()> {
     database.execute_batch(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA page_size = 16384;
         CREATE TABLE _texts (id INTEGER PRIMARY KEY, value TEXT); CREATE TABLE _warnings (value TEXT);",
@@ -75,8 +77,9 @@ pub fn create_views(database: &Connection, views: &[View]) -> Result<()> {
 
 struct ViewRows<'a> {
     trace: &'a Trace,
-    inserts: Vec<(View, Statement<'a>)>,
-    insert_text: Statement<'a>,
+    inserts: Vec<(View, Inserter<'a>)>,
+    insert_text: Inserter<'a>,
+    row: Vec<ValueRef<'static>>,
     texts: Texts,
 }
 
@@ -84,20 +87,24 @@ impl ViewRows<'_> {
     fn add(&mut self, view: View, row: &[Value]) -> Result<()> {
         let (_, insert) =
             self.inserts.iter_mut().find(|(own, _)| *own == view).expect("only its own views come");
-        for (place, &value) in (1..).zip(row) {
-            match value {
-                Value::Integer(number) => insert.raw_bind_parameter::<usize, _>(place, number)?,
-                Value::Real(number) => insert.raw_bind_parameter(place, number)?,
+        self.row.clear();
+        for &value in row {
+            self.row.push(match value {
+                Value::Integer(number) => ValueRef::Integer(number),
+                Value::Real(number) => ValueRef::Real(number),
                 Value::Null | Value::Word(_) | Value::Name(_) => {
-                    let found = self.texts.number(self.trace, value);
+                    let found = self
+                        .texts
+                        .number(self.trace, value)
+                        .map(|(number, text)| (ValueRef::Integer(number.into()), text));
                     if let Some((number, Some(text))) = &found {
-                        self.insert_text.execute((number, text))?;
+                        self.insert_text.insert(&[*number, (**text).into()])?;
                     }
-                    insert.raw_bind_parameter(place, found.map(|found| found.0))?;
+                    found.map_or(ValueRef::Null, |found| found.0)
                 }
-            }
+            });
         }
-        insert.raw_execute().map(drop)
+        insert.insert(&self.row)
     }
 }
 
@@ -110,16 +117,17 @@ fn write_views(
     let mut database = Connection::open(path)?;
     create_views(&database, views)?;
     let transaction = database.transaction()?;
-    let insert = |&view: &View| Ok((view, sqlite::insert_into(&transaction, &format!("_{}", view.name()))?));
+    let insert = |&view: &View| Ok((view, sqlite::insert_into(&*transaction, &format!("_{}", view.name()))?));
     fill(&mut ViewRows {
         trace,
         inserts: views.iter().map(insert).collect::<Result<_>>()?,
-        insert_text: sqlite::insert_into(&transaction, "_texts")?,
+        insert_text: sqlite::insert_into(&*transaction, "_texts")?,
+        row: Vec::new(),
         texts: Texts::default(),
     })?;
     // Without these, finding what lies in each step or range would take a pass for each.
     for name in views.iter().map(|view| view.name()) {
         transaction.execute(&format!("CREATE INDEX _{name}_by_start ON _{name} (start_ns)"), [])?;
     }
-    transaction.commit()
+    Ok(transaction.commit()?)
 }

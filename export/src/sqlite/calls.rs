@@ -1,9 +1,10 @@
 //! The tables of OS-runtime and CUDA calls, and of our own overhead.
 
-use rusqlite::{Connection, Result, Statement};
+use anyhow::Result;
 
+use super::chains::Chains;
 use super::ids::Ids;
-use super::rows::{NULL, cut, insert, insert_into};
+use super::rows::{Destination, Inserter, NULL, cut, insert, insert_into};
 use cutrace_model::{Api, ApiCall, Detail, Event, Label, NameId, OsCall, Overhead, Request};
 
 const RUNTIME_API: i64 = 0;
@@ -13,17 +14,17 @@ const BUFFER_FLUSH_OVERHEAD: i64 = 3;
 const INSTRUMENTATION_OVERHEAD: i64 = 4;
 
 pub struct Tables<'a> {
-    os: Statement<'a>,
-    cuda: Statement<'a>,
-    for_runtime: Statement<'a>,
-    arguments: Statement<'a>,
-    names: Statement<'a>,
-    unfinished: Statement<'a>,
-    overhead: Statement<'a>,
+    os: Inserter<'a>,
+    cuda: Inserter<'a>,
+    for_runtime: Inserter<'a>,
+    arguments: Inserter<'a>,
+    names: Inserter<'a>,
+    unfinished: Inserter<'a>,
+    overhead: Inserter<'a>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Connection) -> Result<Self> {
+    pub fn new(database: &'a dyn Destination) -> Result<Self> {
         Ok(Self {
             os: insert_into(database, "OSRT_API")?,
             cuda: insert_into(database, "CUPTI_ACTIVITY_KIND_RUNTIME")?,
@@ -52,7 +53,7 @@ impl<'a> Tables<'a> {
         )
     }
 
-    pub fn os_call(&mut self, ids: &mut Ids, event: &Event, call: &OsCall) -> Result<()> {
+    pub fn os_call(&mut self, ids: &mut Ids, chains: &Chains, event: &Event, call: &OsCall) -> Result<()> {
         let Some(end) = event.end else { return self.unfinished(ids, event, OS_RUNTIME, call.name) };
         insert!(
             self.os,
@@ -63,7 +64,7 @@ impl<'a> Tables<'a> {
             ids.name(call.name),
             call.result,
             call.nesting,
-            0,
+            chains.of_call(ids.global_tid(event.thread), event.start, call.name).unwrap_or(0),
             cut(event),
             (call.subject != NameId::EMPTY).then(|| ids.name(call.subject)),
             (call.object != 0).then_some(call.object as i64),
@@ -71,7 +72,7 @@ impl<'a> Tables<'a> {
         )
     }
 
-    pub fn cuda_call(&mut self, ids: &mut Ids, event: &Event, call: &ApiCall) -> Result<()> {
+    pub fn cuda_call(&mut self, ids: &mut Ids, chains: &Chains, event: &Event, call: &ApiCall) -> Result<()> {
         let Some(end) = event.end else { return self.unfinished(ids, event, DRIVER_API, call.name) };
         let (tid, correlation) = (ids.global_tid(event.thread), call.correlation as i64);
         // Scripts join work to its call by this id, and must find one row.
@@ -85,7 +86,7 @@ impl<'a> Tables<'a> {
             correlation,
             ids.name(call.name),
             call.result,
-            NULL,
+            chains.of_cuda_call(tid, event.start, call),
             cut(event)
         )?;
         if call.request.is_none() && (call.stream.is_none() || call.api == Api::DriverForRuntime) {
@@ -106,8 +107,9 @@ impl<'a> Tables<'a> {
             Some(Request::Memset { bytes } | Request::Allocation { bytes }) => size = Some(bytes as i64),
             None => {}
         }
-        let common = [Some(tid), Some(correlation), call.stream.map(|stream| stream as i64), size, copy_kind];
-        self.arguments.execute(rusqlite::params_from_iter(common.into_iter().chain(launch))).map(drop)
+        let ([demangled, mangled, gx, gy, gz, bx, by, bz, shared], stream) =
+            (launch, call.stream.map(u64::cast_signed));
+        insert! { self.arguments, tid, correlation, stream, size, copy_kind, demangled, mangled, gx, gy, gz, bx, by, bz, shared }
     }
 
     pub fn name(&mut self, ids: &mut Ids, event: &Event, kind: &str, label: &Label) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The `ENUM_` tables, which name the numbers in other tables' columns. Scripts join them, and compare with their
 //! names and labels, so those are the ones that Nsight Systems uses. To add one, list it here and in docs/sqlite.md.
 
-use rusqlite::{Connection, Result};
+use anyhow::Result;
 
-use super::rows::{insert, insert_into};
+use super::rows::{Destination, insert, insert_into};
 
 /// An id, its name and its label.
 type Value = (i64, &'static str, &'static str);
@@ -159,12 +159,14 @@ const ENUMS: &[(&str, &[Value])] = &[
     ]),
 ];
 
-pub fn write(database: &Connection) -> Result<()> {
+pub fn statements() -> impl Iterator<Item = String> {
+    ENUMS.iter().map(|(table, _)| {
+        format!("CREATE TABLE {table} (id INTEGER NOT NULL PRIMARY KEY, name TEXT, label TEXT)")
+    })
+}
+
+pub fn write(database: &dyn Destination) -> Result<()> {
     for (table, values) in ENUMS {
-        database.execute(
-            &format!("CREATE TABLE {table} (id INTEGER NOT NULL PRIMARY KEY, name TEXT, label TEXT)"),
-            [],
-        )?;
         let mut table = insert_into(database, table)?;
         values.iter().try_for_each(|(id, name, label)| insert!(table, id, name, label))?;
     }

@@ -1,14 +1,14 @@
 //! A table for each flat kind of event, made from its description.
 
+use anyhow::Result;
 use cutrace_model::{Event, Extent, FieldType, FieldValue, Flat, FlatKind};
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
-use super::rows::{cut, insert_into};
+use super::rows::{Destination, Inserter, cut, insert_into};
 
-/// The statement that inserts into each kind's table, in the order of [`Flat::KINDS`].
-pub struct Tables<'a>(Vec<Statement<'a>>);
+/// What inserts into each kind's table, in the order of [`Flat::KINDS`].
+pub struct Tables<'a>(Vec<Inserter<'a>>);
 
 fn columns(kind: &FlatKind) -> Vec<String> {
     let mut columns = vec!["start INTEGER NOT NULL".into()];
@@ -39,13 +39,13 @@ fn added_count(kind: &FlatKind) -> usize {
     kind.fields.iter().filter(|field| field.is_added).count()
 }
 
+pub fn statements() -> impl Iterator<Item = String> {
+    Flat::KINDS.iter().map(|kind| format!("CREATE TABLE {} ({})", kind.table, columns(kind).join(", ")))
+}
+
 impl<'a> Tables<'a> {
-    pub fn create(database: &'a Connection) -> Result<Self> {
-        let create = |kind: &&FlatKind| {
-            database.execute(&format!("CREATE TABLE {} ({})", kind.table, columns(kind).join(", ")), [])?;
-            insert_into(database, kind.table)
-        };
-        Flat::KINDS.iter().map(create).collect::<Result<_>>().map(Self)
+    pub fn new(database: &'a dyn Destination) -> Result<Self> {
+        Flat::KINDS.iter().map(|kind| insert_into(database, kind.table)).collect::<Result<_>>().map(Self)
     }
 
     pub fn event(&mut self, ids: &mut Ids, event: &Event, flat: Flat) -> Result<()> {
@@ -74,6 +74,6 @@ impl<'a> Tables<'a> {
         }
         let place =
             Flat::KINDS.iter().position(|known| known.name == kind.name).expect("every kind is listed");
-        self.0[place].execute(rusqlite::params_from_iter(row)).map(drop)
+        self.0[place].insert(&row)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Connection, Result, Statement};
+use anyhow::Result;
+use rusqlite::types::ValueRef;
 
 use super::ids::Ids;
-use super::rows::{NULL, insert, insert_into};
+use super::rows::{Destination, Inserter, NULL, insert, insert_into};
 use cutrace_model::{
     Event, FIRST_DEVICE, Gpu, GpuId, GpuWork, ImageId, Kernel, MemoryKind, MemoryUse, Operation, Timing,
     WHOLE_GRAPH,
@@ -17,24 +18,26 @@ fn memory_id(kind: MemoryKind) -> i64 {
 }
 
 pub struct Tables<'a> {
-    kernels: Statement<'a>,
-    copies: Statement<'a>,
-    memsets: Statement<'a>,
-    memory: Statement<'a>,
+    kernels: Inserter<'a>,
+    copies: Inserter<'a>,
+    memsets: Inserter<'a>,
+    memory: Inserter<'a>,
+    /// The row that is being made, and the same as it is inserted.
+    values: Vec<Option<i64>>,
+    row: Vec<ValueRef<'static>>,
     /// Each image with each ordinal that a row refers to.
     used_devices: BTreeSet<(ImageId, u32)>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Connection) -> Result<Self> {
+    pub fn new(database: &'a dyn Destination) -> Result<Self> {
         // Columns that are not listed stay NULL.
         let insert_work = |table: &str, columns: &str| {
             let columns = format!(
                 "start, end, deviceId, contextId, streamId, correlationId, globalPid, graphNodeId, cutraceApproximate, cutraceErrorNs, cutraceGpuId, {columns}"
             );
-            let places = vec!["?"; columns.split(',').count()].join(",");
-            database
-                .prepare(&format!("INSERT INTO CUPTI_ACTIVITY_KIND_{table} ({columns}) VALUES ({places})"))
+            let columns = Vec::from_iter(columns.split(',').map(str::trim));
+            database.insert_columns(&format!("CUPTI_ACTIVITY_KIND_{table}"), &columns)
         };
         Ok(Self {
             kernels: insert_work(
@@ -48,14 +51,17 @@ impl<'a> Tables<'a> {
             )?,
             memsets: insert_work("MEMSET", "value, bytes, memKind")?,
             memory: insert_into(database, "CUDA_GPU_MEMORY_USAGE_EVENTS")?,
+            values: Vec::new(),
+            row: Vec::new(),
             used_devices: BTreeSet::new(),
         })
     }
 
     pub fn work(&mut self, ids: &mut Ids, event: &Event, work: &GpuWork) -> Result<()> {
         self.used_devices.insert((ids.trace.thread(event.thread).image, work.device));
-        let signed = |number: u64| number as i64;
-        let mut values = vec![
+        let (signed, values) = (u64::cast_signed, &mut self.values);
+        values.clear();
+        values.extend([
             Some(event.start.0),
             event.end.map(|end| end.0),
             Some(work.device.into()),
@@ -67,7 +73,7 @@ impl<'a> Tables<'a> {
             Some((work.timing == Timing::Events).into()),
             work.error_bound.map(signed),
             Some(work.gpu.0.into()),
-        ];
+        ]);
         let mut add_kernel = |names: [i64; 3], kernel: Kernel| {
             let sizes = [
                 kernel.registers,
@@ -121,7 +127,9 @@ impl<'a> Tables<'a> {
                 &mut self.memsets
             }
         };
-        table.execute(rusqlite::params_from_iter(values)).map(drop)
+        self.row.clear();
+        self.row.extend(self.values.iter().map(|value| value.map_or(ValueRef::Null, ValueRef::Integer)));
+        table.insert(&self.row)
     }
 
     pub fn memory_use(&mut self, ids: &Ids, event: &Event, used: &MemoryUse) -> Result<()> {
@@ -133,7 +141,7 @@ impl<'a> Tables<'a> {
     }
 
     /// Writes the devices of CUDA, and then their GPUs together with those `of_vulkan`.
-    pub fn write_devices(self, database: &Connection, ids: &Ids, of_vulkan: Vec<GpuId>) -> Result<()> {
+    pub fn write_devices(self, database: &dyn Destination, ids: &Ids, of_vulkan: Vec<GpuId>) -> Result<()> {
         let gpus = &ids.trace.gpus;
         let all: Vec<_> =
             (gpus.devices().filter(|&(_, ordinal)| ordinal < FIRST_DEVICE).chain(self.used_devices))
@@ -156,7 +164,7 @@ impl<'a> Tables<'a> {
     }
 }
 
-fn write_gpu(table: &mut Statement, id: GpuId, gpu: &Gpu) -> Result<()> {
+fn write_gpu(table: &mut Inserter, id: GpuId, gpu: &Gpu) -> Result<()> {
     let of = |name| gpu.attribute(name);
     let hertz = |name| of(name)?.checked_mul(1000);
     let warps = || of("max_threads_per_multiprocessor")?.checked_div(of("warp_size")?);

@@ -1,13 +1,20 @@
 //! The ids by which the export's tables refer to strings, threads and processes.
 
-use hashbrown::HashMap;
-use rusqlite::{Connection, Result};
+use std::collections::BTreeMap;
 
-use super::rows::{insert, insert_into};
+use anyhow::Result;
+use hashbrown::HashMap;
+
+use super::rows::{Destination, insert, insert_into};
 use cutrace_model::{ImageId, NameId, Names, ThreadId, Trace};
 
 const ID_BITS: u32 = 24;
 const ID_MASK: u32 = (1 << ID_BITS) - 1;
+
+/// The globalPid in a globalTid.
+pub fn process_of(global_id: i64) -> i64 {
+    global_id >> ID_BITS << ID_BITS
+}
 
 pub struct Ids<'a> {
     pub trace: &'a Trace,
@@ -42,6 +49,7 @@ impl<'a> Ids<'a> {
         }
     }
 
+    #[inline]
     pub fn name(&mut self, name: NameId) -> i64 {
         self.is_used[name.0 as usize] = true;
         name.0.into()
@@ -81,6 +89,7 @@ impl<'a> Ids<'a> {
         self.global_pid(self.trace.thread(thread).image)
     }
 
+    #[inline]
     pub fn global_tid(&self, thread: ThreadId) -> i64 {
         self.global_tid_beside(thread, self.trace.thread(thread).tid)
     }
@@ -90,11 +99,12 @@ impl<'a> Ids<'a> {
         self.global_pid_of(thread) | i64::from(tid & ID_MASK)
     }
 
-    pub fn write_strings(&self, database: &Connection) -> Result<()> {
+    pub fn write_strings(&self, database: &dyn Destination) -> Result<()> {
         let mut strings = insert_into(database, "StringIds")?;
         for id in (0..self.is_used.len() as u32).filter(|&id| self.is_used[id as usize]) {
             insert!(strings, id, self.trace.names.text(NameId(id)))?;
         }
-        self.extra.iter().try_for_each(|(text, id)| insert!(strings, id, text))
+        let extra = BTreeMap::from_iter(self.extra.iter().map(|(text, id)| (id, text)));
+        extra.into_iter().try_for_each(|(id, text)| insert!(strings, id, text))
     }
 }

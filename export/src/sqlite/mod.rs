@@ -1,6 +1,7 @@
 //! The SQLite export, in the layout that scripts written for Nsight Systems expect.
 
 mod calls;
+mod chains;
 mod cpu;
 mod enums;
 mod flat;
@@ -13,37 +14,46 @@ mod vulkan;
 
 use std::path::Path;
 
-use rusqlite::{Connection, Result};
+use anyhow::Result;
+use rusqlite::Connection;
 
-use self::ids::Ids;
-pub use self::rows::insert_into;
+use self::chains::Chains;
+pub use self::ids::{Ids, process_of};
+pub use self::rows::{Destination, Inserter, RowSink, insert_into};
 use cutrace_model::{Api, Detail, Labelled, Operation, ThreadNames, Trace};
 
 pub fn write(trace: &Trace, path: &Path) -> Result<()> {
     let mut database = Connection::open(path)?;
     fill(trace, &mut database)?;
-    database.close().map_err(|(_, error)| error)
+    Ok(database.close().map_err(|(_, error)| error)?)
 }
 
 /// Writes the export into an empty database.
 pub fn fill(trace: &Trace, database: &mut Connection) -> Result<()> {
-    database.execute_batch(include_str!("schema.sql"))?;
+    create_tables(database)?;
     let transaction = database.transaction()?;
-    write_tables(trace, &transaction)?;
-    transaction.commit()
+    write_tables(trace, &*transaction)?;
+    Ok(transaction.commit()?)
 }
 
-fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
+pub fn create_tables(database: &Connection) -> rusqlite::Result<()> {
+    let statements =
+        [include_str!("schema.sql").into()].into_iter().chain(enums::statements()).chain(flat::statements());
+    database.execute_batch(&statements.collect::<Vec<String>>().join(";\n"))
+}
+
+pub fn write_tables(trace: &Trace, database: &dyn Destination) -> Result<()> {
     enums::write(database)?;
     let mut ids = Ids::new(trace);
+    let mut chains = Chains::read(&ids);
     let mut thread_names = ThreadNames::default();
     let mut nvtx = nvtx::Tables::new(database)?;
     let mut calls = calls::Tables::new(database)?;
     let mut cpu = cpu::Tables::new(database)?;
-    let mut flat = flat::Tables::create(database)?;
+    let mut flat = flat::Tables::new(database)?;
     let mut gpu = gpu::Tables::new(database)?;
     let mut vulkan = vulkan::Tables::new(database)?;
-    trace.try_for_each_event(|event| {
+    trace.try_read_ahead(|event| {
         thread_names.observe(trace, event);
         match &event.detail {
             Detail::Range(annotation, style) => nvtx.annotation(&mut ids, event, annotation, Some(*style)),
@@ -64,9 +74,9 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
                 | Labelled::Domain
                 | Labelled::DestroyedDomain => nvtx.label(&mut ids, event, label),
             },
-            Detail::OsCall(call) => calls.os_call(&mut ids, event, call),
+            Detail::OsCall(call) => calls.os_call(&mut ids, &chains, event, call),
             Detail::ApiCall(call) if call.api == Api::Vulkan => vulkan.call(&mut ids, event, call),
-            Detail::ApiCall(call) => calls.cuda_call(&mut ids, event, call),
+            Detail::ApiCall(call) => calls.cuda_call(&mut ids, &chains, event, call),
             Detail::GpuWork(work) => {
                 if let Operation::CommandBuffer { name } = work.operation {
                     vulkan.command_buffer(&mut ids, event, work, name)
@@ -78,12 +88,12 @@ fn write_tables(trace: &Trace, database: &Connection) -> Result<()> {
             Detail::Overhead(cause) => calls.overhead(&mut ids, event, *cause),
             &Detail::Scheduled { state, cpu: number } => cpu.switch(&ids, event, state, number),
             &Detail::Sample { stack, cpu: number } => cpu.sample(&mut ids, event, stack, number),
-            &Detail::Backtrace { stack, call } => cpu.backtrace(&mut ids, event, stack, call),
-            &Detail::PythonStack { stack, call } => cpu.python_stack(&mut ids, event, stack, call),
+            Detail::Backtrace { .. } | Detail::PythonStack { .. } => {
+                cpu.call_stack(&mut ids, &mut chains, event)
+            }
             &Detail::Flat(values) => flat.event(&mut ids, event, values),
         }
     })?;
-    cpu.finish(database)?;
     let of_vulkan = vulkan.finish(database, &mut ids)?;
     gpu.write_devices(database, &ids, of_vulkan)?;
     run::write(database, &mut ids, &thread_names)?;

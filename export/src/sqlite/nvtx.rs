@@ -1,11 +1,11 @@
 //! The table NVTX_EVENTS: ranges, marks, and the rows that name domains, categories and threads.
 
+use anyhow::Result;
 use hashbrown::{HashMap, HashSet};
-use rusqlite::types::Value;
-use rusqlite::{Connection, Result, Statement};
+use rusqlite::types::ValueRef::{Integer, Null, Real};
 
 use super::ids::Ids;
-use super::rows::{NULL, cut, insert, insert_into};
+use super::rows::{Destination, Inserter, NULL, cut, insert, insert_into};
 use cutrace_model::{Annotation, Event, Label, Labelled, NameId, Payload, Style};
 
 const CATEGORY: i64 = 33;
@@ -17,20 +17,20 @@ const DOMAIN_CREATE: i64 = 75;
 const DOMAIN_DESTROY: i64 = 76;
 
 pub struct Tables<'a> {
-    events: Statement<'a>,
+    events: Inserter<'a>,
     /// Inserts the rows that only name something.
-    labels: Statement<'a>,
+    labels: Inserter<'a>,
     domains: HashMap<NameId, i64>,
     /// Each process gets one row for each domain that it uses, even one that it inherited.
     announced: HashSet<(i64, NameId)>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Connection) -> Result<Self> {
-        let labels = "INSERT INTO NVTX_EVENTS (start, eventType, category, text, globalTid, domainId) VALUES (?,?,?,?,?,?)";
+    pub fn new(database: &'a dyn Destination) -> Result<Self> {
+        let labels = ["start", "eventType", "category", "text", "globalTid", "domainId"];
         Ok(Self {
             events: insert_into(database, "NVTX_EVENTS")?,
-            labels: database.prepare(labels)?,
+            labels: database.insert_columns("NVTX_EVENTS", &labels)?,
             domains: HashMap::new(),
             announced: HashSet::new(),
         })
@@ -75,14 +75,14 @@ impl<'a> Tables<'a> {
         } else {
             (Some(ids.trace.names.text(annotation.name)), None)
         };
-        let mut values = [const { Value::Null }; 6];
+        let mut values = [Null; 6];
         match annotation.payload {
-            Some(Payload::U64(value)) => values[0] = (value as i64).into(),
-            Some(Payload::I64(value)) => values[1] = value.into(),
-            Some(Payload::F64(value)) => values[2] = value.into(),
-            Some(Payload::U32(value)) => values[3] = value.into(),
-            Some(Payload::I32(value)) => values[4] = value.into(),
-            Some(Payload::F32(value)) => values[5] = value.into(),
+            Some(Payload::U64(value)) => values[0] = Integer(value as i64),
+            Some(Payload::I64(value)) => values[1] = Integer(value),
+            Some(Payload::F64(value)) => values[2] = Real(value),
+            Some(Payload::U32(value)) => values[3] = Integer(value.into()),
+            Some(Payload::I32(value)) => values[4] = Integer(value.into()),
+            Some(Payload::F32(value)) => values[5] = Real(value.into()),
             None => {}
         }
         let [u64_value, i64_value, f64_value, u32_value, i32_value, f32_value] = values;

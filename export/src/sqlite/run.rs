@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{Connection, Result};
+use anyhow::Result;
 
 use super::ids::Ids;
-use super::rows::{NULL, insert, insert_into};
+use super::rows::{Destination, NULL, insert, insert_into};
 use cutrace_model::{ImageId, Severity, ThreadId, ThreadNames, Trace};
 
 const TARGET_TIME: i64 = 1;
@@ -17,14 +17,14 @@ fn severity_id(severity: Severity) -> i64 {
     severity as i64 + 1
 }
 
-pub fn write(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -> Result<()> {
+pub fn write(database: &dyn Destination, ids: &mut Ids, thread_names: &ThreadNames) -> Result<()> {
     write_processes(database, ids)?;
     write_threads(database, ids, thread_names)?;
     write_log(database, ids)?;
     write_session(database, ids.trace)
 }
 
-fn write_processes(database: &Connection, ids: &Ids) -> Result<()> {
+fn write_processes(database: &dyn Destination, ids: &Ids) -> Result<()> {
     let trace = ids.trace;
     // An exec keeps the ids, so the last image names a process and its main thread.
     let images = (0..).map(ImageId).zip(&trace.images);
@@ -49,7 +49,7 @@ fn write_processes(database: &Connection, ids: &Ids) -> Result<()> {
     Ok(())
 }
 
-fn write_threads(database: &Connection, ids: &mut Ids, thread_names: &ThreadNames) -> Result<()> {
+fn write_threads(database: &dyn Destination, ids: &mut Ids, thread_names: &ThreadNames) -> Result<()> {
     let trace = ids.trace;
     let mut threads: Vec<ThreadId> = (0..trace.threads.len() as u32).map(ThreadId).collect();
     threads.sort_by_key(|&thread| trace.thread(thread).image);
@@ -65,7 +65,7 @@ fn write_threads(database: &Connection, ids: &mut Ids, thread_names: &ThreadName
 }
 
 /// Writes the log, and after it each caveat that the log does not already have.
-fn write_log(database: &Connection, ids: &Ids) -> Result<()> {
+fn write_log(database: &dyn Destination, ids: &Ids) -> Result<()> {
     let trace = ids.trace;
     let mut table = insert_into(database, "DIAGNOSTIC_EVENT")?;
     for entry in &trace.diagnostics {
@@ -101,7 +101,7 @@ fn write_log(database: &Connection, ids: &Ids) -> Result<()> {
     Ok(())
 }
 
-fn write_session(database: &Connection, trace: &Trace) -> Result<()> {
+fn write_session(database: &dyn Destination, trace: &Trace) -> Result<()> {
     if let Some(start) = trace.start_time() {
         let utc = start.strftime("%FT%T").to_string();
         let local = jiff::tz::TimeZone::system().to_datetime(start).strftime("%FT%T").to_string();

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use cutrace_model::{ApiCall, Event, FIRST_DEVICE, GpuId, GpuWork, Label, NameId, Request};
-use rusqlite::{Connection, Result, Statement};
 
 use super::ids::Ids;
-use super::rows::{cut, insert, insert_into};
+use super::rows::{Destination, Inserter, cut, insert, insert_into};
 
 pub struct Tables<'a> {
-    calls: Statement<'a>,
-    command_buffers: Statement<'a>,
+    calls: Inserter<'a>,
+    command_buffers: Inserter<'a>,
     /// By globalPid and id. A join must find one row, so the last name stays.
     queue_names: BTreeMap<(i64, u64), NameId>,
     /// By globalPid and ordinal.
@@ -22,7 +22,7 @@ fn unless_zero(number: u64) -> Option<i64> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Connection) -> Result<Self> {
+    pub fn new(database: &'a dyn Destination) -> Result<Self> {
         Ok(Self {
             calls: insert_into(database, "CUTRACE_VULKAN_CALLS")?,
             command_buffers: insert_into(database, "CUTRACE_VULKAN_COMMAND_BUFFERS")?,
@@ -60,7 +60,7 @@ impl<'a> Tables<'a> {
     }
 
     /// Returns the GPUs that its rows refer to.
-    pub fn finish(self, database: &Connection, ids: &mut Ids) -> Result<Vec<GpuId>> {
+    pub fn finish(self, database: &dyn Destination, ids: &mut Ids) -> Result<Vec<GpuId>> {
         let mut table = insert_into(database, "CUTRACE_VULKAN_QUEUES")?;
         for ((process, queue), name) in self.queue_names {
             insert!(table, process, queue as i64, ids.name(name))?;

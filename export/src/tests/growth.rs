@@ -75,7 +75,10 @@ fn open_ranges(shape: Shape, steps: i64, name_of: impl Fn(i64) -> String) -> Tra
         let call = builder.cuda_call(main, "cuLaunchKernel", start + STEP / 2..start + STEP / 2 + 10);
         builder.kernel(call, "gemm", start + STEP / 2 + 20..start + STEP / 2 + 30 + step);
     }
-    builder.build()
+    let mut trace = builder.build();
+    // Allocations are counted only on the test's own thread.
+    trace.reading_threads = 1;
+    trace
 }
 
 /// Twice the steps may allocate a little over twice the bytes. A square would take four times.

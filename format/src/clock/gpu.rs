@@ -78,12 +78,21 @@ impl GpuClock {
 
     /// The time, and the most by which it can be wrong, in nanoseconds.
     pub fn convert(&self, gpu: u64) -> (Nanos, u64) {
+        self.convert_near(gpu, &mut 0)
+    }
+
+    /// [`Self::convert`], for times that come nearly in order. `near` is the knot that the last one used.
+    #[inline]
+    pub fn convert_near(&self, gpu: u64, near: &mut usize) -> (Nanos, u64) {
         let knots = &self.knots[..];
         let after = |knot: &Knot| gpu.wrapping_sub(knot.gpu) as i64 as f64;
-        let index = knots
-            .partition_point(|knot| knot.gpu <= gpu)
-            .saturating_sub(1)
-            .min(knots.len().saturating_sub(2));
+        if !knots.get(*near..*near + 2).is_some_and(|pair| (pair[0].gpu..pair[1].gpu).contains(&gpu)) {
+            *near = knots
+                .partition_point(|knot| knot.gpu <= gpu)
+                .saturating_sub(1)
+                .min(knots.len().saturating_sub(2));
+        }
+        let index = *near;
         let from = &knots[index];
         let without_drift = (1.0, from.half_width + after(from).abs() * WORST_DRIFT);
         let (rate, error) = self.segments.get(index).map_or(without_drift, |&Segment { rate, wander }| {

@@ -12,6 +12,7 @@ pub struct Nanos(pub i64);
 
 impl Nanos {
     /// Never negative, even if two processors' counters disagree a little.
+    #[inline]
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0).max(0) as u64
     }
@@ -174,6 +175,11 @@ impl Clock {
                 .iter()
                 .any(|old| old.first.ticks <= last.ticks && first.ticks <= old.last.ticks)
         })
+    }
+
+    /// Whether the counter has jumped, so that later ticks need not be a later time.
+    pub fn has_jumped(&self) -> bool {
+        !self.earlier.is_empty()
     }
 
     /// The first and last sample of each, and its segments, oldest first.

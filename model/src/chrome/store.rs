@@ -219,7 +219,7 @@ impl EventSource for Store {
                     visit(&self.event(thread, row.start, row.end, Detail::Flat(flat)));
                 }
             });
-            if reading.needs_gpu_work {
+            if reading.kinds.overlaps(crate::Kinds::GPU_WORK) {
                 each(&self.works, reading, |work| {
                     if let Some(event) = self.work(metadata, work) {
                         visit(&event);

@@ -64,7 +64,7 @@ impl EventSource for Export {
         host::read_events(scan, &mut visit);
         libraries::read_events(scan, &mut visit);
         vulkan::read_events(scan, &mut visit);
-        if reading.needs_gpu_work {
+        if reading.kinds.overlaps(crate::Kinds::GPU_WORK) {
             vulkan::read_work(scan, &mut visit);
             gpu::read_work(scan, &mut visit);
         }

@@ -84,8 +84,10 @@ impl EventSource for Merged {
             // A member's first shard is its largest, so the members take turns in who gets that.
             let shard =
                 Shard { index: (reading.shard.index + number) % reading.shard.count, ..reading.shard };
+            let own = |time: Nanos| Nanos(time.0.saturating_sub(part.member.shift_nanos));
+            let time = reading.time.map(|(start, end)| (own(start), own(end)));
             let mut convert = |event: &Event| visit(&part.convert(event));
-            part.trace.source().read(&part.trace, Reading { shard, ..reading }, &mut convert);
+            part.trace.source().read(&part.trace, Reading { shard, time, ..reading }, &mut convert);
         }
     }
 
@@ -95,6 +97,10 @@ impl EventSource for Merged {
 
     fn file_bytes(&self) -> u64 {
         self.bytes
+    }
+
+    fn can_seek(&self) -> bool {
+        self.parts.iter().all(|part| part.trace.can_seek())
     }
 
     fn flaws(&self, _: &Metadata) -> Vec<String> {

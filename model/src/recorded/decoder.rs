@@ -2,17 +2,17 @@
 
 use cutrace_format::block::{BlockKind, EventsOf};
 use cutrace_format::columns;
-use cutrace_format::reader::{StoredBlock, Unpacker};
 
 use super::index::{Faults, Index};
 use super::launches::Launches;
 use super::observed;
 use super::ranges::{PushPops, StartEnds};
 use super::records::{RecordDecoder, unfinished_call};
+use super::wanted::Wanted;
 use crate::switches::Switches;
 use crate::{Event, Metadata, NameId, ThreadId};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ThreadDecoder {
     stacks: PushPops,
     next_block: u32,
@@ -23,14 +23,11 @@ struct ThreadDecoder {
 }
 
 impl ThreadDecoder {
-    /// Visits the calls that only a note tells of. An image's end, and a window's, come with records of their own.
+    /// Visits the calls that only a note tells of.
     fn finish_noted_calls(&self, metadata: &Metadata, index: &Index, visit: &mut dyn FnMut(&Event)) {
         let Some(owner) = self.owner else { return };
         let thread = index.thread_of(owner);
-        if metadata.window.closed.is_some() || metadata.process_of(thread).end.is_some() {
-            return;
-        }
-        for call in index.in_progress.of(owner) {
+        for call in index.noted_calls(metadata, owner) {
             if !self.recorded_calls.contains(&(call.ticks, call.name))
                 && let Some(detail) = unfinished_call(metadata, [call.name, call.module], &call.record)
             {
@@ -42,34 +39,50 @@ impl ThreadDecoder {
 }
 
 /// A thread's events come in the order in which they ended.
-#[derive(Default)]
 pub struct Decoder {
-    unpacker: Unpacker,
     /// By [`ThreadId`].
     threads: Vec<ThreadDecoder>,
     start_ends: StartEnds,
-    /// `None` if GPU work is left out.
+    /// `None` if GPU work is not joined to its launches.
     launches: Option<Launches>,
     switches: Switches,
 }
 
 impl Decoder {
-    pub fn new(needs_gpu_work: bool) -> Self {
-        Self { launches: needs_gpu_work.then(Launches::default), ..Self::default() }
+    pub fn new(wanted: &Wanted) -> Self {
+        let (threads, start_ends, switches) = Default::default();
+        Self { threads, start_ends, launches: wanted.has_launches.then(Launches::default), switches }
     }
 
-    /// `index` must have seen the block.
+    /// One with the same open ranges and states, which knows of no launch.
+    pub fn fork(&self) -> Self {
+        Self {
+            threads: self.threads.clone(),
+            start_ends: self.start_ends.clone(),
+            launches: self.launches.as_ref().map(|_| Launches::default()),
+            switches: self.switches.clone(),
+        }
+    }
+
+    /// `index` must have seen the block. `sections` are its columns, if those could be unpacked.
     pub fn decode(
         &mut self,
         metadata: &Metadata,
         index: &Index,
-        block: StoredBlock,
+        wanted: &Wanted,
+        kind: BlockKind,
+        sections: Option<&[Vec<u8>]>,
         visit: &mut impl FnMut(&Event),
     ) -> Faults {
-        match block.kind {
-            BlockKind::Events(owner) => self.decode_events(metadata, index, owner, block, visit),
-            BlockKind::Observed { .. } => self.decode_observed(metadata, index, block, visit),
-            BlockKind::Notes | BlockKind::Names { .. } | BlockKind::Trailer => Faults::default(),
+        let sections = sections.unwrap_or_default();
+        match kind {
+            BlockKind::Events(owner) => self.decode_events(metadata, index, wanted, owner, sections, visit),
+            BlockKind::Observed { .. } if wanted.has_observations => {
+                self.decode_observed(metadata, index, sections, visit)
+            }
+            BlockKind::Observed { .. } | BlockKind::Notes | BlockKind::Names { .. } | BlockKind::Trailer => {
+                Faults::default()
+            }
         }
     }
 
@@ -77,8 +90,9 @@ impl Decoder {
         &mut self,
         metadata: &Metadata,
         index: &Index,
+        wanted: &Wanted,
         owner: EventsOf,
-        block: StoredBlock,
+        sections: &[Vec<u8>],
         visit: &mut impl FnMut(&Event),
     ) -> Faults {
         let thread = index.thread_of(owner);
@@ -97,12 +111,14 @@ impl Decoder {
             stacks: &mut state.stacks,
             start_ends: &mut self.start_ends,
             launches: self.launches.as_mut(),
+            needed_ids: wanted.calls.as_ref().map(|calls| calls.of(metadata.thread(thread).image)),
             noted_calls: index.in_progress.of(owner),
             recorded_calls: &mut state.recorded_calls,
+            last_device: None,
             work_without_clock: 0,
         };
-        let decoded = self.unpacker.sections(block).and_then(|sections| {
-            columns::decode(sections, |kind, ticks, fields| records.record(kind, ticks, fields, visit))
+        let decoded = columns::decode_some(sections, &wanted.widths, |kind, ticks, fields| {
+            records.record(kind, ticks, fields, visit)
         });
         if decoded.is_some() {
             state.next_block = owner.sequence.wrapping_add(1);
@@ -114,15 +130,20 @@ impl Decoder {
         &mut self,
         metadata: &Metadata,
         index: &Index,
-        block: StoredBlock,
+        sections: &[Vec<u8>],
         visit: &mut dyn FnMut(&Event),
     ) -> Faults {
-        let decoded = self.unpacker.sections(block).and_then(|sections| {
-            columns::decode(sections, |kind, stamp, fields| {
-                observed::decode(metadata, index, (kind, stamp, fields), &mut self.switches, visit);
-            })
+        let decoded = columns::decode(sections, |kind, stamp, fields| {
+            observed::decode(metadata, index, (kind, stamp, fields), &mut self.switches, visit);
         });
         Faults { unreadable_blocks: decoded.is_none().into(), work_without_clock: 0 }
+    }
+
+    /// Visits the work whose call has not come.
+    pub fn release_work(self, mut visit: &mut dyn FnMut(&Event)) {
+        if let Some(mut launches) = self.launches {
+            launches.release_waiting(&mut visit);
+        }
     }
 
     /// Visits all that is still open.

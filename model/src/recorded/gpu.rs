@@ -2,11 +2,12 @@
 
 use cutrace_ffi::wire::gpu::{self as wire, UnifiedActivity};
 use cutrace_ffi::wire::{counters, vulkan};
+use cutrace_format::clock::gpu::GpuClock;
 
 use super::directory::Directory;
 use crate::{
     Access, CpuPageFault, Detail, Direction, DriverActivity, DriverOverhead, Event, EventRecord, Flat, Float,
-    GpuPageFault, GpuWork, ImageId, Kernel, KernelCounter, MemoryKind, MemoryUse, Metadata, Migration,
+    GpuId, GpuPageFault, GpuWork, ImageId, Kernel, KernelCounter, MemoryKind, MemoryUse, Metadata, Migration,
     MigrationCause, NameId, Nanos, Operation, PoolAction, PoolEvent, SpanKind, SyncType, Synchronisation,
     ThreadId, Timing, Transfer, VulkanSpan,
 };
@@ -18,26 +19,52 @@ fn memory_kind(number: u64) -> MemoryKind {
     MemoryKind::from_number(number).unwrap_or(MemoryKind::Unknown)
 }
 
-/// The work, with its start and end. `None` for an operation or a source from a later release.
+/// A GPU and the clock that timed some work on it.
+pub struct Device<'a> {
+    /// Those of the record: its device and its clock.
+    numbers: [u64; 2],
+    gpu: GpuId,
+    pub clock: Option<&'a GpuClock>,
+    /// The knot of the clock that was last used.
+    near: usize,
+}
+
+impl<'a> Device<'a> {
+    pub fn of(metadata: &'a Metadata, image: ImageId, record: &wire::Work) -> Self {
+        let (gpu, clock) =
+            (metadata.gpus.id_of(image, record.device as u32), metadata.gpus.clock(image, record.clock));
+        Self { numbers: [record.device, record.clock], gpu, clock, near: 0 }
+    }
+
+    pub fn is_that_of(&self, record: &wire::Work) -> bool {
+        self.numbers == [record.device, record.clock]
+    }
+}
+
+/// `None` for an operation or a source from a later release.
+#[inline(always)]
 pub fn work(
     metadata: &Metadata,
-    image: ImageId,
+    thread: ThreadId,
+    device: &mut Device,
     start: u64,
     record: &wire::Work,
-) -> Option<(Nanos, Nanos, GpuWork)> {
+) -> Option<Event> {
     let timing = Timing::from_number(record.timing)?;
-    let ends = metadata
-        .gpus
-        .clock(image, record.clock)
-        .map(|clock| [start, start.wrapping_add(record.duration)].map(|time| clock.convert(time)));
+    let ends = device.clock.map(|clock| {
+        [
+            clock.convert_near(start, &mut device.near),
+            clock.convert_near(start.wrapping_add(record.duration), &mut device.near),
+        ]
+    });
     let slack = record.slack.saturating_add(if timing == Timing::Events { EVENT_LATENCY_NANOS } else { 0 });
     let work = GpuWork {
         operation: operation(metadata, record)?,
         timing,
         error_bound: ends.map(|[start, end]| start.1.max(end.1).saturating_add(slack)),
-        correlation: metadata.image(image).correlation(record.correlation),
+        correlation: metadata.process_of(thread).correlation(record.correlation),
         launch: None,
-        gpu: metadata.gpus.id_of(image, record.device as u32),
+        gpu: device.gpu,
         device: record.device as u32,
         context: record.context,
         green_context: None,
@@ -46,9 +73,10 @@ pub fn work(
         graph_node: (record.graph_node != 0).then_some(record.graph_node),
     };
     let [start, end] = ends.map_or([Nanos(0), Nanos(record.duration as i64)], |ends| ends.map(|end| end.0));
-    Some((start, end.max(start), work))
+    Some(Event::new(thread, start, Some(end.max(start)), Detail::GpuWork(work)))
 }
 
+#[inline(always)]
 fn operation(metadata: &Metadata, record: &wire::Work) -> Option<Operation> {
     let (bytes, destination) = (record.bytes, memory_kind(record.destination_memory));
     Some(match wire::Operation::from_number(record.operation)? {

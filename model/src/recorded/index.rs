@@ -15,7 +15,7 @@ use cutrace_text::counted;
 use hashbrown::HashMap;
 
 use super::directory::{Directory, time_of};
-use super::in_progress::InProgress;
+use super::in_progress::{InProgress, NotedCall};
 use crate::{Diagnostic, Gpu, Image, ImageId, Metadata, ThreadId};
 
 /// What it means if the trace has no trailer.
@@ -250,6 +250,14 @@ impl Index {
 
     pub fn thread_of(&self, owner: EventsOf) -> ThreadId {
         self.thread_ids[&owner.thread]
+    }
+
+    /// The thread's calls that were last noted to be in progress. An image's end, and a window's, come with records of
+    /// their own, and then there are none.
+    pub fn noted_calls(&self, metadata: &Metadata, owner: EventsOf) -> &[NotedCall] {
+        let has_end =
+            metadata.window.closed.is_some() || metadata.process_of(self.thread_of(owner)).end.is_some();
+        if has_end { &[] } else { self.in_progress.of(owner) }
     }
 
     /// `faults` are those that decoding has found.

@@ -4,7 +4,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use hashbrown::HashMap;
 
-use crate::{ApiCall, Detail, Event, ImageId, Launch, Metadata, Nanos};
+use crate::{ApiCall, ApiClass, Detail, Event, ImageId, Launch, Metadata, NameId, Nanos};
 
 /// Far more than a GPU can have queued, or than are recorded between two blocks of one thread.
 const GENERATION: usize = 1 << 18;
@@ -37,11 +37,13 @@ impl Hasher for LocalityHasher {
 
 /// The last one or two generations of calls. One that is used stays, as a graph's does for all its nodes.
 #[derive(Default)]
-struct RecentCalls([HashMap<Key, Launch, BuildHasherDefault<LocalityHasher>>; 2]);
+struct RecentCalls<const SIZE: usize = GENERATION>(
+    [HashMap<Key, Launch, BuildHasherDefault<LocalityHasher>>; 2],
+);
 
-impl RecentCalls {
+impl<const SIZE: usize> RecentCalls<SIZE> {
     fn insert(&mut self, key: Key, launch: Launch) {
-        if self.0[0].len() >= GENERATION {
+        if self.0[0].len() >= SIZE {
             self.0.swap(0, 1);
             self.0[0].clear();
         }
@@ -69,6 +71,10 @@ pub struct Launches {
     awaited: RecentCalls,
     joined: RecentCalls,
     others: RecentCalls,
+    /// In place of `joined`, for launches of one kernel. A table that stays in the CPU's cache is enough for those.
+    joined_kernels: RecentCalls<{ 1 << 10 }>,
+    /// The name of the last call that was joined, and whether it is such a launch.
+    last_name: Option<(NameId, bool)>,
     /// Work whose call has not come yet.
     waiting: HashMap<Key, Vec<Event>>,
     waiting_count: usize,
@@ -84,26 +90,37 @@ impl Launches {
     ) {
         let key = (metadata.thread(launch.thread).image, call.correlation);
         let submits = metadata.names.api_class(call.name).submits_work();
-        let waiting = self.waiting.remove(&key).unwrap_or_default();
+        let waiting =
+            if self.waiting_count == 0 { Vec::new() } else { self.waiting.remove(&key).unwrap_or_default() };
         let recent = match (submits, waiting.is_empty()) {
             (true, true) => &mut self.awaited,
             (true, false) => &mut self.joined,
             (false, _) => &mut self.others,
         };
         recent.insert(key, launch);
-        for event in waiting {
+        for mut event in waiting {
             self.waiting_count -= 1;
-            visit(&joined(event, launch));
+            visit(joined(&mut event, launch));
         }
     }
 
-    pub fn add_work(&mut self, key: Key, event: Event, visit: &mut impl FnMut(&Event)) {
+    #[inline(always)]
+    pub fn add_work(&mut self, metadata: &Metadata, mut event: Event, visit: &mut impl FnMut(&Event)) {
+        let key = (metadata.thread(event.thread).image, event.gpu_work().map_or(0, |work| work.correlation));
         let first = self.awaited.take(key);
         if let Some(launch) = first {
-            self.joined.insert(key, launch);
+            if self.launches_one_kernel(metadata, launch.name) {
+                self.joined_kernels.insert(key, launch);
+            } else {
+                self.joined.insert(key, launch);
+            }
         }
-        match first.or_else(|| self.joined.get(key)).or_else(|| self.others.get(key)) {
-            Some(launch) => visit(&joined(event, launch)),
+        match first
+            .or_else(|| self.joined.get(key))
+            .or_else(|| self.joined_kernels.get(key))
+            .or_else(|| self.others.get(key))
+        {
+            Some(launch) => visit(joined(&mut event, launch)),
             None if key.1 == 0 => visit(&event),
             None => {
                 self.waiting.entry(key).or_default().push(event);
@@ -113,6 +130,14 @@ impl Launches {
                 }
             }
         }
+    }
+
+    #[inline]
+    fn launches_one_kernel(&mut self, Metadata { names, .. }: &Metadata, name: NameId) -> bool {
+        self.last_name.take_if(|last| last.0 != name);
+        let is_so =
+            || names.api_class(name) == ApiClass::KernelLaunch && !names.get(name).contains("MultiDevice");
+        self.last_name.get_or_insert_with(|| (name, is_so())).1
     }
 
     pub fn release_waiting(&mut self, visit: &mut impl FnMut(&Event)) {
@@ -126,7 +151,8 @@ impl Launches {
     }
 }
 
-fn joined(mut event: Event, launch: Launch) -> Event {
+#[inline]
+fn joined(event: &mut Event, launch: Launch) -> &Event {
     if let Detail::GpuWork(work) = &mut event.detail {
         work.launch = Some(launch);
         if work.error_bound.is_none() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Annotation, Detail, Event, ImageId, NameId, Nanos, Style, ThreadId};
 
+#[derive(Clone)]
 struct Pushed {
     start: Nanos,
     depth: u32,
@@ -22,7 +23,7 @@ fn amend(annotation: &mut Annotation, amendment: &Annotation) {
 }
 
 /// One thread's push/pop ranges. Each domain nests by itself.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PushPops(Vec<(NameId, Vec<Pushed>)>);
 
 impl PushPops {
@@ -102,7 +103,7 @@ fn close(
 }
 
 /// Start/end ranges. They may end on another thread, whose block may come first in the file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StartEnds {
     starts: BTreeMap<(ImageId, u64), (ThreadId, Nanos, Annotation)>,
     ends: BTreeMap<(ImageId, u64), (ThreadId, Nanos)>,

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use cutrace_ffi::nvtx::PayloadType;
+use cutrace_ffi::wire::gpu as wire;
 use cutrace_ffi::wire::record::{self, AmendedEnd, AnnotationWithFields, CudaRequest, Kind, from_fields};
 use cutrace_format::clock::Cursor;
 
@@ -10,6 +11,7 @@ use super::directory::Directory;
 use super::gpu;
 use super::in_progress::NotedCall;
 use super::launches::Launches;
+use super::needed_calls::NeededIds;
 use super::ranges::{PushPops, StartEnds};
 use crate::{
     Annotation, Api, ApiCall, CounterSample, Detail, Direction, Event, Flat, Float, Label, Labelled, Launch,
@@ -68,12 +70,16 @@ pub struct RecordDecoder<'a> {
     pub thread: ThreadId,
     pub stacks: &'a mut PushPops,
     pub start_ends: &'a mut StartEnds,
-    /// `None` if GPU work is left out.
+    /// `None` if GPU work is not joined to its launches.
     pub launches: Option<&'a mut Launches>,
+    /// The calls that `launches` is given. With `None`, all are.
+    pub needed_ids: Option<NeededIds<'a>>,
     /// The thread's calls that were last noted to be in progress. A note is up to a second old, so they may have returned.
     pub noted_calls: &'a [NotedCall],
     /// Gets the ticks and the name of each of those that has a record.
     pub recorded_calls: &'a mut Vec<(u64, NameId)>,
+    /// That of the work before, which the next nearly always shares.
+    pub last_device: Option<gpu::Device<'a>>,
     /// Counts the GPU work whose clock has no samples.
     pub work_without_clock: u64,
 }
@@ -176,6 +182,7 @@ impl RecordDecoder<'_> {
                 if call.api != Api::DriverForRuntime
                     && (call.api != Api::Vulkan || call.correlation != 0)
                     && let Some(launches) = &mut self.launches
+                    && self.needed_ids.is_none_or(|ids| ids.contains(record.correlation))
                 {
                     let end = clock.nanos(ticks.wrapping_add(record.duration)).max(start);
                     let launch =
@@ -251,12 +258,14 @@ impl RecordDecoder<'_> {
     #[inline(never)]
     fn gpu_work(&mut self, start: u64, fields: &[u64], visit: &mut impl FnMut(&Event)) {
         let image = self.metadata.thread(self.thread).image;
-        if let Some(launches) = &mut self.launches
-            && let Some((start, end, work)) = gpu::work(self.metadata, image, start, &from_fields(fields))
-        {
-            self.work_without_clock += u64::from(work.error_bound.is_none());
-            let event = Event::new(self.thread, start, Some(end), Detail::GpuWork(work));
-            launches.add_work((image, work.correlation), event, visit);
+        let record: wire::Work = from_fields(fields);
+        self.last_device.take_if(|last| !last.is_that_of(&record));
+        let device = self.last_device.get_or_insert_with(|| gpu::Device::of(self.metadata, image, &record));
+        let Some(event) = gpu::work(self.metadata, self.thread, device, start, &record) else { return };
+        self.work_without_clock += u64::from(device.clock.is_none());
+        match &mut self.launches {
+            Some(launches) => launches.add_work(self.metadata, event, visit),
+            None => visit(&event),
         }
     }
 
@@ -269,7 +278,7 @@ impl RecordDecoder<'_> {
         } else {
             gpu::driver_overhead(self.metadata, self.directory, self.thread, start, &from_fields(fields))
         };
-        if let Some(event) = event.filter(|event| self.launches.is_some() || event.gpu_work().is_none()) {
+        if let Some(event) = event {
             visit(&event);
         }
     }

@@ -10,6 +10,7 @@ mod merged;
 mod names;
 mod nvprof;
 mod opening;
+mod pieces;
 mod readings;
 mod records;
 mod vulkan;

@@ -32,12 +32,13 @@ fn a_range_of_time_has_what_overlaps_it_whole_though_its_launch_lies_outside() {
     let records =
         [push(0, "outer", 0), launch(10, 1), read(89), read(100), read(200), read(211), kernel(5050, 1)];
     let trace = TestFile::new().gpu_clock(0).events(0, &records).open();
-    let selection = Selection { time: Some(Nanos(100)..=Nanos(210)), has_gpu_work: true };
+    let selection = Selection { time: Some(Nanos(100)..=Nanos(210)), ..Selection::default() };
     assert_eq!(
         selected(&trace, &selection),
         ["read 100..110", "read 200..210", "work 50..150", "outer 0..open"]
     );
-    let without_work = Selection { has_gpu_work: false, ..selection };
+    let without_work =
+        Selection { kinds: cutrace_model::Kinds::ALL.without(cutrace_model::Kinds::GPU_WORK), ..selection };
     assert_eq!(selected(&trace, &without_work), ["read 100..110", "read 200..210", "outer 0..open"]);
 }
 

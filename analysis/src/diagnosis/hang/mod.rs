@@ -33,7 +33,8 @@ pub enum Verdict {
     Unsure(String),
 }
 
-pub fn find(trace: &Trace, filter: Option<&Filter>, progress: &Progress) -> Option<Verdict> {
+pub fn find(trace: &Trace, filter: Option<&Filter>) -> Option<Verdict> {
+    let progress = &Moments::may_be_any(trace).then(|| Progress::read(trace))?;
     let snapshot = Snapshot::read(trace, progress, Moments::choose(trace, progress)?);
     let (start, end) = filter.map_or((trace.start, trace.duration), Filter::hull);
     let is_chosen = |case: &Case| {

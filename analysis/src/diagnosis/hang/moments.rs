@@ -1,9 +1,9 @@
 //! The moment at which each process is looked at. That is its end, unless a signal or a watchdog has ended its stall and
 //! it has then only wound down.
 
-use cutrace_model::{ImageId, Nanos, ThreadId, Trace};
+use cutrace_model::{Event, ImageId, Kinds, Nanos, Selection, ThreadId, Trace};
 
-use crate::progress::{LEAST_STALL, Period, Progress, ThreadProgress};
+use crate::progress::{LEAST_STALL, Period, Progress, ThreadProgress, was_interrupted};
 
 /// A trigger may have a limit of less than [`LEAST_STALL`].
 const LEAST_TRIGGERED_STALL: u64 = 200_000_000;
@@ -33,12 +33,23 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// `None` if there can be no hang, which spares a reading.
-    pub fn choose(trace: &Trace, progress: &Progress) -> Option<Self> {
+    /// False if there can be no hang. It reads little or nothing.
+    pub fn may_be_any(trace: &Trace) -> bool {
         // Other profilers keep no call that never returned, so a stuck thread would seem to run.
         if trace.exported_by.as_ref().is_some_and(|exporter| !exporter.starts_with("cutrace")) {
-            return None;
+            return false;
         }
+        // A program that exited with 0 can only have hung in a call that a signal or the exit then ended.
+        let calls = Kinds::OS_CALLS.and(Kinds::CUDA_CALLS).and(Kinds::LIBRARY_CALLS);
+        let long_calls = Selection { least_nanos: LEAST_STALL, ..Selection::of(calls) };
+        let is_suspect = |event: &Event| event.end.is_none() || event.cut.at_end || was_interrupted(event);
+        trace.wait_status != Some(0)
+            || trigger(trace).is_some()
+            || trace.try_read(&long_calls, |event| if is_suspect(event) { Err(()) } else { Ok(()) }).is_err()
+    }
+
+    /// `None` if there is no hang, which spares a reading.
+    pub fn choose(trace: &Trace, progress: &Progress) -> Option<Self> {
         let threads = || (0..trace.threads.len() as u32).map(ThreadId);
         let mains = || threads().filter(|&thread| is_main(trace, thread));
         let was_cut_short = trace.wait_status.is_some_and(|status| status != 0)

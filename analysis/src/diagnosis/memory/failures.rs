@@ -107,7 +107,7 @@ fn finding(
     let then = account.map(|account| (account, account.at(failure.time)));
     let excess = excess(trace, failure);
     evidence.extend(excess.clone());
-    let lacks_holders = clues.show_unrecorded_allocations();
+    let lacks_holders = clues.show_unrecorded_allocations(trace);
     match then {
         Some((account, moment)) => evidence.extend(holdings(trace, failure, account, moment)),
         None if excess.is_some() => {}

@@ -16,7 +16,7 @@ use cutrace_analysis::spelling::memory_operation;
 use cutrace_analysis::timeline::{Timeline, WorkName};
 use cutrace_model::{
     Annotation, Api, ApiCall, Detail, Event, Flat, GpuId, GpuWork, KernelClass, LibraryCall, LibraryClass,
-    NameId, Nanos, Operation, OsCall, RangeClass, Style, VulkanSpan, WHOLE_GRAPH,
+    NameId, Nanos, Operation, OsCall, RangeClass, Selection, Style, VulkanSpan, WHOLE_GRAPH,
 };
 
 /// A GPU's further streams share one track.
@@ -62,7 +62,8 @@ impl<'a, 'b> Reader<'a, 'b> {
             stacks: CallStacks::default(),
             queue_names: QueueNames::default(),
         };
-        timeline.trace.for_each_event(|event| reader.observe(event));
+        let shown = Selection { time: Some(earliest..=timeline.end), ..Selection::default() };
+        timeline.trace.for_each_selected(&shown, |event| reader.observe(event));
         reader.stacks.arrange();
         reader
     }
