@@ -1,47 +1,19 @@
 //! Joins GPU work to the call that launched it, in bounded memory. Either may come first in the file.
 
-use std::hash::{BuildHasherDefault, Hasher};
-
 use hashbrown::HashMap;
 
-use crate::{ApiCall, ApiClass, Detail, Event, ImageId, Launch, Metadata, NameId, Nanos};
+use super::call_table::{CallTable, Key};
+use crate::{ApiCall, ApiClass, Detail, Event, Launch, Metadata, NameId, Nanos};
 
 /// Far more than a GPU can have queued, or than are recorded between two blocks of one thread.
 const GENERATION: usize = 1 << 18;
 
-type Key = (ImageId, u64);
-
-/// Keeps calls with nearly the same id near each other in a table that is too large for the CPU's cache.
-#[derive(Default)]
-struct LocalityHasher(u64);
-
-impl Hasher for LocalityHasher {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("a key is two numbers")
-    }
-
-    fn write_u32(&mut self, image: u32) {
-        self.0 = u64::from(image) << 44;
-    }
-
-    fn write_u64(&mut self, id: u64) {
-        const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
-        // The low bits choose the place, and the top seven tell neighbours apart.
-        self.0 = (((self.0 ^ id >> 3).wrapping_mul(MIX) >> 32) + id % 8) | id.wrapping_mul(MIX) & !0 << 57;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 /// The last one or two generations of calls. One that is used stays, as a graph's does for all its nodes.
 #[derive(Default)]
-struct RecentCalls<const SIZE: usize = GENERATION>(
-    [HashMap<Key, Launch, BuildHasherDefault<LocalityHasher>>; 2],
-);
+struct RecentCalls<const SIZE: usize = GENERATION>([CallTable; 2]);
 
 impl<const SIZE: usize> RecentCalls<SIZE> {
+    #[inline]
     fn insert(&mut self, key: Key, launch: Launch) {
         if self.0[0].len() >= SIZE {
             self.0.swap(0, 1);
@@ -50,15 +22,16 @@ impl<const SIZE: usize> RecentCalls<SIZE> {
         self.0[0].insert(key, launch);
     }
 
+    #[inline]
     fn take(&mut self, key: Key) -> Option<Launch> {
-        self.0.iter_mut().find_map(|generation| generation.remove(&key))
+        self.0.iter_mut().find_map(|generation| generation.remove(key))
     }
 
     fn get(&mut self, key: Key) -> Option<Launch> {
-        if let Some(&launch) = self.0[0].get(&key) {
+        if let Some(launch) = self.0[0].get(key) {
             return Some(launch);
         }
-        let launch = self.0[1].remove(&key)?;
+        let launch = self.0[1].remove(key)?;
         self.insert(key, launch);
         Some(launch)
     }
@@ -105,7 +78,7 @@ impl Launches {
     }
 
     #[inline(always)]
-    pub fn add_work(&mut self, metadata: &Metadata, mut event: Event, visit: &mut impl FnMut(&Event)) {
+    pub fn add_work(&mut self, metadata: &Metadata, event: &mut Event, visit: &mut impl FnMut(&Event)) {
         let key = (metadata.thread(event.thread).image, event.gpu_work().map_or(0, |work| work.correlation));
         let first = self.awaited.take(key);
         if let Some(launch) = first {
@@ -120,10 +93,10 @@ impl Launches {
             .or_else(|| self.joined_kernels.get(key))
             .or_else(|| self.others.get(key))
         {
-            Some(launch) => visit(joined(&mut event, launch)),
-            None if key.1 == 0 => visit(&event),
+            Some(launch) => visit(joined(event, launch)),
+            None if key.1 == 0 => visit(event),
             None => {
-                self.waiting.entry(key).or_default().push(event);
+                self.waiting.entry(key).or_default().push(*event);
                 self.waiting_count += 1;
                 if self.waiting_count >= GENERATION {
                     self.release_waiting(visit);

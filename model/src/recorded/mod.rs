@@ -1,5 +1,6 @@
 //! Reads a .cutrace file. Opening it reads its notes, names and stacks; each reading then decodes its events.
 
+mod call_table;
 mod catalogue;
 mod clip;
 pub mod decoder;

@@ -261,11 +261,11 @@ impl RecordDecoder<'_> {
         let record: wire::Work = from_fields(fields);
         self.last_device.take_if(|last| !last.is_that_of(&record));
         let device = self.last_device.get_or_insert_with(|| gpu::Device::of(self.metadata, image, &record));
-        let Some(event) = gpu::work(self.metadata, self.thread, device, start, &record) else { return };
+        let Some(event) = &mut gpu::work(self.metadata, self.thread, device, start, &record) else { return };
         self.work_without_clock += u64::from(device.clock.is_none());
         match &mut self.launches {
             Some(launches) => launches.add_work(self.metadata, event, visit),
-            None => visit(&event),
+            None => visit(event),
         }
     }
 
