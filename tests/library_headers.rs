@@ -5,9 +5,10 @@ use cutrace_ffi::calls::gemm::{self, DATA_TYPES, Product, Types};
 use cutrace_ffi::calls::{
     Communicator, LIBRARY_CALLS, Library, LibraryCall, NCCL_TYPES, NVENC_ENTRY, NVENC_TABLE, Size,
 };
+use cutrace_ffi::nvml;
 
 use crate::support::gpu::CUDA_13;
-use crate::support::headers::Headers;
+use crate::support::headers::{Headers, equalities, layouts};
 
 fn headers(names: &str) -> Headers {
     let own = ["library-headers/include", "library-headers/targets/x86_64-linux/include"];
@@ -210,4 +211,33 @@ fn nvencs_table_has_its_functions_in_our_order() {
         static_assert(NV_ENC_SUCCESS == 0);"
     );
     preset_headers("ffnvcodec/nvEncodeAPI.h").check(&(places.collect::<String>() + &entry));
+}
+
+#[test]
+fn nvmls_performance_monitoring_is_called_as_it_is_declared() {
+    let offsets = layouts! {
+        nvml::GpmSupport = nvmlGpmSupport_t { version = "version", is_supported = "isSupportedDevice" }
+        nvml::GpmMetric = nvmlGpmMetric_t { id = "metricId", result = "nvmlReturn", value = "value" }
+        nvml::GpmRequest = nvmlGpmMetricsGet_t { version = "version", count = "numMetrics", samples = "sample1", metrics = "metrics" }
+    };
+    let numbers = equalities(&[
+        ("sizeof(nvmlGpmMetric_t)", size_of::<nvml::GpmMetric>() as u64),
+        ("NVML_GPM_METRICS_GET_VERSION", nvml::GPM_VERSION.into()),
+        ("NVML_GPM_SUPPORT_VERSION", nvml::GPM_VERSION.into()),
+        ("NVML_GPM_METRIC_SM_UTIL", nvml::SM_ACTIVITY.into()),
+        ("NVML_GPM_METRIC_SM_OCCUPANCY", nvml::SM_OCCUPANCY.into()),
+        ("NVML_GPM_METRIC_ANY_TENSOR_UTIL", nvml::TENSOR_ACTIVITY.into()),
+        ("NVML_GPM_METRIC_DRAM_BW_UTIL", nvml::DRAM_ACTIVITY.into()),
+    ]);
+    let calls = [
+        ("QueryDeviceSupport", "pp"),
+        ("SampleAlloc", "p"),
+        ("SampleFree", "p"),
+        ("SampleGet", "pp"),
+        ("MetricsGet", "p"),
+    ]
+    .map(|(name, letters)| format!("static_assert(has_signature(nvmlGpm{name}, \"4{letters}\"));\n"));
+    let room = format!("static_assert(NVML_GPM_METRIC_MAX <= {});", nvml::MOST_METRICS);
+    Headers::new("nvml.h", &["library-headers/targets/x86_64-linux/include"])
+        .check(&[offsets, numbers, calls.concat(), room].concat());
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::mem::offset_of;
 
 use cutrace_ffi::wire::gpu::{DEVICE_ATTRIBUTES, MemoryKind, MigrationCause};
-use cutrace_ffi::{Ptr, Text, cuda, cupti, nvml, nvtx};
+use cutrace_ffi::{Ptr, Text, cuda, cupti, nvtx};
 
 use crate::support::build::{CUDA_13_HEADERS, dependency};
 use crate::support::gpu::{CUDA_11, CUDA_12, CUDA_13};
-use crate::support::headers::Headers;
+use crate::support::headers::{Headers, equalities, layouts};
 use crate::support::*;
 
 const NEWEST_HEADERS: &str = "cuda-13.5/nvidia/cu13/include";
@@ -137,16 +137,6 @@ fn every_os_row_has_the_signature_of_glibcs_headers() {
         "{:?}",
         undeclared.iter().map(|row| row.0).collect::<Vec<_>>()
     );
-}
-
-fn equalities(numbers: &[(&str, u64)]) -> String {
-    numbers.iter().map(|(name, number)| format!("static_assert(({name}) == {number}u);\n")).collect()
-}
-
-macro_rules! layouts {
-    ($($ours:ty = $theirs:ident { $($($field:ident).+ = $member:literal),* })*) => {
-        [$($(format!("static_assert(offsetof({}, {}) == {});\n", stringify!($theirs), $member, offset_of!($ours, $($field).+)),)*)*].concat()
-    };
 }
 
 #[test]
@@ -430,36 +420,4 @@ fn each_function_for_counters_takes_a_struct_of_nvidias_layout_and_size() {
         )
         .check(&format!("{checks}\n{more}"));
     }
-}
-
-#[test]
-fn nvmls_performance_monitoring_is_called_as_it_is_declared() {
-    if !needs::has_library_headers() {
-        return;
-    }
-    let offsets = layouts! {
-        nvml::GpmSupport = nvmlGpmSupport_t { version = "version", is_supported = "isSupportedDevice" }
-        nvml::GpmMetric = nvmlGpmMetric_t { id = "metricId", result = "nvmlReturn", value = "value" }
-        nvml::GpmRequest = nvmlGpmMetricsGet_t { version = "version", count = "numMetrics", samples = "sample1", metrics = "metrics" }
-    };
-    let numbers = equalities(&[
-        ("sizeof(nvmlGpmMetric_t)", size_of::<nvml::GpmMetric>() as u64),
-        ("NVML_GPM_METRICS_GET_VERSION", nvml::GPM_VERSION.into()),
-        ("NVML_GPM_SUPPORT_VERSION", nvml::GPM_VERSION.into()),
-        ("NVML_GPM_METRIC_SM_UTIL", nvml::SM_ACTIVITY.into()),
-        ("NVML_GPM_METRIC_SM_OCCUPANCY", nvml::SM_OCCUPANCY.into()),
-        ("NVML_GPM_METRIC_ANY_TENSOR_UTIL", nvml::TENSOR_ACTIVITY.into()),
-        ("NVML_GPM_METRIC_DRAM_BW_UTIL", nvml::DRAM_ACTIVITY.into()),
-    ]);
-    let calls = [
-        ("QueryDeviceSupport", "pp"),
-        ("SampleAlloc", "p"),
-        ("SampleFree", "p"),
-        ("SampleGet", "pp"),
-        ("MetricsGet", "p"),
-    ]
-    .map(|(name, letters)| format!("static_assert(has_signature(nvmlGpm{name}, \"4{letters}\"));\n"));
-    let room = format!("static_assert(NVML_GPM_METRIC_MAX <= {});", nvml::MOST_METRICS);
-    Headers::new("nvml.h", &["library-headers/targets/x86_64-linux/include"])
-        .check(&[offsets, numbers, calls.concat(), room].concat());
 }

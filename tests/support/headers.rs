@@ -55,3 +55,14 @@ impl Headers {
             .collect()
     }
 }
+
+pub fn equalities(numbers: &[(&str, u64)]) -> String {
+    numbers.iter().map(|(name, number)| format!("static_assert(({name}) == {number}u);\n")).collect()
+}
+
+macro_rules! layouts {
+    ($($ours:ty = $theirs:ident { $($($field:ident).+ = $member:literal),* })*) => {
+        [$($(format!("static_assert(offsetof({}, {}) == {});\n", stringify!($theirs), $member, std::mem::offset_of!($ours, $($field).+)),)*)*].concat()
+    };
+}
+pub(crate) use layouts;

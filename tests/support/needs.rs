@@ -145,15 +145,6 @@ fn announce_skip(need: &str) {
     std::io::stderr().write_all(format!("\nSKIPPED: {test} needs {need}\n").as_bytes()).unwrap();
 }
 
-/// Whether these libraries' headers have been fetched, which `make test-portable` does and `make test` does not.
-pub fn has_library_headers() -> bool {
-    let has_them = repository("target/deps/library-headers/installed").exists();
-    if !has_them {
-        announce_skip("the headers that `make test-portable` fetches");
-    }
-    has_them
-}
-
 /// A file of ../shared, which is not part of the repository. So even .ci/run may skip a test of it.
 pub fn shared_file(name: &str) -> Option<PathBuf> {
     let path = repository("../shared").join(name);
