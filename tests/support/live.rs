@@ -195,6 +195,8 @@ impl Sandbox {
     pub fn recorded(&self, name: &str) -> Recorded {
         let path = self.path(&format!("{name}.cutrace"));
         assert!(path.exists(), "{name} is not among {:?}", self.files());
+        // A new file has its name before the collector locks it, and its header after.
+        wait_until("the trace has begun", || path.metadata().unwrap().len() > 0);
         std::fs::File::open(&path).unwrap().lock_shared().unwrap();
         Recorded::copy_of(&path)
     }
