@@ -6,6 +6,8 @@ use std::time::Duration;
 const RECORDS_A_SECOND: f64 = 4e6;
 /// A reader summarises a smaller block about as fast as it would unpack the summary.
 const FEWEST_RECORDS: usize = 512;
+/// A writer with more than this to do is behind, and a program that ended now would wait for it.
+const MOST_WAITING_RECORDS: usize = 200_000;
 
 #[derive(Default)]
 pub struct Budget {
@@ -15,11 +17,14 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `now` counts from any fixed moment. A quiet time saves up for one second's worth.
-    pub fn allows(&mut self, records: usize, now: Duration) -> bool {
+    /// `waiting` counts the records of the blocks behind this one, and `now` counts from any fixed moment. A quiet
+    /// time saves up for one second's worth.
+    pub fn allows(&mut self, records: usize, waiting: usize, now: Duration) -> bool {
         let earned = (now - std::mem::replace(&mut self.last_asked, now)).as_secs_f64() * RECORDS_A_SECOND;
         self.debt = (self.debt - earned).max(0.0);
-        let is_allowed = records >= FEWEST_RECORDS && self.debt + records as f64 <= RECORDS_A_SECOND;
+        let is_allowed = records >= FEWEST_RECORDS
+            && waiting <= MOST_WAITING_RECORDS
+            && self.debt + records as f64 <= RECORDS_A_SECOND;
         self.debt += if is_allowed { records as f64 } else { 0.0 };
         is_allowed
     }

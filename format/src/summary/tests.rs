@@ -58,9 +58,17 @@ fn the_bounds_cover_each_clock_and_each_series_of_ids_and_survive_storing() {
 fn a_flood_is_summarised_only_in_part_and_a_small_block_not_at_all() {
     let allowed = |records, every_millis: u64| {
         let mut budget = Budget::default();
-        (0..1000).filter(|block| budget.allows(records, Duration::from_millis(block * every_millis))).count()
+        (0..1000).filter(|at| budget.allows(records, 0, Duration::from_millis(at * every_millis))).count()
     };
     assert_eq!([allowed(60_000, 20), allowed(100, 20)], [1000, 0]);
     // The first second's four million records, and the four million that it earns.
     assert_eq!(allowed(60_000, 1), 133);
+}
+
+#[test]
+fn a_writer_that_is_behind_summarises_nothing_until_it_has_caught_up() {
+    let mut budget = Budget::default();
+    let allowed =
+        [300_000, 240_000, 180_000, 0].map(|waiting| budget.allows(60_000, waiting, Duration::ZERO));
+    assert_eq!(allowed, [false, false, true, true]);
 }
