@@ -49,6 +49,7 @@ impl<T: Join> SegmentTree<T> {
         }
     }
 
+    #[inline(always)]
     pub fn set(&mut self, at: usize, item: T) {
         let mut node = self.first_leaf() + at;
         self.nodes[node] = item;

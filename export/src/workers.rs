@@ -40,6 +40,14 @@ impl<T: Send + 'static> Workers<T> {
         if self.pending.len() > self.most_pending { self.take_oldest() } else { None }
     }
 
+    /// The results of these jobs, which are done a few ahead of being asked for.
+    pub fn results<J>(mut self, mut jobs: impl Iterator<Item = J>) -> impl Iterator<Item = T>
+    where
+        J: FnOnce() -> T + Send + 'static,
+    {
+        std::iter::from_fn(move || jobs.find_map(|job| self.add(job)).or_else(|| self.take_oldest()))
+    }
+
     /// Waits for the oldest job, if there is any.
     pub fn take_oldest(&mut self) -> Option<T> {
         let result = self.pending.pop_front()?;
@@ -59,10 +67,7 @@ mod tests {
     #[test]
     fn results_keep_the_order_of_their_jobs_on_any_number_of_threads() {
         for threads in [1, 2, 64] {
-            let mut workers = Workers::new(threads);
-            let mut results = Vec::from_iter((0..1000).filter_map(|number| workers.add(move || number)));
-            results.extend(std::iter::from_fn(|| workers.take_oldest()));
-            assert!(results.into_iter().eq(0..1000));
+            assert!(Workers::new(threads).results((0..1000).map(|number| move || number)).eq(0..1000));
         }
     }
 }

@@ -26,8 +26,10 @@ enum Values {
 
 pub struct Column {
     values: Values,
-    /// It ends with the last value, so that a column of NULLs costs nothing.
+    /// It ends with the last NULL that has a value after it, so that a column with no such gap costs nothing.
     is_present: Vec<i16>,
+    /// The row after the last value. All rows between `is_present` and this have one.
+    end: usize,
     /// While every row has had the same integer: that, and how many rows. Those are not yet among the values.
     run: Option<(i64, usize)>,
 }
@@ -59,8 +61,22 @@ impl Column {
         } else {
             Values::Integers(Vec::new())
         };
+        Self::empty(values)
+    }
+
+    fn empty(values: Values) -> Self {
         let run = matches!(values, Values::Integers(_)).then_some((0, 0));
-        Self { values, is_present: Vec::new(), run }
+        Self { values, is_present: Vec::new(), end: 0, run }
+    }
+
+    /// Leaves it empty, with room for as many values as it had.
+    pub fn take(&mut self) -> Self {
+        let values = match &self.values {
+            Values::Integers(all) => Values::Integers(Vec::with_capacity(all.len())),
+            Values::Reals(all) => Values::Reals(Vec::with_capacity(all.len())),
+            Values::Texts(_, bounds) => Values::Texts(Vec::new(), Vec::with_capacity(bounds.len())),
+        };
+        std::mem::replace(self, Self::empty(values))
     }
 
     /// `None` unless each of these many rows is known to be the same.
@@ -68,7 +84,7 @@ impl Column {
         match (self.run, &self.values) {
             (Some((number, count)), _) if count == rows => Some(Constant::Integer(number)),
             (Some((_, 1..)), _) => None,
-            _ if self.is_present.is_empty() => Some(Constant::Null),
+            _ if self.end == 0 => Some(Constant::Null),
             (_, Values::Texts(bytes, bounds))
                 if bounds.len() == rows && bounds[rows - 1] == (0, bytes.len()) =>
             {
@@ -81,7 +97,8 @@ impl Column {
     #[cold]
     fn end_run(&mut self) {
         if let (Some((number, count)), Values::Integers(all)) = (self.run.take(), &mut self.values) {
-            (*all, self.is_present) = (vec![number; count], vec![1; count]);
+            all.resize(count, number);
+            self.end = count;
         }
     }
 
@@ -94,7 +111,7 @@ impl Column {
             return;
         }
         let more = rows.len() - 1;
-        self.is_present.resize(rows.end, 1);
+        self.end = rows.end;
         match &mut self.values {
             Values::Integers(all) => all.extend(std::iter::repeat_n(all[all.len() - 1], more)),
             Values::Reals(all) => all.extend(std::iter::repeat_n(all[all.len() - 1], more)),
@@ -127,11 +144,17 @@ impl Column {
             }
             _ => return 0,
         }
-        if self.is_present.len() != row {
-            self.is_present.resize(row, 0);
+        if self.end != row {
+            self.add_nulls(row);
         }
-        self.is_present.push(1);
+        self.end = row + 1;
         size
+    }
+
+    /// Marks the rows between the last value and this one as NULL.
+    fn add_nulls(&mut self, row: usize) {
+        self.is_present.resize(self.end, 1);
+        self.is_present.resize(row, 0);
     }
 
     pub fn encode(
@@ -141,7 +164,7 @@ impl Column {
         properties: WriterPropertiesPtr,
     ) -> Result<Chunk> {
         self.end_run();
-        self.is_present.resize(rows, 0);
+        self.add_nulls(rows);
         let (mut out, levels) = (TrackedWrite::new(Vec::new()), Some(&self.is_present[..]));
         let mut writer =
             get_column_writer(description, properties, Box::new(SerializedPageWriter::new(&mut out)));

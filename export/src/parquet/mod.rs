@@ -82,7 +82,7 @@ impl<'a> Table<'a> {
         self.set_origins();
         let (descriptions, properties) =
             (self.writer.schema_descr().columns().to_vec(), self.writer.properties().clone());
-        let columns = std::mem::replace(&mut self.columns, descriptions.iter().map(Column::new).collect());
+        let columns = Vec::from_iter(self.columns.iter_mut().map(Column::take));
         let (name, rows) = (self.name.clone(), std::mem::take(&mut self.rows));
         (self.text_bytes, self.origin.2) = (0, 0);
         let repeated = self.repeated.clone();
@@ -159,12 +159,13 @@ impl RowSink for TableSink<'_, '_> {
             (table.origin.0, table.origin.1) = (owner, self.directory.origins.of(owner));
         }
         let Table { columns, rows, text_bytes, .. } = &mut *table;
+        let (columns, number, mut bytes) = (&mut columns[..], *rows, 0);
         for (&value, &place) in
             row.iter().zip(&self.places).filter(|(value, _)| !matches!(value, ValueRef::Null))
         {
-            *text_bytes += place.map_or(0, |place| columns[place].set(*rows, value));
+            bytes += place.map_or(0, |place| columns[place].set(number, value));
         }
-        *rows += 1;
+        (*rows, *text_bytes) = (number + 1, *text_bytes + bytes);
         let is_full = *rows >= ROWS_IN_A_GROUP || *text_bytes >= BYTES_IN_A_GROUP;
         drop(table);
         if is_full { self.directory.end_group(self.table) } else { Ok(()) }

@@ -76,12 +76,14 @@ impl<Slice> OpenTracks<Slice> {
         self.all[at].uuid
     }
 
+    #[inline(always)]
     pub fn open(&mut self, at: usize, end: Nanos, slice: Slice) {
         self.all[at].stack.push((end, slice));
         self.tops.set(at, self.all[at].top());
     }
 
     /// Closes the slice that ends first, if it ends by `time`. Returns it with its track.
+    #[inline(always)]
     pub fn close_next(&mut self, time: Nanos) -> Option<(Slice, &OpenTrack<Slice>)> {
         let end = self.tops.whole().first_end.filter(|&end| end <= time)?;
         let at = self.tops.position(0, |tops| tops.first_end == Some(end))?;

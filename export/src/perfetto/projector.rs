@@ -47,6 +47,8 @@ impl<T: Copy + Ord> Least<T> {
 #[derive(Default)]
 pub struct Projector {
     open: BTreeSet<RangeNumber>,
+    /// The open ranges that no launch has come after, which are not in `open` yet. Most close before one does.
+    fresh: Vec<RangeNumber>,
     latest: RangeNumber,
     /// Launches that are not noted yet, since a range that closes during a call did not launch its work. Each has the
     /// end of its call, and the latest range at its start.
@@ -58,13 +60,14 @@ pub struct Projector {
 impl Projector {
     pub fn open(&mut self) -> RangeNumber {
         self.latest.0 += 1;
-        self.open.insert(self.latest);
+        self.fresh.push(self.latest);
         self.latest
     }
 
     /// Every range that ends by the start of the call must have been closed.
     pub fn launch(&mut self, (call_start, call_end): (Nanos, Nanos), work: Work) {
         self.note_calls_until(call_start);
+        self.open.extend(self.fresh.drain(..));
         if !self.open.is_empty() {
             self.in_progress.push(Reverse((call_end, self.latest, work)));
         }
@@ -72,6 +75,10 @@ impl Projector {
 
     /// Returns the range's work on each GPU. Ranges must be closed in the order of their ends.
     pub fn close(&mut self, range: RangeNumber, end: Nanos) -> Vec<Work> {
+        if self.fresh.pop_if(|last| *last == range).is_some() {
+            return Vec::new();
+        }
+        self.open.extend(self.fresh.drain(..));
         self.note_calls_until(end);
         self.open.remove(&range);
         let before = self.open.range(..range).next_back().copied();

@@ -1,16 +1,17 @@
 //! Puts records in order by track and time, in bounded memory. What does not fit waits in one unnamed file.
 //!
 //! Each run of records is sorted and packed into chunks on another thread. Events come nearly in the order of time, so
-//! the runs hardly overlap, and the merge holds a chunk of only the few that it is in the middle of.
+//! the chunks hardly overlap, and the merge holds only the few that it is in the middle of. Another thread unpacks them.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::wire::{put_varint, take_varint};
 use crate::workers::Workers;
@@ -94,9 +95,9 @@ impl Run {
     }
 }
 
-/// A chunk that is in the file, or that is held because no more than one run has come.
+/// A chunk that is in the file, or that is held because it is of the last run.
 enum Stored {
-    InFile(Range<u64>),
+    InFile(Arc<File>, Range<u64>),
     Held(Vec<u8>),
 }
 
@@ -106,13 +107,15 @@ pub struct Sorter {
     packers: Workers<io::Result<Vec<Chunk>>>,
     scratch: PathBuf,
     /// It is made when it is first needed. Its length comes with it.
-    file: Option<(File, u64)>,
-    runs: Vec<VecDeque<(Place, Stored)>>,
+    file: Option<(Arc<File>, u64)>,
+    /// In the order in which they were made, which decides between equal records.
+    chunks: Vec<(Place, Stored)>,
     count: u64,
+    threads: usize,
     progress: Progress,
 }
 
-/// Where the merge is in one run.
+/// Where the merge is in one chunk.
 #[derive(Default)]
 struct Cursor {
     plain: Vec<u8>,
@@ -126,9 +129,16 @@ fn damaged() -> io::Error {
 
 impl Sorter {
     pub fn new(scratch: &Path, trace: &Trace) -> Self {
-        let (run, packers, progress) =
-            (Run::default(), Workers::new(trace.reading_threads), trace.progress.clone());
-        Self { run, packers, scratch: scratch.into(), file: None, runs: Vec::new(), count: 0, progress }
+        Self {
+            run: Run::default(),
+            packers: Workers::new(trace.reading_threads),
+            scratch: scratch.into(),
+            file: None,
+            chunks: Vec::new(),
+            count: 0,
+            threads: trace.reading_threads,
+            progress: trace.progress.clone(),
+        }
     }
 
     /// `write` appends the record.
@@ -150,16 +160,15 @@ impl Sorter {
     fn store(&mut self, chunks: Vec<Chunk>) -> io::Result<()> {
         let (file, len) = match &mut self.file {
             Some(file) => file,
-            none => none.insert((tempfile::tempfile_in(&self.scratch)?, 0)),
+            none => none.insert((tempfile::tempfile_in(&self.scratch)?.into(), 0)),
         };
-        let (mut bytes, mut run) = (Vec::new(), VecDeque::new());
+        let mut bytes = Vec::new();
         for (first, packed) in chunks {
             let start = *len + bytes.len() as u64;
-            run.push_back((first, Stored::InFile(start..start + packed.len() as u64)));
+            self.chunks.push((first, Stored::InFile(file.clone(), start..start + packed.len() as u64)));
             bytes.extend(packed);
         }
         *len += bytes.len() as u64;
-        self.runs.push(run);
         file.write_all(&bytes)
     }
 
@@ -168,18 +177,20 @@ impl Sorter {
         while let Some(chunks) = self.packers.take_oldest() {
             self.store(chunks?)?;
         }
-        self.runs.push(last.into_iter().map(|(first, packed)| (first, Stored::Held(packed))).collect());
+        self.chunks.extend(last.into_iter().map(|(first, packed)| (first, Stored::Held(packed))));
         let (mut progress, mut done) = (self.progress.begin(Activity::Writing, self.count), 0);
-        let mut cursors = Vec::from_iter(self.runs.iter().map(|_| Cursor::default()));
-        let first_of = |run: &VecDeque<(Place, Stored)>| run.front().map(|(first, _)| first.key());
+        let mut cursors = Vec::from_iter(self.chunks.iter().map(|_| Cursor::default()));
         let mut heads = BinaryHeap::from_iter(
-            self.runs.iter().zip(0..).filter_map(|(run, number)| Some(Reverse((first_of(run)?, number)))),
+            self.chunks.iter().enumerate().map(|(number, (first, _))| Reverse((first.key(), number))),
         );
+        // The merge comes to the chunks in this order.
+        self.chunks.sort_by_key(|(first, _)| first.key());
+        let mut loaded =
+            Workers::new(self.threads).results(self.chunks.into_iter().map(|chunk| || load(chunk)));
         while let Some(mut head) = heads.peek_mut() {
-            let number: usize = head.0.1;
-            let (cursor, run) = (&mut cursors[number], &mut self.runs[number]);
+            let cursor = &mut cursors[head.0.1];
             if cursor.plain.is_empty() {
-                *cursor = load(run.pop_front().ok_or_else(damaged)?, self.file.as_ref().map(|file| &file.0))?;
+                *cursor = loaded.next().ok_or_else(damaged)??;
                 progress(done);
             }
             let mut rest = &cursor.plain[cursor.at..];
@@ -189,24 +200,21 @@ impl Sorter {
             if let Some(next) = Place::take(cursor.next, &mut rest) {
                 (cursor.at, cursor.next) = (cursor.plain.len() - rest.len(), next);
                 head.0.0 = next.key();
-                continue;
-            }
-            cursor.plain = Vec::new();
-            match first_of(run) {
-                Some(key) => head.0.0 = key,
-                None => _ = PeekMut::pop(head),
+            } else {
+                cursor.plain = Vec::new();
+                PeekMut::pop(head);
             }
         }
         if done == self.count { Ok(()) } else { Err(damaged()) }
     }
 }
 
-fn load((first, stored): (Place, Stored), file: Option<&File>) -> io::Result<Cursor> {
+fn load((first, stored): (Place, Stored)) -> io::Result<Cursor> {
     let packed = match stored {
         Stored::Held(packed) => packed,
-        Stored::InFile(range) => {
+        Stored::InFile(file, range) => {
             let mut packed = vec![0; (range.end - range.start) as usize];
-            file.ok_or_else(damaged)?.read_exact_at(&mut packed, range.start)?;
+            file.read_exact_at(&mut packed, range.start)?;
             packed
         }
     };
