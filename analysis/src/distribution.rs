@@ -23,14 +23,18 @@ fn values_in(bucket: usize) -> RangeInclusive<u64> {
 /// How many values around the first guess at the median have a count of their own.
 const NEAR: usize = 1024;
 
+/// The counts of hundreds of names do not fit in the CPU's cache. So a value changes only one count, and the fields
+/// that every value needs stay together.
 #[derive(Clone)]
+#[repr(C)]
 struct Counts {
-    buckets: [u64; BUCKETS],
-    /// The count of each value from `lowest_near` on. Only the first `near_len` are right.
-    near: [u64; NEAR],
-    near_len: usize,
     lowest_near: u64,
+    near_len: usize,
     below_near: u64,
+    /// The count of each of `near_len` values from `lowest_near` on.
+    near: [u64; NEAR],
+    /// Of the other values.
+    buckets: [u64; BUCKETS],
 }
 
 impl Counts {
@@ -56,27 +60,35 @@ impl Counts {
 
     #[inline]
     fn add(&mut self, value: u64) {
-        self.buckets[bucket_of(value)] += 1;
-        self.below_near += u64::from(value < self.lowest_near);
-        if let Some(count) = self.near.get_mut(value.wrapping_sub(self.lowest_near) as usize) {
+        if let Some(count) = self.near[..self.near_len].get_mut(value.wrapping_sub(self.lowest_near) as usize)
+        {
             *count += 1;
+        } else {
+            self.buckets[bucket_of(value)] += 1;
+            self.below_near += u64::from(value < self.lowest_near);
         }
     }
 
-    /// Gives up the counts of single values below `lowest`.
-    fn raise_near(&mut self, lowest: u64) {
-        let given_up = (lowest - self.lowest_near).min(self.near_len as u64) as usize;
-        self.below_near += self.near[..given_up].iter().sum::<u64>();
-        self.near.copy_within(given_up.., 0);
-        (self.lowest_near, self.near_len) = (lowest, self.near_len - given_up);
+    /// Gives up the counts of single values, but for `len` from `lowest` on. Those must be among them.
+    fn narrow_near(&mut self, lowest: u64, len: usize) {
+        let before = std::mem::replace(&mut self.near, [0; NEAR]);
+        for (value, count) in (self.lowest_near..).zip(before).take(self.near_len) {
+            if let Some(kept) = self.near[..len].get_mut(value.wrapping_sub(lowest) as usize) {
+                *kept = count;
+            } else {
+                self.buckets[bucket_of(value)] += count;
+                self.below_near += if value < lowest { count } else { 0 };
+            }
+        }
+        (self.lowest_near, self.near_len) = (lowest, len);
     }
 
     /// Single values keep their counts only where both had one.
     fn merge(&mut self, other: &mut Self) {
         let lowest = self.lowest_near.max(other.lowest_near);
-        self.raise_near(lowest);
-        other.raise_near(lowest);
-        self.near_len = self.near_len.min(other.near_len);
+        let end = (self.lowest_near + self.near_len as u64).min(other.lowest_near + other.near_len as u64);
+        self.narrow_near(lowest, end.saturating_sub(lowest) as usize);
+        other.narrow_near(lowest, self.near_len);
         self.below_near += other.below_near;
         let own = self.buckets.iter_mut().chain(&mut self.near[..self.near_len]);
         for (count, more) in own.zip(other.buckets.iter().chain(&other.near)) {
@@ -234,6 +246,7 @@ impl Distribution {
                     self.values = Values::Known([low, high]);
                     return false;
                 }
+                counts.narrow_near(0, 0);
                 let buckets = &counts.buckets;
                 let [low, high] =
                     ranks.map(|rank| at_rank(buckets.iter().copied().enumerate(), rank).unwrap_or(0));

@@ -1,6 +1,7 @@
 //! How reports spell the names of kernels, calls, ranges and kinds of memory.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cutrace_text::{layer_stem, stem};
@@ -69,11 +70,17 @@ pub(crate) struct Synonyms {
 
 impl Synonyms {
     /// The first name that was seen with this one's spelling.
+    #[inline]
     pub fn first(&mut self, trace: &Trace, name: NameId, spelling: Spelling) -> NameId {
-        *self.by_name.entry(name).or_insert_with(|| {
-            let text = Digest::of(&spelling.of(trace, name));
-            *self.by_text.lock().entry(text).or_insert(name)
-        })
+        self.by_name.get(&name).copied().unwrap_or_else(|| self.add(trace, name, spelling))
+    }
+
+    #[cold]
+    fn add(&mut self, trace: &Trace, name: NameId, spelling: Spelling) -> NameId {
+        let text = Digest::of(&spelling.of(trace, name));
+        let first = *self.by_text.lock().entry(text).or_insert(name);
+        self.by_name.insert(name, first);
+        first
     }
 }
 
@@ -182,12 +189,20 @@ fn spell_range(trace: &Trace, name: NameId, folding: Option<Spelling>) -> Cow<'_
 }
 
 /// What a range is called in a row.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RangeName {
     pub domain: NameId,
     pub name: NameId,
     pub is_push_pop: bool,
     folding: Option<Spelling>,
+}
+
+/// The other fields seldom tell two apart, and this is hashed for every range of a trace.
+impl Hash for RangeName {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u32(self.name.0 ^ self.domain.0.rotate_left(16));
+    }
 }
 
 impl RangeName {

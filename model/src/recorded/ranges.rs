@@ -95,10 +95,12 @@ fn close(
     end: Option<Nanos>,
     visit: &mut impl FnMut(&Event),
 ) {
-    while let Some(range) = stack.pop_if(|range| range.depth >= depth) {
+    // Popping first would copy the range twice, and the CPU stalls between the two copies.
+    while let Some(range) = stack.last().filter(|range| range.depth >= depth) {
         let detail = Detail::Range(range.annotation, Style::PushPop { depth: range.depth });
         let end = end.filter(|_| range.depth == depth).map(|end| end.max(range.start));
         visit(&Event::new(thread, range.start, end, detail));
+        stack.pop();
     }
 }
 
