@@ -89,8 +89,6 @@ enum Job {
 
 pub struct TraceWriter {
     jobs: Sender<Job>,
-    /// The records of the blocks among the jobs.
-    waiting_records: Arc<AtomicUsize>,
     file_count: u64,
     notes: Vec<u8>,
     notes_audience: Audience,
@@ -115,14 +113,9 @@ impl TraceWriter {
     pub fn new() -> io::Result<Self> {
         let (jobs, queue) = crossbeam_channel::bounded(QUEUED_BLOCKS);
         let compressor = Compressor::new()?;
-        let waiting_records = Arc::new(AtomicUsize::new(0));
-        let waiting = waiting_records.clone();
-        std::thread::Builder::new()
-            .name("writer".into())
-            .spawn(move || run_jobs(compressor, &queue, &waiting))?;
+        std::thread::Builder::new().name("writer".into()).spawn(move || run_jobs(compressor, &queue))?;
         Ok(Self {
             jobs,
-            waiting_records,
             file_count: 0,
             notes: Vec::new(),
             notes_audience: Audience::All,
@@ -259,21 +252,17 @@ impl TraceWriter {
     }
 
     fn send(&self, audience: Audience, kind: BlockKind, sections: Vec<Vec<u8>>) {
-        let block = Block { kind, sections };
-        self.waiting_records.fetch_add(block.records(), Relaxed);
-        let _ = self.jobs.send(Job::Write(audience, block));
+        let _ = self.jobs.send(Job::Write(audience, Block { kind, sections }));
     }
 }
 
-fn run_jobs(mut compressor: Compressor, queue: &Receiver<Job>, waiting_records: &AtomicUsize) {
+fn run_jobs(mut compressor: Compressor, queue: &Receiver<Job>) {
     let mut destinations = Destinations::default();
     let (mut budget, start) = (Budget::default(), Instant::now());
     for job in queue {
         match job {
             Job::Write(audience, mut block) => {
-                let records = block.records();
-                let waiting = waiting_records.fetch_sub(records, Relaxed) - records;
-                if budget.allows(records, waiting, start.elapsed()) {
+                if budget.allows(block.records(), start.elapsed()) {
                     block.add_summary();
                 }
                 destinations.write(audience, block.encode(&mut compressor));

@@ -55,20 +55,19 @@ fn the_bounds_cover_each_clock_and_each_series_of_ids_and_survive_storing() {
 }
 
 #[test]
-fn a_flood_is_summarised_only_in_part_and_a_small_block_not_at_all() {
+fn a_flood_is_summarised_only_at_its_start_and_a_small_block_not_at_all() {
     let allowed = |records, every_millis: u64| {
         let mut budget = Budget::default();
-        (0..1000).filter(|at| budget.allows(records, 0, Duration::from_millis(at * every_millis))).count()
+        (0..1000).filter(|block| budget.allows(records, Duration::from_millis(block * every_millis))).count()
     };
     assert_eq!([allowed(60_000, 20), allowed(100, 20)], [1000, 0]);
-    // The first second's four million records, and the four million that it earns.
-    assert_eq!(allowed(60_000, 1), 133);
+    assert_eq!(allowed(60_000, 1), 9);
 }
 
 #[test]
-fn a_writer_that_is_behind_summarises_nothing_until_it_has_caught_up() {
+fn summaries_resume_soon_after_a_flood_of_any_length() {
     let mut budget = Budget::default();
-    let allowed =
-        [300_000, 240_000, 180_000, 0].map(|waiting| budget.allows(60_000, waiting, Duration::ZERO));
-    assert_eq!(allowed, [false, false, true, true]);
+    let mut allows = |millis| budget.allows(60_000, Duration::from_millis(millis));
+    assert_eq!((0..100_000).filter(|&millis| allows(millis)).count(), 9);
+    assert_eq!([allows(100_050), allows(100_200)], [false, true]);
 }
