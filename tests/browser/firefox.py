@@ -30,6 +30,8 @@ QUIET = {
     "network.trr.mode": 5,
     "services.settings.server": "data:,#remote-settings-dummy/v1",
 }
+# One page needs one process, and each spare one is slow to start.
+FRUGAL = {"dom.ipc.processPrelaunch.enabled": False, "browser.newtab.preload": False}
 # With this, Firefox would sooner abort than connect to another machine.
 LOCAL_ONLY = {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
 
@@ -48,7 +50,7 @@ def open_tab(allowed, color_scheme="light", **options):
         browser = playwright.firefox.launch(
             channel="moz-firefox",
             executable_path=launcher,
-            firefox_user_prefs=QUIET | theme,
+            firefox_user_prefs=QUIET | FRUGAL | theme,
             env={**os.environ, **LOCAL_ONLY, "HOME": directory},
         )
         yield watched_tab(browser, allowed, options)
