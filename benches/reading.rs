@@ -1,5 +1,7 @@
 //! The time and memory of each reader: at two sizes, beside the first release, and beside other tools.
 
+use std::time::{Duration, Instant};
+
 use crate::hooks::{self, Turns};
 use crate::support::{Bench, Cost, Table, cost, least, repository, run, time};
 
@@ -19,6 +21,9 @@ const READERS: [(&str, &str, bool); 10] = [
 ];
 /// Those that are also run on a hundredth of the time.
 const FILTERED: [&str; 5] = ["`stats`", "`analyze`", "`report`", "`diff`", "`export -t perfetto`"];
+/// A reader's rounds end at this count, or once they have taken this long.
+const MOST_ROUNDS: usize = 3;
+const ENOUGH: Duration = Duration::from_secs(75);
 
 fn python(environment: &str, guest: &str) -> String {
     shell_words::join(
@@ -43,25 +48,27 @@ fn plain_ranges(bench: &Bench) {
     );
 }
 
+/// Deleting the last export would count in the time of the command that replaces it.
 fn remove_exports(bench: &Bench) {
-    for name in ["out.pftrace", "out.sqlite"] {
-        let _ = std::fs::remove_file(bench.path(name));
-    }
+    run(&mut bench.command("rm -rf out.pftrace out.sqlite out.parquetdir"));
 }
 
-/// The cost of each of [`READERS`], and the bytes of the Perfetto export for each event.
-fn read_all(
-    bench: &Bench,
-    cutrace: &str,
-    events: f64,
-    wanted: impl Fn(bool) -> bool,
-) -> (Vec<Option<Cost>>, f64) {
-    let costs = READERS.map(|(_, arguments, is_old)| {
-        wanted(is_old).then(|| cost(&mut bench.command(&format!("{cutrace} {arguments}"))))
-    });
-    let bytes = bench.path("out.pftrace").metadata().expect("the export should be there").len();
-    remove_exports(bench);
-    (costs.into(), bytes as f64 / events)
+/// The best cost of each line. They take turns, so that a slow spell of the machine meets them all.
+fn best_in_turns(bench: &Bench, lines: &[String], mut after_each: impl FnMut(usize)) -> Vec<Cost> {
+    let (start, mut best) = (Instant::now(), Vec::<Cost>::new());
+    for _ in (0..MOST_ROUNDS).take_while(|_| start.elapsed() < ENOUGH) {
+        for (at, line) in lines.iter().enumerate() {
+            remove_exports(bench);
+            let cost = cost(&mut bench.command(line));
+            match best.get_mut(at) {
+                Some(best) if cost.seconds < best.seconds => *best = cost,
+                Some(_) => {}
+                None => best.push(cost),
+            }
+            after_each(at);
+        }
+    }
+    best
 }
 
 fn hundredth(bench: &Bench, wholes: &[Cost]) {
@@ -78,6 +85,7 @@ fn hundredth(bench: &Bench, wholes: &[Cost]) {
 }
 
 fn against_duckdb(bench: &Bench) {
+    run(&mut bench.command("cutrace export -t parquetdir -f true -o out.parquetdir big.cutrace"));
     let ours = quickest(3, bench, &format!("cutrace {NVTX_SUM} big.cutrace"));
     let theirs = quickest(3, bench, &format!("{} out.parquetdir", python("python", "nvtx_sum.py")));
     println!(
@@ -91,21 +99,25 @@ fn against_duckdb(bench: &Bench) {
 }
 
 fn training(bench: &Bench) {
-    let now = |events: u64| {
-        bench.record_training(events);
-        let (costs, bytes) = read_all(bench, "cutrace", events as f64, |_| true);
-        (Vec::from_iter(costs.into_iter().flatten()), bytes)
-    };
-    let ((small, _), (large, bytes)) = (now(10_000_000), now(100_000_000));
-    against_duckdb(bench);
-    hundredth(bench, &large);
-    let (before, bytes_before) = read_all(bench, &bench.before(), 1e8, |is_old| is_old);
+    bench.record_training(10_000_000);
+    std::fs::rename(bench.path("big.cutrace"), bench.path("small.cutrace"))
+        .expect("the trace should be there");
+    bench.record_training(100_000_000);
     let columns =
         "Command | Before | Memory | Now | Memory | Times faster | Busy cores | 10 million | Growth";
     let table = Table::new("Reading 100 million events", columns);
-    for (at, (title, ..)) in READERS.iter().enumerate() {
-        let (small, now) = (small[at], large[at]);
-        let [before, gain] = before[at].map_or([" | ".into(), String::new()], |before| {
+    let mut perfetto_bytes = [0.0; 3];
+    let wholes = READERS.map(|(title, arguments, is_old)| {
+        let on_small = arguments.replace("big.", "small.");
+        let mut lines = vec![format!("cutrace {on_small}"), format!("cutrace {arguments}")];
+        lines.extend(is_old.then(|| format!("{} {arguments}", bench.before())));
+        let costs = best_in_turns(bench, &lines, |at| {
+            if let Ok(export) = bench.path("out.pftrace").metadata() {
+                perfetto_bytes[at] = export.len() as f64;
+            }
+        });
+        let (small, now) = (costs[0], costs[1]);
+        let [before, gain] = costs.get(2).map_or([" | ".into(), String::new()], |before| {
             [
                 format!("{:.1} s | {:.0} MB", before.seconds, before.megabytes),
                 format!("{:.1}", before.seconds / now.seconds),
@@ -119,8 +131,13 @@ fn training(bench: &Bench) {
             small.seconds,
             now.seconds / small.seconds
         ));
-    }
+        now
+    });
+    remove_exports(bench);
+    let [_, bytes, bytes_before] = perfetto_bytes.map(|bytes| bytes / 1e8);
     println!("\nThe Perfetto export takes {bytes:.1} bytes for each event, and took {bytes_before:.1}.");
+    against_duckdb(bench);
+    hundredth(bench, &wholes);
 }
 
 /// The repository holds no file of torch.profiler that is large enough.
