@@ -106,14 +106,14 @@ fn training(bench: &Bench) {
     let columns =
         "Command | Before | Memory | Now | Memory | Times faster | Busy cores | 10 million | Growth";
     let table = Table::new("Reading 100 million events", columns);
-    let mut perfetto_bytes = [0.0; 3];
+    let mut perfetto_bytes = [None; 3];
     let wholes = READERS.map(|(title, arguments, is_old)| {
         let on_small = arguments.replace("big.", "small.");
         let mut lines = vec![format!("cutrace {on_small}"), format!("cutrace {arguments}")];
         lines.extend(is_old.then(|| format!("{} {arguments}", bench.before())));
         let costs = best_in_turns(bench, &lines, |at| {
             if let Ok(export) = bench.path("out.pftrace").metadata() {
-                perfetto_bytes[at] = export.len() as f64;
+                perfetto_bytes[at] = Some(export.len() as f64);
             }
         });
         let (small, now) = (costs[0], costs[1]);
@@ -134,7 +134,8 @@ fn training(bench: &Bench) {
         now
     });
     remove_exports(bench);
-    let [_, bytes, bytes_before] = perfetto_bytes.map(|bytes| bytes / 1e8);
+    let [_, bytes, bytes_before] =
+        perfetto_bytes.map(|bytes| bytes.expect("the export should be there") / 1e8);
     println!("\nThe Perfetto export takes {bytes:.1} bytes for each event, and took {bytes_before:.1}.");
     against_duckdb(bench);
     hundredth(bench, &wholes);
