@@ -68,7 +68,7 @@ dist dist-quick: $(CROSS)/installed $(DEPS)/python/wheel
 	for each in $(ARCHITECTURES); do packaging/pack $(DEPS)/python/bin/python $$each target/$@ || exit; done
 
 test: $(TEST_DEPS)
-	cargo test --locked --workspace --no-fail-fast
+	cargo test --locked --workspace
 	cargo test --locked --package cutrace-ffi --features loom
 	python3 tests/gpu/run.py --cutrace target/debug/cutrace
 

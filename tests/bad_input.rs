@@ -1,7 +1,6 @@
 //! Bad input gets one line that names the cause and the remedy, and destroys nothing.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
@@ -17,8 +16,7 @@ fn a_program_that_cannot_run_leaves_the_old_trace_and_no_new_one() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("old.cutrace"), "precious").unwrap();
     fs::write(sandbox.path("plain"), "").unwrap();
-    fs::write(sandbox.path("windows"), "#!/bin/sh\r\n").unwrap();
-    fs::set_permissions(sandbox.path("windows"), fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_program("windows", "#!/bin/sh\r\n");
     let cases = [
         ("nothing-by-this-name", 127, "not on PATH; check the name"),
         ("./nothing", 127, "no such file; check the path"),

@@ -353,6 +353,17 @@ fn a_user_who_may_lock_little_memory_still_gets_samples() {
     );
 }
 
+fn has_sample_in(trace: &Trace, function: &str) -> bool {
+    let mut has_one = false;
+    trace.for_each_event(|event| {
+        if let Detail::Sample { stack, .. } = event.detail {
+            has_one |=
+                trace.stacks.get(stack).iter().any(|frame| trace.names.get(frame.function) == function);
+        }
+    });
+    has_one
+}
+
 /// Eight collectors, each under the `ulimit -l` of older distributions. The user is one that no other test has, because
 /// all of a user's processes share the memory for perf events.
 #[test]
@@ -360,18 +371,24 @@ fn with_a_collector_for_each_rank_every_rank_has_samples_and_scheduling() {
     skip_without!(PerfEvents, Root);
     let (sandbox, user) = (Sandbox::new(), 1_000_000_000 + std::process::id());
     // The user may not enter the checkout.
-    for (from, name) in [(RECORDER.as_str(), "cutrace"), (&guest("computes.c"), "computes")] {
-        std::fs::copy(from, sandbox.path(name)).unwrap();
-    }
-    let ranks = "for rank in 0 1 2 3 4 5 6 7; do ./cutrace profile -t none --sample=cpu -o $rank ./computes 8 & done; wait";
+    sandbox.copy_program(&RECORDER, "cutrace");
+    sandbox.copy_program(&guest("computes.c"), "computes");
+    let ranks = "for rank in 0 1 2 3 4 5 6 7; do ./cutrace profile -t none --sample=cpu -o $rank ./computes 8 on & done; wait";
     let script = format!(
         "chown {user} .; XDG_CACHE_HOME=$PWD OMPI_COMM_WORLD_LOCAL_SIZE=8 prlimit --memlock=65536 \
          setpriv --reuid={user} --regid={user} --clear-groups sh -c '{ranks}'"
     );
-    let ran = run(sandbox.command(&["sh", "-ec", &script])).succeeded();
+    let job = Dialogue::start(sandbox.command(&["sh", "-ec", &script]));
+    // These buffers hold three samples, so a collector that is kept from a CPU loses many.
+    for rank in 0..8 {
+        wait_until(&format!("rank {rank} has a sample"), || {
+            sandbox.so_far_in(&rank.to_string()).is_some_and(|trace| has_sample_in(&trace, "compute"))
+        });
+    }
+    std::fs::remove_file(sandbox.path("started")).unwrap();
+    let ran = job.end().succeeded();
     for rank in 0..8 {
         let run = sandbox.recorded(&rank.to_string());
-        assert!(samples(&run, "cpu_sample_sum", "compute", "Self Samples") > 0, "{rank}: {}", ran.stderr);
         assert!(!run.read("stats -r sched_sum").stdout.contains("Coarse"), "{rank}");
     }
     assert_contains(&ran.stderr, "Samples have only the innermost");

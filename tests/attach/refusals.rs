@@ -97,11 +97,8 @@ fn a_debugger_is_named() {
 fn another_users_program_is_refused_but_root_enters_it() {
     skip_without!(Root);
     let sandbox = Sandbox::new();
-    let [cutrace, running] = [&*RECORDER, &guest("running.c")].map(|built| {
-        let copy = sandbox.path(built.rsplit('/').next().unwrap());
-        std::fs::copy(built, &copy).unwrap();
-        copy.display().to_string()
-    });
+    let [cutrace, running] = [&*RECORDER, &guest("running.c")]
+        .map(|built| sandbox.copy_program(built, built.rsplit('/').next().unwrap()));
     run(sandbox.command(&["chmod", "777", "."])).succeeded();
     let as_user = |user, words: &[&str]| {
         let mut command = sandbox.command(words);

@@ -27,22 +27,15 @@ fn nvtx_in_two_local_plugins_is_recorded() {
         .assert_counts("nvtx_sum", &[(":plugin", 9)]);
 }
 
-fn write_program(sandbox: &Sandbox, name: &str, bytes: &[u8], mode: u32) {
-    // Written by another process: a descriptor of ours could be inherited by a fork, and make the file busy.
-    fs::write(sandbox.path("bytes"), bytes).unwrap();
-    run(sandbox.command(&["cp", "bytes", name])).succeeded();
-    fs::set_permissions(sandbox.path(name), fs::Permissions::from_mode(mode)).unwrap();
-}
-
 /// Each program, with the reason that it cannot be traced.
 fn untraceable_programs(sandbox: &Sandbox) -> Vec<(String, &'static str)> {
     let source = repository("tests/guests/static.c");
     run(sandbox.command(&["musl-gcc", "-o", "musl", source.to_str().unwrap()])).succeeded();
-    write_program(sandbox, "script", format!("#!{} -x\n", sandbox.path("musl").display()).as_bytes(), 0o755);
-    write_program(sandbox, "outer", format!("#!{}\n", sandbox.path("script").display()).as_bytes(), 0o755);
+    sandbox.write_program("script", format!("#!{} -x\n", sandbox.path("musl").display()));
+    sandbox.write_program("outer", format!("#!{}\n", sandbox.path("script").display()));
     let mut foreign = fs::read("/bin/true").unwrap();
     foreign[18] = 21;
-    write_program(sandbox, "foreign", &foreign, 0o755);
+    sandbox.write_program("foreign", foreign);
     let mut programs = vec![
         (Guest::new("static.c").flags(&["-static"]).build(), "it is statically linked"),
         (Guest::new("static.c").flags(&["-static-pie"]).build(), "it is statically linked"),
@@ -89,7 +82,7 @@ fn a_program_that_cannot_be_traced_runs_as_it_would_and_the_trace_says_exactly_w
 fn a_setuid_program_is_named_as_such() {
     skip_without!(Setuid);
     let sandbox = Sandbox::new();
-    write_program(&sandbox, "su", &fs::read("/bin/true").unwrap(), 0o755);
+    sandbox.copy_program("/bin/true", "su");
     // Root makes one that belongs to nobody, and anyone else uses the system's.
     let is_root = std::os::unix::fs::chown(sandbox.path("su"), Some(65534), None).is_ok();
     fs::set_permissions(sandbox.path("su"), fs::Permissions::from_mode(0o4755)).unwrap();

@@ -54,9 +54,7 @@ fn where_the_directory_cannot_be_made_again_profile_ends_with_its_program_and_sa
 fn a_library_that_was_deleted_is_named_as_the_reason_for_an_untraced_child() {
     let sandbox = Sandbox::new();
     // Under another name, the command does not use a library that lies beside it.
-    std::fs::hard_link(CUTRACE, sandbox.path("tracer"))
-        .or_else(|_| std::fs::copy(CUTRACE, sandbox.path("tracer")).map(drop))
-        .unwrap();
+    sandbox.copy_program(CUTRACE, "tracer");
     let cache = sandbox.path("cache");
     let sandbox = sandbox.with("XDG_CACHE_HOME", cache);
     let text = "rm -r cache; $0 after 1; exit";

@@ -151,6 +151,19 @@ impl Sandbox {
         self.directory.path().join(name)
     }
 
+    /// Another process writes the copy. A descriptor of ours could be inherited by another test's fork, and the kernel
+    /// refuses to run a file that is open for writing.
+    pub fn copy_program(&self, from: &str, name: &str) -> String {
+        run(self.command(&["cp", from, name])).succeeded();
+        self.path(name).display().to_string()
+    }
+
+    pub fn write_program(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        std::io::Write::write_all(&mut file, bytes.as_ref()).unwrap();
+        run(self.command(&["install", file.path().to_str().unwrap(), name])).succeeded();
+    }
+
     pub fn files(&self) -> Vec<String> {
         let entries = std::fs::read_dir(self.directory.path()).unwrap();
         let mut names: Vec<String> =
