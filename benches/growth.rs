@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Bench, Table, numbers, run, time};
+use crate::support::{Bench, Cost, Table, best_in_turns, cost, numbers, run};
 
 const USUAL: [(&str, u64); 5] = [
     ("ranges", 2_000_000),
@@ -20,20 +20,20 @@ const OPEN_RANGES: [(&str, u64); 4] =
 
 /// `stats` of the SQLite export comes after that export.
 const READERS: [&str; 14] = [
-    "info TRACE",
-    "stats TRACE",
-    "stats -r nvtx_kern_sum TRACE",
-    "stats -r nvtx_gpu_proj_sum TRACE",
-    "stats -r nvtx_pushpop_trace TRACE",
-    "analyze TRACE",
-    "diff TRACE TRACE",
-    "report -f true TRACE",
-    "merge -f true TRACE",
-    "export -t perfetto -o - TRACE",
-    "export -t jsonlines -o - TRACE",
-    "export -t parquetdir -f true TRACE",
-    "export -t sqlite -f true TRACE",
-    "stats open.sqlite",
+    "info RUN.cutrace",
+    "stats RUN.cutrace",
+    "stats -r nvtx_kern_sum RUN.cutrace",
+    "stats -r nvtx_gpu_proj_sum RUN.cutrace",
+    "stats -r nvtx_pushpop_trace RUN.cutrace",
+    "analyze RUN.cutrace",
+    "diff RUN.cutrace RUN.cutrace",
+    "report -f true RUN.cutrace",
+    "merge -f true RUN.cutrace",
+    "export -t perfetto -o - RUN.cutrace",
+    "export -t jsonlines -o - RUN.cutrace",
+    "export -t parquetdir -f true RUN.cutrace",
+    "export -t sqlite -f true RUN.cutrace",
+    "stats RUN.sqlite",
 ];
 
 pub fn measure(bench: &Bench) {
@@ -48,22 +48,24 @@ pub fn measure(bench: &Bench) {
 /// Ten times the input should take about ten times as long, where a square would take a hundred.
 fn reading(bench: &Bench, scene: &str, count: u64) {
     let guest = bench.compile("open_ranges", &format!("tests/guests/open_ranges.c {}", bench.driver()));
-    let [fewer, more] = [count, 10 * count].map(|count| {
-        let options = "-f true -o open -t cuda,nvtx --overflow-timeout 30s";
+    let sizes = [("fewer", count), ("more", 10 * count)];
+    for (name, count) in sizes {
+        let options = format!("-f true -o {name} -t cuda,nvtx --overflow-timeout 30s");
         run(&mut bench.command(&format!(
-            "env CUTRACE_CUPTI={} cutrace profile {options} {guest} {scene} {count}",
+            "env CURUN.cutrace_CUPTI={} cutrace profile {options} {guest} {scene} {count}",
             bench.cupti()
         )));
-        READERS.map(|line| {
-            time(&mut bench.command(&format!("cutrace {}", line.replace("TRACE", "open.cutrace"))))
-        })
-    });
+    }
     let table = Table::new(
         &format!("Reading {} steps of `{scene}`", 10 * count),
         "Command | Time (s) | × that of a tenth | Memory (MB) | × that of a tenth",
     );
-    for ((line, fewer), [seconds, megabytes]) in READERS.iter().zip(fewer).zip(more) {
-        let (slower, larger) = (seconds / fewer[0], megabytes / fewer[1]);
+    for line in READERS {
+        let [fewer, more] = best_in_turns(|at| {
+            cost(&mut bench.command(&format!("cutrace {}", line.replace("RUN", sizes[at].0))))
+        });
+        let Cost { seconds, megabytes, .. } = more;
+        let (slower, larger) = (seconds / fewer.seconds, megabytes / fewer.megabytes);
         table.row(format_args!("`{line}` | {seconds:.2} | {slower:.1} | {megabytes:.0} | {larger:.1}"));
     }
 }
@@ -82,8 +84,8 @@ fn recording(bench: &Bench) {
             &mut bench.command(&format!("cutrace profile -f true -o growth {guest} {what} {count}"))
         ));
         let recording = (start.elapsed() - PAUSE).as_secs_f64();
-        let [seconds, megabytes] =
-            time(&mut bench.command("cutrace stats -q -f csv -r nvtx_sum growth.cutrace"));
+        let [Cost { seconds, megabytes, .. }] =
+            best_in_turns(|_| cost(&mut bench.command("cutrace stats -q -f csv -r nvtx_sum growth.cutrace")));
         table.row(format_args!(
             "{what} | {count} | {recording:.2} | {:.0} | {:.0} | {seconds:.2} | {megabytes:.0}",
             peaks[0], peaks[1]

@@ -11,6 +11,7 @@ mod reading;
 mod scripting;
 mod support;
 mod timing;
+mod turns;
 mod vulkan;
 
 use support::Bench;

@@ -1,12 +1,11 @@
 //! What `--python` costs beside py-spy and torch.profiler, and whether its hottest lines are py-spy's.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
 
 use cutrace_model::Detail;
 
 use crate::support::{Bench, Table, least, median, median_with_interval, numbers, repository, run};
+use crate::turns::Group;
 
 /// Processes differ a little in speed for all their lives, so each way gets several.
 const GENERATIONS: usize = 8;
@@ -31,33 +30,11 @@ fn py_spy(output: &str) -> String {
 
 /// Starts all the programs, and has them take turns. Returns the seconds that each printed at each turn.
 fn in_turns(bench: &Bench, lines: &[String], turns: usize) -> Vec<Vec<f64>> {
-    let start = |line: &String| {
-        let mut command = bench.command(line);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("it should start");
-        let output = BufReader::new(child.stdout.take().expect("a pipe"));
-        (child, output)
-    };
-    let (mut children, mut times): (Vec<_>, _) =
-        (lines.iter().map(start).collect(), vec![Vec::new(); lines.len()]);
-    // The first turn warms up, and which program goes first rotates.
-    for (turn, place) in (0..=turns).flat_map(|turn| (0..lines.len()).map(move |place| (turn, place))) {
-        let at = (turn + place) % lines.len();
-        let (child, output) = &mut children[at];
-        writeln!(child.stdin.as_mut().expect("a pipe")).expect("it should be running");
-        // py-spy prints lines of its own.
-        let seconds = output.lines().map_while(Result::ok).find_map(|line| line.parse::<f64>().ok());
-        times[at]
-            .extend(Some(seconds.unwrap_or_else(|| panic!("{} has ended", lines[at]))).filter(|_| turn > 0));
-    }
-    for (mut child, _output) in children {
-        child.wait().expect("it should end");
-    }
-    times
+    let mut group = Group::start(lines.iter().map(|line| bench.command(line)));
+    // The first round warms up.
+    let rounds: Vec<_> = (0..=turns).map(|_| group.round()).collect();
+    group.end();
+    (0..lines.len()).map(|at| rounds[1..].iter().map(|round| round[at][0]).collect()).collect()
 }
 
 fn training(bench: &Bench) {

@@ -1,9 +1,7 @@
 //! The time and memory of each reader: at two sizes, beside the first release, and beside other tools.
 
-use std::time::{Duration, Instant};
-
 use crate::hooks::{self, Turns};
-use crate::support::{Bench, Cost, Table, cost, least, repository, run, time};
+use crate::support::{Bench, Cost, Table, best_in_turns, cost, least, repository, run, time};
 
 const NVTX_SUM: &str = "stats -q -f csv -r nvtx_sum";
 /// Each one's title and arguments, and whether the first release runs it too.
@@ -21,9 +19,6 @@ const READERS: [(&str, &str, bool); 10] = [
 ];
 /// Those that are also run on a hundredth of the time.
 const FILTERED: [&str; 5] = ["`stats`", "`analyze`", "`report`", "`diff`", "`export -t perfetto`"];
-/// A reader's rounds end at this count, or once they have taken this long.
-const MOST_ROUNDS: usize = 3;
-const ENOUGH: Duration = Duration::from_secs(75);
 
 fn python(environment: &str, guest: &str) -> String {
     shell_words::join(
@@ -32,9 +27,8 @@ fn python(environment: &str, guest: &str) -> String {
     )
 }
 
-fn quickest(runs: usize, bench: &Bench, line: &str) -> Cost {
-    let costs = (0..runs).map(|_| cost(&mut bench.command(line)));
-    costs.min_by(|a, b| a.seconds.total_cmp(&b.seconds)).expect("there is at least one run")
+fn best_of<const N: usize>(bench: &Bench, lines: [String; N]) -> [Cost; N] {
+    best_in_turns(|at| cost(&mut bench.command(&lines[at])))
 }
 
 fn plain_ranges(bench: &Bench) {
@@ -53,24 +47,6 @@ fn remove_exports(bench: &Bench) {
     run(&mut bench.command("rm -rf out.pftrace out.sqlite out.parquetdir"));
 }
 
-/// The best cost of each line. They take turns, so that a slow spell of the machine meets them all.
-fn best_in_turns(bench: &Bench, lines: &[String], mut after_each: impl FnMut(usize)) -> Vec<Cost> {
-    let (start, mut best) = (Instant::now(), Vec::<Cost>::new());
-    for _ in (0..MOST_ROUNDS).take_while(|_| start.elapsed() < ENOUGH) {
-        for (at, line) in lines.iter().enumerate() {
-            remove_exports(bench);
-            let cost = cost(&mut bench.command(line));
-            match best.get_mut(at) {
-                Some(best) if cost.seconds < best.seconds => *best = cost,
-                Some(_) => {}
-                None => best.push(cost),
-            }
-            after_each(at);
-        }
-    }
-    best
-}
-
 fn hundredth(bench: &Bench, wholes: &[Cost]) {
     let nanos =
         cutrace_cli::open_trace(&bench.path("big.cutrace")).expect("the trace should open").duration.0;
@@ -79,15 +55,15 @@ fn hundredth(bench: &Bench, wholes: &[Cost]) {
     for ((title, arguments, _), whole) in
         READERS.iter().zip(wholes).filter(|((title, ..), _)| FILTERED.contains(title))
     {
-        let part = quickest(3, bench, &format!("cutrace {arguments} {filter}"));
+        let [part] = best_of(bench, [format!("cutrace {arguments} {filter}")]);
         table.row(format_args!("{title} | {:.2} s | 1 / {:.0}", part.seconds, whole.seconds / part.seconds));
     }
 }
 
 fn against_duckdb(bench: &Bench) {
     run(&mut bench.command("cutrace export -t parquetdir -f true -o out.parquetdir big.cutrace"));
-    let ours = quickest(3, bench, &format!("cutrace {NVTX_SUM} big.cutrace"));
-    let theirs = quickest(3, bench, &format!("{} out.parquetdir", python("python", "nvtx_sum.py")));
+    let duckdb = format!("{} out.parquetdir", python("python", "nvtx_sum.py"));
+    let [ours, theirs] = best_of(bench, [format!("cutrace {NVTX_SUM} big.cutrace"), duckdb]);
     println!(
         "\n`stats -r nvtx_sum` takes {:.2} s and {:.0} MB. DuckDB on the Parquet takes {:.2} s and {:.0} MB, or {:.2} times as long.",
         ours.seconds,
@@ -109,13 +85,21 @@ fn training(bench: &Bench) {
     let mut perfetto_bytes = [None; 3];
     let wholes = READERS.map(|(title, arguments, is_old)| {
         let on_small = arguments.replace("big.", "small.");
-        let mut lines = vec![format!("cutrace {on_small}"), format!("cutrace {arguments}")];
-        lines.extend(is_old.then(|| format!("{} {arguments}", bench.before())));
-        let costs = best_in_turns(bench, &lines, |at| {
+        let lines = [
+            format!("cutrace {on_small}"),
+            format!("cutrace {arguments}"),
+            format!("{} {arguments}", bench.before()),
+        ];
+        let measure = |at: usize| {
+            remove_exports(bench);
+            let cost = cost(&mut bench.command(&lines[at]));
             if let Ok(export) = bench.path("out.pftrace").metadata() {
                 perfetto_bytes[at] = Some(export.len() as f64);
             }
-        });
+            cost
+        };
+        let costs =
+            if is_old { best_in_turns::<3>(measure).to_vec() } else { best_in_turns::<2>(measure).to_vec() };
         let (small, now) = (costs[0], costs[1]);
         let [before, gain] = costs.get(2).map_or([" | ".into(), String::new()], |before| {
             [
@@ -158,8 +142,8 @@ fn torch(bench: &Bench) {
             &copies.to_string(),
             "torch/run.json.gz",
         ]));
-        let ours = quickest(3, bench, "cutrace analyze torch/run.json.gz");
-        let theirs = quickest(3, bench, &format!("{} torch", python("hta", "hta_split.py")));
+        let hta = format!("{} torch", python("hta", "hta_split.py"));
+        let [ours, theirs] = best_of(bench, ["cutrace analyze torch/run.json.gz".into(), hta]);
         table.row(format_args!(
             "{copies} | {:.2} s | {:.0} MB | {:.1} s | {:.0} MB | {:.1} | {:.0}%",
             ours.seconds,

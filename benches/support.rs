@@ -2,10 +2,14 @@
 
 use std::fmt::Arguments;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+
+/// The rounds of [`best_in_turns`] end at this count, or once they have taken this long.
+const MOST_ROUNDS: usize = 3;
+const ENOUGH: Duration = Duration::from_secs(75);
 
 pub fn repository(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
@@ -37,26 +41,33 @@ pub fn cost(command: &mut Command) -> Cost {
     // A child starts with our peak as its own.
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak should be reset");
     let start = Instant::now();
-    let pid = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .map(|child| child.id())
-        .expect("it should start");
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("it should start");
+    let (cpu_seconds, megabytes) = wait_for_usage(child, command);
+    Cost { seconds: start.elapsed().as_secs_f64(), cpu_seconds, megabytes }
+}
+
+/// Returns the seconds of CPU time and the peak megabytes of a child, which must succeed.
+pub fn wait_for_usage(child: Child, command: &Command) -> (f64, f64) {
     // SAFETY: zeros are a valid `rusage`, and the call fills it and the status.
     let usage = unsafe {
         let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
-        assert!(libc::wait4(pid as i32, &mut status, 0, &mut usage) > 0 && status == 0, "{command:?}");
+        assert!(libc::wait4(child.id() as i32, &mut status, 0, &mut usage) > 0 && status == 0, "{command:?}");
         usage
     };
-    Cost {
-        seconds: start.elapsed().as_secs_f64(),
-        cpu_seconds: [usage.ru_utime, usage.ru_stime]
-            .iter()
-            .map(|time| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6)
-            .sum(),
-        megabytes: usage.ru_maxrss as f64 * 1024e-6,
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
+    (seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss as f64 * 1024e-6)
+}
+
+/// The best cost of each of so many commands. They take turns, so that a slow spell of the machine meets them all.
+pub fn best_in_turns<const N: usize>(mut measure: impl FnMut(usize) -> Cost) -> [Cost; N] {
+    let start = Instant::now();
+    let mut best: [Cost; N] = std::array::from_fn(&mut measure);
+    for _ in (1..MOST_ROUNDS).take_while(|_| start.elapsed() < ENOUGH) {
+        for (at, best) in best.iter_mut().enumerate() {
+            *best = std::cmp::min_by(*best, measure(at), |a, b| a.seconds.total_cmp(&b.seconds));
+        }
     }
+    best
 }
 
 pub fn numbers(text: &str) -> Vec<f64> {
@@ -72,7 +83,7 @@ pub fn least(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    values[(values.len() as f64 * share) as usize]
+    values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -2,26 +2,34 @@
 
 use cutrace_model::Detail;
 
-use crate::support::{Bench, Table, median, numbers, run};
+use crate::support::{Bench, Table, median, median_with_interval};
+use crate::turns::Group;
 
-const ROUNDS: usize = 9;
-const BATCHES: u64 = 320;
-const LAUNCHES: u64 = 500;
+/// Processes differ a little in speed for all their lives, so each way gets several.
+const GENERATIONS: usize = 21;
+const WARM_UP_TURNS: usize = 10;
+const TURNS: usize = 40;
+const BATCHES_IN_A_TURN: usize = 16;
+const LAUNCHES: usize = 500;
 
-/// CPU time for each launch: on the thread that launches, in the median batch, and for reading its times.
-fn costs(printed: &str) -> [f64; 2] {
-    let mut batches = numbers(printed);
-    let reading = batches.pop().expect("it prints its times");
-    [median(batches), reading]
+/// Each program's mean CPU time for a launch: on the thread that launches, and for reading its times.
+fn costs(bench: &Bench, lines: &[String; 3]) -> [[f64; 2]; 3] {
+    let mut group = Group::start(lines.iter().map(|line| bench.command(line)));
+    let rounds: Vec<_> = (0..WARM_UP_TURNS + TURNS).map(|_| group.round()).collect();
+    group.end();
+    assert_all_were_timed(bench);
+    let sum =
+        |way: usize, part: usize| rounds[WARM_UP_TURNS..].iter().map(|round| round[way][part]).sum::<f64>();
+    [0, 1, 2].map(|way| [0, 1].map(|part| sum(way, part) / TURNS as f64))
 }
 
 fn assert_all_were_timed(bench: &Bench) {
     let (trace, mut kernels) =
         (cutrace_cli::open_trace(&bench.path("timing.cutrace")).expect("the trace should open"), 0);
-    trace.for_each_event(|event| kernels += u64::from(matches!(event.detail, Detail::GpuWork(..))));
+    trace.for_each_event(|event| kernels += usize::from(matches!(event.detail, Detail::GpuWork(..))));
     assert_eq!(
         (kernels, trace.caveats()),
-        (BATCHES * LAUNCHES, vec![]),
+        ((WARM_UP_TURNS + TURNS) * BATCHES_IN_A_TURN * LAUNCHES, vec![]),
         "the figures count only if nothing was dropped"
     );
 }
@@ -31,30 +39,31 @@ pub fn measure(bench: &Bench) {
     let guest = bench.compile("timed_launches", &format!("benches/guests/timed_launches.c {driver} {cupti}"));
     let table = Table::new(
         "A launch with its timing",
-        "Source | The simulation (ns) | Added on the launching thread (ns) | Added in reading (ns) | Our share (ns) | Before (ns)",
+        "Source | The simulation (ns) | Added on the launching thread (ns) | Added in reading (ns) | Our share (ns) | 95% interval | Before (ns)",
     );
     for source in ["cupti", "events"].into_iter().filter(|source| bench.wants_scene(source)) {
-        let traced = |cutrace: &str| {
-            let profile = format!(
-                "env CUTRACE_CUPTI={cupti} {cutrace} profile -f true -o timing --gpu-timing={source}"
-            );
-            let printed = run(&mut bench.command(&format!("{profile} {guest} traced {BATCHES} {LAUNCHES}")));
-            assert_all_were_timed(bench);
-            costs(&printed)
+        let traced = |cutrace: &str, output: &str| {
+            let options = format!("-f true -o {output} --gpu-timing={source}");
+            format!("env CUTRACE_CUPTI={cupti} {cutrace} profile {options} {guest} traced {LAUNCHES}")
         };
-        let alone = || costs(&run(&mut bench.command(&format!("{guest} {source} {BATCHES} {LAUNCHES}"))));
-        let rounds: Vec<_> =
-            (0..ROUNDS).map(|_| [alone(), traced("cutrace"), traced(&bench.before())]).collect();
-        let [simulation, now, before] =
-            [0, 1, 2].map(|way| [0, 1].map(|part| median(rounds.iter().map(|round| round[way][part]))));
-        let total = |[launching, reading]: [f64; 2]| launching + reading;
+        let lines = [
+            format!("{guest} {source} {LAUNCHES}"),
+            traced("cutrace", "timing"),
+            traced(&bench.before(), "before"),
+        ];
+        let generations: Vec<_> = (0..GENERATIONS).map(|_| costs(bench, &lines)).collect();
+        let added = |way: usize, parts: &[usize]| -> Vec<f64> {
+            let of =
+                |costs: &[[f64; 2]; 3]| parts.iter().map(|&part| costs[way][part] - costs[0][part]).sum();
+            generations.iter().map(of).collect()
+        };
+        let [low, share, high] = median_with_interval(&added(1, &[0, 1]));
         table.row(format_args!(
-            "{source} | {:.0} | {:.0} | {:.0} | {:.0} | {:.0}",
-            total(simulation),
-            now[0] - simulation[0],
-            now[1] - simulation[1],
-            total(now) - total(simulation),
-            total(before) - total(simulation)
+            "{source} | {:.0} | {:.0} | {:.0} | {share:.0} | {low:.0} to {high:.0} | {:.0}",
+            median(generations.iter().map(|costs| costs[0].iter().sum())),
+            median(added(1, &[0])),
+            median(added(1, &[1])),
+            median(added(2, &[0, 1]))
         ));
     }
 }

@@ -1,16 +1,12 @@
-// pipe COUNT: two processes on one CPU pass a byte there and back. Prints the time before and after.
+// pipe COUNT: two processes on one CPU pass a byte there and back. Prints the seconds that this took.
 // On two CPUs, waking the idle one would take most of the time, and hide what tracing adds.
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-static void print_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    printf("%ld.%09ld\n", now.tv_sec, now.tv_nsec);
-}
+#include "turns.h"
 
 int main(int argc, char **argv) {
     int there[2], back[2];
@@ -23,8 +19,11 @@ int main(int argc, char **argv) {
         while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1) continue;
         return 0;
     }
-    print_time();
+    long start = now();
     for (long left = atol(argv[1]); left > 0; left--)
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1) return 1;
-    print_time();
+    printf("%f\n", (now() - start) * 1e-9);
+    // Only then does the child's CPU time count as ours.
+    close(there[1]);
+    return wait(NULL) < 0;
 }

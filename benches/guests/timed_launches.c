@@ -1,6 +1,6 @@
-// timed_launches HOW BATCHES COUNT: prints the CPU time of a launch in each batch, and then that for each launch which
-// went into reading the times. HOW is `traced`, where a tracer's thread does the reading, or else `cupti` or `events`.
-// Those make only the calls that any tracer would need, and so show what the simulation itself costs.
+// timed_launches HOW COUNT: for each line that it reads, makes 16 batches of COUNT launches. It prints two CPU times for each
+// launch: its own, and what has gone into reading times since the last line. HOW is `traced`, where a tracer's thread does the
+// reading, or else `cupti` or `events`. Those make only the calls that any tracer would need, and so show the simulation's cost.
 #include <cupti.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -65,13 +65,29 @@ static void *keep_reading(void *unused) {
     }
 }
 
+// Returns the CPU time of the launches.
+static long launch_batch(CUfunction kernel, CUevent (*set)[2]) {
+    sem_wait(&free_sets);
+    long start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    for (long i = 0; i < count; i++) {
+        if (has_events) CU(cuEventRecord(set[i][0], NULL));
+        launch(kernel, 1, NULL);
+        if (has_events) CU(cuEventRecord(set[i][1], NULL));
+    }
+    long nanos = cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
+    CU(cuCtxSynchronize());
+    sem_post(&finished_sets);
+    return nanos;
+}
+
 int main(int argc, char **argv) {
-    REQUIRE(argc == 4);
-    has_cupti = !strcmp(argv[1], "cupti"), has_events = !strcmp(argv[1], "events"), count = atol(argv[3]);
-    long batches = atol(argv[2]);
+    REQUIRE(argc == 3);
+    has_cupti = !strcmp(argv[1], "cupti"), has_events = !strcmp(argv[1], "events"), count = atol(argv[2]);
     // On two CPUs, the threads would spend most of their time fighting over the simulation's one lock.
-    cpu_set_t cpus = {0};
-    CPU_SET(sched_getcpu(), &cpus);
+    cpu_set_t allowed, cpus = {0};
+    REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    for (int cpu = 0; !CPU_COUNT(&cpus); cpu++)
+        if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &cpus);
     REQUIRE(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
     use_device(0);
     CUfunction kernel = kernel_named("kernel");
@@ -82,21 +98,13 @@ int main(int argc, char **argv) {
     sem_init(&finished_sets, 0, 0), sem_init(&free_sets, 0, SETS);
     pthread_create(&reader, NULL, keep_reading, NULL);
 
-    long before = time_of_other_threads();
-    for (long batch = 0; batch < batches; batch++) {
-        CUevent(*set)[2] = pairs + batch % SETS * count;
-        sem_wait(&free_sets);
-        long start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
-        for (long i = 0; i < count; i++) {
-            if (has_events) CU(cuEventRecord(set[i][0], NULL));
-            launch(kernel, 1, NULL);
-            if (has_events) CU(cuEventRecord(set[i][1], NULL));
-        }
-        printf("%.3f ", (double)(cpu_time(CLOCK_THREAD_CPUTIME_ID) - start) / count);
-        CU(cuCtxSynchronize());
-        sem_post(&finished_sets);
+    for (long before = time_of_other_threads(); getchar() != EOF;) {
+        long launching = 0;
+        for (long set = 0; set < SETS; set++) launching += launch_batch(kernel, pairs + set * count);
+        // The rest of the reading is left for the next line, in every program alike.
+        long reading = time_of_other_threads() - before;
+        before += reading;
+        printf("%.3f %.3f\n", (double)launching / (SETS * count), (double)reading / (SETS * count));
+        fflush(stdout);
     }
-    // Long enough for the last reading.
-    usleep(100000);
-    printf("%.3f\n", (double)(time_of_other_threads() - before) / (batches * count));
 }
