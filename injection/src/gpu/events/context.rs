@@ -13,7 +13,7 @@ use once_cell::race::OnceNonZeroUsize;
 
 use super::clock::DeviceClock;
 use super::event::{Event, create_event, report_lost_to_error};
-use super::overlap::Submissions;
+use super::overlap::{Submission, Submissions};
 use crate::gpu::driver::{self, call, query};
 use crate::gpu::output::{report_lost, write_work};
 use crate::gpu::timer::HarvestReason;
@@ -26,13 +26,13 @@ const MAX_PAIRS: usize = 1 << 16;
 /// With this much work waiting, a harvest comes early, which keeps the pool small.
 const EARLY_HARVEST_AT: usize = 1024;
 
-pub struct Pending {
-    pub events: [Event; 2],
-    pub work: Work,
-    pub name: Option<&'static CStr>,
-    pub submitted_at: u64,
+struct Pending {
+    events: [Event; 2],
+    work: Work,
+    name: Option<&'static CStr>,
+    submitted_at: u64,
     /// Other work may lie between its events.
-    pub is_overlapped: bool,
+    is_overlapped: bool,
 }
 
 /// The state that the program's threads use. Nobody calls the driver while holding its lock.
@@ -40,6 +40,7 @@ pub struct Pending {
 struct Pool {
     spare: Vec<[Event; 2]>,
     pairs: usize,
+    submissions: Submissions,
     submitted: Vec<Pending>,
     /// The ids that we make up for drivers before CUDA 12, by handle and, for the per-thread stream, tid.
     stream_ids: BTreeMap<(usize, u32), u64>,
@@ -61,7 +62,6 @@ pub struct Context {
     pub driver_id: Option<u64>,
     pub id: u64,
     pub device: i32,
-    pub submissions: Submissions,
     /// Other handles may be given to new streams, so only this one's id is kept.
     legacy_stream_id: OnceNonZeroUsize,
     pool: Mutex<Pool>,
@@ -80,7 +80,6 @@ impl Context {
                     driver_id: ids::driver_context_id(handle),
                     id: ids::context_id(handle),
                     device: query(|out| call!(cuCtxGetDevice(out => *mut i32)))?,
-                    submissions: Submissions::default(),
                     legacy_stream_id: OnceNonZeroUsize::new(),
                     pool: Mutex::default(),
                     reader: Mutex::new(Reader {
@@ -99,27 +98,50 @@ impl Context {
         self.handle == handle as usize
     }
 
-    /// `None` if the pool is at its limit, and all of its work is still running.
-    pub fn take_events(&self) -> Result<Option<[Event; 2]>, CuResult> {
-        let mut pool = lock(&self.pool);
-        if let Some(events) = pool.spare.pop() {
-            return Ok(Some(events));
+    /// Returns the events for a submission. `None` if the pool is at its limit, and all of its work is still running.
+    pub fn begin(&self, submission: Submission) -> Result<Option<[Event; 2]>, CuResult> {
+        let mut waiting_since = None;
+        loop {
+            let mut pool = lock(&self.pool);
+            if pool.submissions.keep_waiting(submission, &mut waiting_since) {
+                drop(pool);
+                std::thread::yield_now();
+            } else if let Some(events) = pool.spare.pop() {
+                pool.submissions.begin(events[0], submission);
+                return Ok(Some(events));
+            } else {
+                drop(pool);
+                if !self.refill()? {
+                    return Ok(None);
+                }
+            }
         }
+    }
+
+    /// Returns whether the pool has a spare pair now.
+    #[cold]
+    fn refill(&self) -> Result<bool, CuResult> {
+        let mut pool = lock(&self.pool);
         if pool.pairs >= MAX_PAIRS {
             drop(pool);
             requests::request_and_wait(HarvestReason::PoolEmpty);
-            return Ok(lock(&self.pool).spare.pop());
+            return Ok(!lock(&self.pool).spare.is_empty());
         }
         pool.pairs += 1;
         drop(pool);
         // SAFETY: the program is using the context.
-        driver::in_relaxed_capture_mode(|| unsafe {
-            driver::with_context(self.handle as Ptr, || Ok(Some([create_event()?, create_event()?])))
-        })
+        let events = driver::in_relaxed_capture_mode(|| unsafe {
+            driver::with_context(self.handle as Ptr, || Ok([create_event()?, create_event()?]))
+        })?;
+        lock(&self.pool).spare.push(events);
+        Ok(true)
     }
 
-    pub fn return_events(&self, events: [Event; 2]) {
-        lock(&self.pool).spare.push(events);
+    /// Takes back the events of a submission that has come to nothing.
+    pub fn cancel(&self, events: [Event; 2]) {
+        let mut pool = lock(&self.pool);
+        pool.submissions.end(events[0]);
+        pool.spare.push(events);
     }
 
     /// # Safety
@@ -148,9 +170,10 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn submit(&self, pending: Pending) {
+    pub fn submit(&self, events: [Event; 2], work: Work, name: Option<&'static CStr>, submitted_at: u64) {
         let mut pool = lock(&self.pool);
-        pool.submitted.push(pending);
+        let is_overlapped = pool.submissions.end(events[0]);
+        pool.submitted.push(Pending { events, work, name, submitted_at, is_overlapped });
         if pool.submitted.len() == EARLY_HARVEST_AT {
             requests::harvest_now();
         }
@@ -159,7 +182,11 @@ impl Context {
     /// Writes the work that has finished. Returns when the oldest of what is left was submitted.
     pub fn harvest(&self, thread: &Thread) -> Option<u64> {
         let (reader, start) = (&mut *lock(&self.reader), thread.now());
-        reader.running.append(&mut lock(&self.pool).submitted);
+        if reader.running.is_empty() {
+            core::mem::swap(&mut reader.running, &mut lock(&self.pool).submitted);
+        } else {
+            reader.running.append(&mut lock(&self.pool).submitted);
+        }
         if reader.pauses == 0 && !reader.running.is_empty() {
             // SAFETY: a call that ends the context pauses it first.
             let outcome = unsafe { driver::with_context(self.handle as Ptr, || self.read(thread, reader)) };
@@ -206,7 +233,9 @@ impl Context {
             }
             true
         });
-        lock(&self.pool).spare.append(&mut spare);
+        // An event is the address of the driver's object. Used in this order, those are fetched ahead of time.
+        spare.sort();
+        lock(&self.pool).spare.extend(spare.into_iter().rev());
         outcome
     }
 

@@ -8,6 +8,8 @@ mod event;
 mod overlap;
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::Mutex;
 
 use cutrace_ffi::Ptr;
@@ -15,8 +17,9 @@ use cutrace_ffi::cuda::{CuResult, Stream};
 use cutrace_ffi::wire::gpu::{Timing, Work};
 use cutrace_ffi::wire::notice::NoticeKind;
 
-use self::context::{Context, Pending};
+use self::context::Context;
 use self::event::{Event, record, report_lost_to_error};
+use self::overlap::Submission;
 use super::driver::{self, call, query};
 use super::ids;
 use super::output::report_lost;
@@ -30,7 +33,11 @@ static CONTEXTS: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
 /// Contexts that have ended stay here, or a program's leak check would report them.
 static ENDED: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
 
+/// One of [`CONTEXTS`], or null. Most processes have no other, and then a launch need not take that lock.
+static USUAL: AtomicPtr<Context> = AtomicPtr::new(core::ptr::null_mut());
+
 fn close(thread: &Thread, context: &'static Context) {
+    USUAL.store(core::ptr::null_mut(), Release);
     context.close(thread);
     lock(&ENDED).push(context);
 }
@@ -44,8 +51,16 @@ fn all_contexts() -> Vec<&'static Context> {
 unsafe fn context_of(thread: &Thread, handle: Ptr) -> Result<&'static Context, CuResult> {
     // SAFETY: the caller's promise.
     let driver_id = unsafe { ids::driver_context_id(handle) };
+    let is_it = |context: &&Context| context.is(handle) && context.driver_id == driver_id;
+    // SAFETY: contexts are never freed, and this Acquire pairs with the Release below.
+    if let Some(usual) = unsafe { USUAL.load(Acquire).as_ref() }.filter(is_it) {
+        return Ok(usual);
+    }
     let mut all = lock(&CONTEXTS);
-    if let Some(known) = all.iter().find(|context| context.is(handle) && context.driver_id == driver_id) {
+    if let Some(known) = all.iter().copied().find(is_it) {
+        if all.len() == 1 {
+            USUAL.store(core::ptr::from_ref(known).cast_mut(), Release);
+        }
         return Ok(known);
     }
     // The handle is that of a context whose end we did not see.
@@ -111,9 +126,8 @@ impl Stopwatch {
             }
             let context =
                 context_of(thread, query(|out| call!(cuStreamGetCtx(stream => Stream, out => *mut Ptr)))?)?;
-            let events = context.take_events()?.ok_or(Untimed::PoolEmpty)?;
             prepare(context.device);
-            context.submissions.begin(events[0], stream);
+            let events = context.begin(Submission::to(stream))?.ok_or(Untimed::PoolEmpty)?;
             let stopwatch = Self { context, stream, events, started_at: thread.now() };
             record(events[0], stream).inspect_err(|_| stopwatch.cancel())?;
             Ok(stopwatch)
@@ -130,7 +144,6 @@ impl Stopwatch {
         }
         // On an idle stream, the events mark this stretch of our own time rather than the work.
         let slack = thread.nanos_in(thread.now().saturating_sub(submitted_at));
-        let is_overlapped = context.submissions.end(events[0]);
         let (work, name) = describe(context.device);
         let work = Work {
             timing: Timing::Events as u64,
@@ -141,13 +154,12 @@ impl Stopwatch {
             stream: unsafe { context.id_of_stream(thread, stream) },
             ..work
         };
-        context.submit(Pending { events, work, name, is_overlapped, submitted_at });
+        context.submit(events, work, name, submitted_at);
     }
 
     /// Gives the events back, because no work was submitted.
     pub fn cancel(self) {
-        self.context.submissions.end(self.events[0]);
-        self.context.return_events(self.events);
+        self.context.cancel(self.events);
     }
 }
 

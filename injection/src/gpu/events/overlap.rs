@@ -3,26 +3,36 @@
 //! So a thread briefly waits its turn. If the other is in a call that blocks, both go on, and both are told.
 
 use core::time::Duration;
-use std::sync::Mutex;
 
 use cutrace_ffi::cuda::{LEGACY_STREAM, PER_THREAD_STREAM, STREAM_NON_BLOCKING, Stream};
 use cutrace_ffi::wire::ticks::system_nanos;
 
 use super::event::Event;
 use crate::gpu::driver::{call, query};
-use crate::runtime::failure::lock;
 
 const MAX_WAIT: Duration = Duration::from_micros(50);
 
-/// A submission in progress, known by its first event.
-struct Submission {
-    event: Event,
+/// Work on its way to a stream.
+#[derive(Clone, Copy)]
+pub struct Submission {
     stream: u64,
     is_blocking: bool,
     is_overlapped: bool,
 }
 
 impl Submission {
+    /// # Safety
+    /// The driver has just accepted the stream.
+    pub unsafe fn to(stream: Stream) -> Self {
+        let flags = if matches!(stream as u64, LEGACY_STREAM | PER_THREAD_STREAM) {
+            0
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { query(|out| call!(cuStreamGetFlags(stream => Stream, out => *mut u32))) }.unwrap_or(0)
+        };
+        Self { stream: stream as u64, is_blocking: flags & STREAM_NON_BLOCKING == 0, is_overlapped: false }
+    }
+
     fn is_ordered_with(&self, other: &Self) -> bool {
         let is_through_legacy =
             self.is_blocking && other.is_blocking && [self.stream, other.stream].contains(&LEGACY_STREAM);
@@ -30,46 +40,30 @@ impl Submission {
     }
 }
 
-/// The submissions in progress in one context.
+/// The submissions in progress in one context, each known by its first event.
 #[derive(Default)]
-pub struct Submissions(Mutex<Vec<Submission>>);
+pub struct Submissions(Vec<(Event, Submission)>);
 
 impl Submissions {
-    /// # Safety
-    /// The driver has just accepted the stream.
-    pub unsafe fn begin(&self, event: Event, stream: Stream) {
-        let flags = if matches!(stream as u64, LEGACY_STREAM | PER_THREAD_STREAM) {
-            0
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { query(|out| call!(cuStreamGetFlags(stream => Stream, out => *mut u32))) }.unwrap_or(0)
-        };
-        let mut new = Submission {
-            event,
-            stream: stream as u64,
-            is_blocking: flags & STREAM_NON_BLOCKING == 0,
-            is_overlapped: false,
-        };
-        let (mut all, mut since) = (lock(&self.0), None);
+    /// Whether `new` should let another finish first. It has been waiting `since` the first time that it asked.
+    pub fn keep_waiting(&self, new: Submission, since: &mut Option<u64>) -> bool {
         // A submission that has been overlapped has already kept a thread waiting in vain.
-        while all.iter().any(|open| open.is_ordered_with(&new) && !open.is_overlapped)
+        self.0.iter().any(|(_, open)| open.is_ordered_with(&new) && !open.is_overlapped)
             && *since.get_or_insert_with(system_nanos) + MAX_WAIT.as_nanos() as u64 > system_nanos()
-        {
-            drop(all);
-            std::thread::yield_now();
-            all = lock(&self.0);
-        }
-        for open in all.iter_mut() {
+    }
+
+    pub fn begin(&mut self, event: Event, mut new: Submission) {
+        for (_, open) in &mut self.0 {
             if open.is_ordered_with(&new) {
                 (open.is_overlapped, new.is_overlapped) = (true, true);
             }
         }
-        all.push(new);
+        self.0.push((event, new));
     }
 
     /// Ends the submission that began with `event`. Returns whether another's work may lie between its events.
-    pub fn end(&self, event: Event) -> bool {
-        let mut all = lock(&self.0);
-        all.iter().position(|open| open.event == event).is_some_and(|at| all.swap_remove(at).is_overlapped)
+    pub fn end(&mut self, event: Event) -> bool {
+        let at = self.0.iter().position(|open| open.0 == event);
+        at.is_some_and(|at| self.0.swap_remove(at).1.is_overlapped)
     }
 }

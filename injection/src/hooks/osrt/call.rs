@@ -67,7 +67,8 @@ pub(super) unsafe fn timed_with_subject<T: Outcome>(
             active.note_awaited(call.wire_name(), argument, holder);
         }
     };
-    let result = if let Some(active) = open_calls::enter_if_idle(Source::Osrt, call.wire_name()) {
+    // After a context switch every return is mispredicted, so the usual call gets no second frame around it.
+    let result = if let Some(active) = open_calls::enter_if_outermost(Source::Osrt, call.wire_name()) {
         note_awaited(&active);
         let result = real();
         if active.leave_if_idle() { result } else { sys::out_of_line(move || leave(active, result)) }
