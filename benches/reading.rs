@@ -42,9 +42,9 @@ fn plain_ranges(bench: &Bench) {
     );
 }
 
-/// Deleting the last export would count in the time of the command that replaces it.
+/// Deleting the last export, and the disk's work on it, would count in the time of the next command.
 fn remove_exports(bench: &Bench) {
-    run(&mut bench.command("rm -rf out.pftrace out.sqlite out.parquetdir"));
+    run(&mut bench.command("sh -c 'rm -rf out.pftrace out.sqlite out.parquetdir; sync --file-system .'"));
 }
 
 fn hundredth(bench: &Bench, wholes: &[Cost]) {

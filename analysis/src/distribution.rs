@@ -22,6 +22,7 @@ fn values_in(bucket: usize) -> RangeInclusive<u64> {
 
 /// How many values around the first guess at the median have a count of their own.
 const NEAR: usize = 1024;
+const MOST_WAITING: usize = 64;
 
 /// The counts of hundreds of names do not fit in the CPU's cache. So a value changes only one count, and the fields
 /// that every value needs stay together.
@@ -69,6 +70,13 @@ impl Counts {
         }
     }
 
+    #[inline(never)]
+    fn take(&mut self, values: &mut Vec<u64>) {
+        for value in values.drain(..) {
+            self.add(value);
+        }
+    }
+
     /// Gives up the counts of single values, but for `len` from `lowest` on. Those must be among them.
     fn narrow_near(&mut self, lowest: u64, len: usize) {
         let before = std::mem::replace(&mut self.near, [0; NEAR]);
@@ -111,7 +119,8 @@ fn is_spread(values: &mut [u64]) -> bool {
 #[derive(Clone)]
 enum Values {
     Few(Vec<u64>),
-    Histogram(Box<Counts>),
+    /// The last few values wait beside the counts, since counting them together misses the cache less often.
+    Histogram(Box<Counts>, Vec<u64>),
     /// The two in the middle.
     Known([u64; 2]),
     /// How many values lie below `range`, and how often each one inside it came.
@@ -188,16 +197,17 @@ impl Distribution {
         self.keep(value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, value: u64) {
         match &mut self.values {
-            Values::Histogram(counts) => counts.add(value),
-            Values::Few(values) if values.len() < BUCKETS => values.push(value),
-            Values::Few(values) => {
-                let mut counts = Counts::of(values);
-                counts.add(value);
-                self.values = Values::Histogram(counts);
+            Values::Histogram(counts, waiting) => {
+                if waiting.len() == MOST_WAITING {
+                    counts.take(waiting);
+                }
+                waiting.push(value);
             }
+            Values::Few(values) if values.len() < BUCKETS => values.push(value),
+            Values::Few(values) => self.values = Values::Histogram(Counts::of(values), vec![value]),
             Values::Known(_) | Values::Middle { .. } => unreachable!("the first reading has ended"),
         }
     }
@@ -212,7 +222,10 @@ impl Distribution {
             std::mem::swap(&mut self.values, &mut other.values);
         }
         match (&mut self.values, other.values) {
-            (Values::Histogram(own), Values::Histogram(mut counts)) => own.merge(&mut counts),
+            (Values::Histogram(own, _), Values::Histogram(mut counts, mut waiting)) => {
+                counts.take(&mut waiting);
+                own.merge(&mut counts);
+            }
             (Values::Few(own), Values::Few(values)) if own.len().max(values.len()) > BUCKETS => {
                 own.extend(values)
             }
@@ -241,7 +254,8 @@ impl Distribution {
         let ranks = self.middle_ranks();
         match &mut self.values {
             Values::Few(values) => values.sort_unstable(),
-            Values::Histogram(counts) => {
+            Values::Histogram(counts, waiting) => {
+                counts.take(waiting);
                 if let [Some(low), Some(high)] = ranks.map(|rank| counts.near_at(rank)) {
                     self.values = Values::Known([low, high]);
                     return false;
@@ -280,7 +294,7 @@ impl Distribution {
             Values::Middle { below, counts, .. } => {
                 at_rank(counts.iter().map(|(&value, &count)| (value, count)), rank - below)
             }
-            Values::Histogram(_) => unreachable!("the first reading has not ended"),
+            Values::Histogram(..) => unreachable!("the first reading has not ended"),
         };
         self.middle_ranks().map(|rank| value_at(rank).unwrap_or(0) as f64).iter().sum::<f64>() / 2.0
     }

@@ -11,7 +11,7 @@ mod dependencies;
 pub mod diagnosis;
 pub mod diff;
 mod distribution;
-mod finger;
+pub mod finger;
 pub mod flops;
 pub mod frames;
 mod gpu_overview;

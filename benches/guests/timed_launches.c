@@ -1,6 +1,7 @@
-// timed_launches HOW COUNT: for each line that it reads, makes 16 batches of COUNT launches. It prints two CPU times for each
-// launch: its own, and what has gone into reading times since the last line. HOW is `traced`, where a tracer's thread does the
-// reading, or else `cupti` or `events`. Those make only the calls that any tracer would need, and so show the simulation's cost.
+// timed_launches HOW COUNT: for each line that it reads, makes 16 batches of COUNT launches. It prints two CPU times
+// for each launch: its own, and what has gone into reading times since the last line.
+// HOW is `traced`, where a tracer's thread does the reading, or else `cupti` or `events`. Those make only the calls
+// that any tracer would need, and so show what the simulation itself costs.
 #include <cupti.h>
 #include <sched.h>
 #include <semaphore.h>

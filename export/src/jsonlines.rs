@@ -8,7 +8,7 @@ use serde_json::json;
 use super::fields::{self, Fields, Value};
 use cutrace_analysis::queues::QueueNames;
 use cutrace_analysis::texts::TextCache;
-use cutrace_model::{Detail, Style, ThreadId, ThreadNames, Trace};
+use cutrace_model::{Detail, Selection, Style, ThreadId, ThreadNames, Trace};
 use cutrace_text::escaped_json;
 
 #[derive(Serialize)]
@@ -57,7 +57,7 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let mut thread_names = ThreadNames::default();
     let mut queue_names = QueueNames::default();
     let mut spelled = TextCache::default();
-    trace.try_read_ahead(|event| {
+    trace.try_read_ahead(&Selection::default(), |event| {
         thread_names.observe(trace, event);
         queue_names.observe(trace, event);
         let Some((kind, name)) = fields::identify(trace, event) else { return Ok(()) };

@@ -1,5 +1,5 @@
-// computes COUNT [on]: waits until so many copies have started in its directory, and then computes for 30 ms of CPU time.
-// With `on` it goes on, with pauses, until the file `started` is removed.
+// computes COUNT [on]: waits until so many copies have started in its directory, and then computes for 30 ms of CPU
+// time. With `on` it goes on, with pauses, until the file `started` is removed.
 #include <sys/stat.h>
 #include <time.h>
 

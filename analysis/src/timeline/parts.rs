@@ -73,7 +73,7 @@ impl<'a> Parts<'a> {
     pub fn get(&self, place: usize) -> Option<Timeline<'a>> {
         let mut found = None;
         match &self.source {
-            Source::Seeking(survey) => found = Some(seek(survey, self.times[place])),
+            Source::Seeking(survey) => found = Some(seek(survey, self.times[place], true)),
             Source::OneWay(one_way) => {
                 one_way.read_all(vec![one_way.part(self.times[place])], &mut |part| found = Some(part))
             }
@@ -98,7 +98,7 @@ impl<'a> Parts<'a> {
     /// Visits the parts one at a time, in no set order.
     pub fn for_each(self, visit: &mut dyn FnMut(Timeline<'a>)) {
         match self.source {
-            Source::Seeking(survey) => self.times.iter().for_each(|&time| visit(seek(&survey, time))),
+            Source::Seeking(survey) => self.times.iter().for_each(|&time| visit(seek(&survey, time, true))),
             Source::OneWay(one_way) => {
                 one_way.read_all(self.times.iter().map(|&time| one_way.part(time)).collect(), visit)
             }
@@ -134,7 +134,7 @@ impl<'a> Parts<'a> {
             (trace.reading_threads as u64 * WORKS_OF_A_GPU / self.most_works.max(WORKS_OF_A_GPU)).max(1);
         let progress = Mutex::new((trace.progress.begin(Activity::Reading, times.len() as u64), 0));
         map_in_parallel(times.len(), threads as usize, |place| {
-            let result = work(seek(survey, times[place]));
+            let result = work(seek(survey, times[place], false));
             let (listener, done) = &mut *progress.lock();
             *done += 1;
             listener(*done);
@@ -143,13 +143,17 @@ impl<'a> Parts<'a> {
     }
 }
 
-fn seek<'a>(survey: &Survey<'a>, (start, end): (Nanos, Nanos)) -> Timeline<'a> {
+/// If it `is_alone`, no other part is being read, so another core can decode this one.
+fn seek<'a>(survey: &Survey<'a>, (start, end): (Nanos, Nanos), is_alone: bool) -> Timeline<'a> {
     let (trace, mut reader) = (survey.trace, Reader::new(survey.trace, survey.filter, (start, end)));
     let is_a_part = (start, end) != (trace.start, trace.duration);
     let time = is_a_part.then_some(start..=end);
-    trace.for_each_selected(&Selection { time, has_queued_work: true, ..Selection::default() }, |event| {
-        reader.add(event)
-    });
+    let selection = Selection { time, has_queued_work: true, ..Selection::default() };
+    if is_alone {
+        trace.read_ahead(&selection, |event| reader.add(event));
+    } else {
+        trace.for_each_selected(&selection, |event| reader.add(event));
+    }
     let mut timeline = survey.finish(reader);
     timeline.memory.is_of_a_part = is_a_part;
     timeline

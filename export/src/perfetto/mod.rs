@@ -28,8 +28,8 @@ use self::tracks::{Row, Tracks};
 use super::fields::{self, Fields, Name, Value};
 use cutrace_analysis::queues::depth_of;
 use cutrace_model::{
-    Api, CounterSample, Detail, Event, Flat, Float, GpuWork, Labelled, MemoryKind, Nanos, Severity, Style,
-    ThreadId, ThreadState, Timing, Trace,
+    Api, CounterSample, Detail, Event, Flat, Float, GpuWork, Labelled, MemoryKind, Nanos, Selection,
+    Severity, Style, ThreadId, ThreadState, Timing, Trace,
 };
 
 struct Describer<'a> {
@@ -58,7 +58,7 @@ pub fn write(trace: &Trace, scratch: &Path, out: &mut dyn Write) -> io::Result<(
         flow_count: 0,
     };
     describer.packets.origin = trace.start.min(Nanos(0));
-    trace.try_read_ahead(|event| describer.add(event))?;
+    trace.try_read_ahead(&Selection::default(), |event| describer.add(event))?;
     let Describer { mut packets, mut tracks, records, .. } = describer;
     let mut projections = Sorter::new(scratch, trace);
     write_log(trace, &mut packets)?;

@@ -20,7 +20,7 @@ use rusqlite::Connection;
 use self::chains::Chains;
 pub use self::ids::{Ids, process_of};
 pub use self::rows::{Destination, Inserter, RowSink, insert_into};
-use cutrace_model::{Api, Detail, Labelled, Operation, ThreadNames, Trace};
+use cutrace_model::{Api, Detail, Labelled, Operation, Selection, ThreadNames, Trace};
 
 pub fn write(trace: &Trace, path: &Path) -> Result<()> {
     let mut database = Connection::open(path)?;
@@ -53,7 +53,7 @@ pub fn write_tables(trace: &Trace, database: &dyn Destination) -> Result<()> {
     let mut flat = flat::Tables::new(database)?;
     let mut gpu = gpu::Tables::new(database)?;
     let mut vulkan = vulkan::Tables::new(database)?;
-    trace.try_read_ahead(|event| {
+    trace.try_read_ahead(&Selection::default(), |event| {
         thread_names.observe(trace, event);
         match &event.detail {
             Detail::Range(annotation, style) => nvtx.annotation(&mut ids, event, annotation, Some(*style)),

@@ -5,6 +5,7 @@
 
 use super::item::{Item, Owner};
 use cutrace_analysis::diagnosis::Diagnosis;
+use cutrace_analysis::finger::Finger;
 use cutrace_analysis::segment_tree::{Join, SegmentTree};
 use cutrace_analysis::timeline::Timeline;
 use cutrace_model::Nanos;
@@ -32,6 +33,7 @@ impl Join for Importance {
 struct Launches {
     starts: Vec<Nanos>,
     works: SegmentTree<Importance>,
+    finger: Finger,
 }
 
 pub struct Ranking {
@@ -82,6 +84,7 @@ impl Ranking {
             ranking.launches.push(Launches {
                 starts: launches.iter().map(|launch| launch.0).collect(),
                 works: SegmentTree::new(launches.iter().map(|launch| launch.1)),
+                finger: Finger::default(),
             });
         }
         ranking
@@ -109,9 +112,8 @@ impl Ranking {
     pub fn of(&self, item: &Item) -> Importance {
         let own = self.by_width(item.start, item.end);
         let Owner::Thread(thread) = item.track.owner else { return own };
-        let Launches { starts, works } = &self.launches[thread.0 as usize];
-        let first = starts.partition_point(|&start| start < item.start);
-        let count = starts[first..].partition_point(|&start| start <= item.end);
-        own.max(works.part(first..first + count))
+        let Launches { starts, works, finger } = &self.launches[thread.0 as usize];
+        let first = finger.find(starts, |&start| start < item.start);
+        own.max(works.part(first..finger.find(starts, |&start| start <= item.end).max(first)))
     }
 }

@@ -84,7 +84,8 @@ impl<'a> Joined<'a> {
         self.count(key, Tally { start, end: item.end, count: 1, nanos: item.end.since(item.start) });
         while self.tallies.len() > self.most_tallies && self.time.1.since(self.time.0) >> self.width > 0 {
             self.width += 1;
-            for (key, tally) in std::mem::take(&mut self.tallies) {
+            // The table will be as full again, so it keeps its size.
+            for (key, tally) in Vec::from_iter(self.tallies.drain()) {
                 self.count(Key { bin: key.bin / 2, ..key }, tally);
             }
         }

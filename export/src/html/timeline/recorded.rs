@@ -63,7 +63,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             queue_names: QueueNames::default(),
         };
         let shown = Selection { time: Some(earliest..=timeline.end), ..Selection::default() };
-        timeline.trace.for_each_selected(&shown, |event| reader.observe(event));
+        timeline.trace.read_ahead(&shown, |event| reader.observe(event));
         reader.stacks.arrange();
         reader
     }
