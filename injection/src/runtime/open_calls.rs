@@ -60,14 +60,6 @@ pub fn enter_if_idle(source: Source, name: u16) -> Option<ActiveCall> {
     Some(ActiveCall { thread, start: 0, nesting: 0 }.publish(sys::stack_pointer(), name))
 }
 
-/// A short cut for [`enter`], if no other call is open.
-#[inline(always)]
-pub fn enter_if_outermost(source: Source, name: u16) -> Option<ActiveCall> {
-    let thread = thread_outside_calls(source)?;
-    let start = if thread.is_capturing() { thread.now() } else { 0 };
-    Some(ActiveCall { thread, start, nesting: 0 }.publish(sys::stack_pointer(), name))
-}
-
 /// A short cut for [`enter`] during a capture, for a thread from [`thread_outside_calls`].
 #[inline(always)]
 pub fn enter_outermost(thread: &'static Thread, name: u16) -> ActiveCall {
@@ -128,14 +120,13 @@ impl ActiveCall {
         }
     }
 
-    /// Leaves an outermost call that no capture has seen. Otherwise it returns false, and [`Self::leave`] must be called.
+    /// Leaves a call from [`enter_if_idle`]. Returns false if anything has changed, and
+    /// [`Self::leave`] must be called after all.
     #[inline(always)]
     pub fn leave_if_idle(self) -> bool {
         let thread = self.thread;
-        let is_idle = self.start == 0
-            && !thread.is_capturing()
-            && thread.is_in_this_process()
-            && thread.open_calls.depth.get() == 1;
+        let is_idle =
+            !thread.is_capturing() && thread.is_in_this_process() && thread.open_calls.depth.get() == 1;
         if is_idle {
             self.retract();
         }

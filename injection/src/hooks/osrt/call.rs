@@ -67,8 +67,7 @@ pub(super) unsafe fn timed_with_subject<T: Outcome>(
             active.note_awaited(call.wire_name(), argument, holder);
         }
     };
-    // After a context switch every return is mispredicted, so the usual call gets no second frame around it.
-    let result = if let Some(active) = open_calls::enter_if_outermost(Source::Osrt, call.wire_name()) {
+    let result = if let Some(active) = open_calls::enter_if_idle(Source::Osrt, call.wire_name()) {
         note_awaited(&active);
         let result = real();
         if active.leave_if_idle() { result } else { sys::out_of_line(move || leave(active, result)) }
