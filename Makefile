@@ -206,12 +206,12 @@ $(DEPS)/mpich/installed:
 	$(CONDA) $(CURDIR)/$(@D) mpich=5 mpi4py=4.1 python=3.12
 	touch $@
 
-# The first release, which the benchmarks run beside this one.
 $(DEPS)/hta/installed:
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet HolisticTraceAnalysis==0.5.0
 	touch $@
 
+# The first release, which the benchmarks run beside this one.
 $(DEPS)/before/installed:
 	rm -rf $(@D) && mkdir -p $(@D)/source
 	git archive d13dc25 | tar -x -C $(@D)/source

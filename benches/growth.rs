@@ -52,7 +52,7 @@ fn reading(bench: &Bench, scene: &str, count: u64) {
     for (name, count) in sizes {
         let options = format!("-f true -o {name} -t cuda,nvtx --overflow-timeout 30s");
         run(&mut bench.command(&format!(
-            "env CURUN.cutrace_CUPTI={} cutrace profile {options} {guest} {scene} {count}",
+            "env CUTRACE_CUPTI={} cutrace profile {options} {guest} {scene} {count}",
             bench.cupti()
         )));
     }
