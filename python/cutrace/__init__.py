@@ -31,4 +31,4 @@ __all__ = [
     "start",
     "stop",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
